@@ -1,0 +1,1 @@
+//! Candor's session manager and turn pipeline.

@@ -1,0 +1,1 @@
+//! Candor's command supervisor and sandbox.

@@ -1,0 +1,1 @@
+//! Candor's file tools, confined to a workspace.

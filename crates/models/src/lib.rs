@@ -1,0 +1,1 @@
+//! Candor's adapters for model providers.

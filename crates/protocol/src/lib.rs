@@ -1,0 +1,22 @@
+//! What Candor's clients send and receive, as plain data. This crate does no I/O.
+
+mod effects;
+mod event;
+mod failure;
+mod id;
+pub mod lenient;
+mod request;
+mod task;
+mod time;
+mod usage;
+mod view;
+
+pub use effects::*;
+pub use event::*;
+pub use failure::*;
+pub use id::*;
+pub use request::*;
+pub use task::*;
+pub use time::*;
+pub use usage::*;
+pub use view::*;

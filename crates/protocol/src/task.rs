@@ -1,0 +1,80 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::TaskId;
+
+/// A command: how it stands, and what it has printed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Task {
+    pub task_id: TaskId,
+    pub status: TaskStatus,
+    /// The shell's own. A failure anywhere in a pipeline counts.
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    /// Head and tail, if it is long.
+    pub stdout: String,
+    /// Head and tail, if it is long.
+    pub stderr: String,
+    pub elapsed_ms: u64,
+    /// The end of each file that the command sends its output to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub redirected: Vec<Redirected>,
+    /// While it runs: how long since it last printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silent_ms: Option<u64>,
+    /// Which of its processes are alive.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<Process>,
+}
+
+impl Task {
+    pub fn succeeded(&self) -> bool {
+        self.status == TaskStatus::Exited && self.exit_code == Some(0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskStatus {
+    Running,
+    /// Came to its own end, well or badly.
+    Exited,
+    TimedOut,
+    Stopped,
+    /// The server lost sight of it.
+    #[default]
+    Lost,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Redirected {
+    pub path: String,
+    pub tail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Process {
+    pub pid: u32,
+    /// The start of its command line.
+    pub command: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OutputStream {
+    #[default]
+    Stdout,
+    Stderr,
+}
+
+/// A stretch of one of a task's logs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LogSlice {
+    /// Where `text` begins in all that the command printed. Past the offset asked for, if the log's cap dropped that.
+    pub offset: u64,
+    pub text: String,
+    /// Where to read on.
+    pub next_offset: u64,
+    /// How many bytes the command has printed to this stream.
+    pub total_bytes: u64,
+}

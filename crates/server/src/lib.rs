@@ -1,0 +1,1 @@
+//! Candor's HTTP and SSE interface.

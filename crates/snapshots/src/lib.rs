@@ -1,0 +1,1 @@
+//! Candor's workspace snapshots and archives.

@@ -1,0 +1,1 @@
+//! Candor's journal, leases and tenants, on SQLite and PostgreSQL.

@@ -1,0 +1,1 @@
+//! Candor's tool catalogue, argument checks and MCP client.
