@@ -4,7 +4,6 @@ mod effects;
 mod event;
 mod failure;
 mod id;
-pub mod lenient;
 mod request;
 mod task;
 mod time;

@@ -1,0 +1,264 @@
+//! Request bodies. Each refuses a field that it does not know.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::{CallId, CheckpointId, TurnId};
+
+/// Declares a choice that people type, so it is read in any letter case.
+macro_rules! choice {
+    ($name:ident { $($(#[$meta:meta])* $variant:ident = $text:literal,)* }) => {
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $name {
+            $($(#[$meta])* $variant,)*
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                match String::deserialize(deserializer)?.trim().to_ascii_lowercase().as_str() {
+                    $($text => Ok(Self::$variant),)*
+                    _ => Err(de::Error::custom(format_args!("expected one of: {}", [$($text),*].join(", ")))),
+                }
+            }
+        }
+    };
+}
+
+choice!(ApprovalPolicy {
+    /// Never asks.
+    Yolo = "yolo",
+    /// Asks unless the call only reads.
+    #[default]
+    Auto = "auto",
+    /// Always asks.
+    Interactive = "interactive",
+});
+
+choice!(ApprovalScope {
+    #[default]
+    Once = "once",
+    /// That tool from now on. For `bash_run`, only commands made of the same programs, with no new redirection.
+    Session = "session",
+});
+
+choice!(IfBusy {
+    #[default]
+    Reject = "reject",
+    /// Runs after the turns ahead of it, unless one of them fails.
+    Queue = "queue",
+    /// Joins the running turn before its next model request.
+    Steer = "steer",
+    /// Cancels the running turn, then runs.
+    Interrupt = "interrupt",
+});
+
+/// How a session behaves.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct SessionOptions {
+    /// A folder on the server. By default, a new and empty workspace that the server manages.
+    pub repo_path: Option<String>,
+    pub approval_policy: ApprovalPolicy,
+    #[schema(minimum = 1, maximum = 86400)]
+    pub approval_timeout_seconds: u64,
+    /// `PROVIDER/NAME`. By default, the server's.
+    pub model: Option<String>,
+    /// Added to the system prompt.
+    pub instructions: Option<String>,
+    pub title: Option<String>,
+    /// Yours; the server only keeps it.
+    #[schema(value_type = Object)]
+    pub metadata: Map<String, Value>,
+    /// Model replies per turn, and per run of a child.
+    #[schema(minimum = 1, maximum = 10000)]
+    pub max_steps: u32,
+    /// Never run, whatever the policy or an approval says.
+    pub blocked_tools: Vec<String>,
+    /// Once a call of one of these has started, its failure ends the turn.
+    pub fatal_tools: Vec<String>,
+    pub client_tools: Vec<ClientTool>,
+    /// How long a client has to answer a call of a client tool.
+    #[schema(minimum = 1, maximum = 86400)]
+    pub client_tool_timeout_seconds: u64,
+    /// Which of the operator's MCP servers to use.
+    pub mcp_servers: Vec<String>,
+    /// For all of the session's turns together.
+    pub budget: Budget,
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self {
+            repo_path: None,
+            approval_policy: ApprovalPolicy::Auto,
+            approval_timeout_seconds: 120,
+            model: None,
+            instructions: None,
+            title: None,
+            metadata: Map::new(),
+            max_steps: 200,
+            blocked_tools: Vec::new(),
+            fatal_tools: Vec::new(),
+            client_tools: Vec::new(),
+            client_tool_timeout_seconds: 300,
+            mcp_servers: Vec::new(),
+            budget: Budget::default(),
+        }
+    }
+}
+
+/// A tool that the client runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClientTool {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    /// A JSON Schema for an object.
+    #[serde(default = "any_object")]
+    #[schema(value_type = Object)]
+    pub parameters: Value,
+}
+
+fn any_object() -> Value {
+    serde_json::json!({"type": "object", "properties": {}})
+}
+
+/// What may be spent, children included. A turn that runs out ends as `blocked`, with the reason `budget`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Budget {
+    /// Input and output together. Checked before each model request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    /// Time spent in turns. Stops whatever is running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u64>,
+    /// In the unit of the operator's prices. Checked before each model request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
+}
+
+/// Changes to make between turns. What is left out stays as it is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct SessionPatch {
+    pub model: Option<String>,
+    pub title: Option<String>,
+    pub approval_policy: Option<ApprovalPolicy>,
+    /// Replaces the session's budget.
+    pub budget: Option<Budget>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct PromptRequest {
+    /// Required, here or as `?prompt=`.
+    pub prompt: String,
+    pub images: Vec<ImageUpload>,
+    /// With `false`, the reply is the finished turn as JSON.
+    pub stream: Option<bool>,
+    pub if_busy: IfBusy,
+    /// A JSON Schema that the final answer must satisfy. The turn's `output` then holds it.
+    #[schema(value_type = Option<Object>)]
+    pub output_schema: Option<Value>,
+    /// For this turn.
+    pub budget: Budget,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ImageUpload {
+    /// The content decides; this is only a hint.
+    #[serde(default)]
+    pub media_type: String,
+    /// PNG, JPEG, GIF or WebP, in base64.
+    pub data: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ResumeRequest {
+    pub stream: Option<bool>,
+    /// For the new turn. By default, the same again as the turn that it carries on from had.
+    pub budget: Option<Budget>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CancelRequest {
+    /// Name it, and a late cancel spares the next turn.
+    pub turn_id: Option<TurnId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApproveRequest {
+    pub request_id: String,
+    pub approved: bool,
+    /// For the model to read.
+    #[serde(default)]
+    pub feedback: Option<String>,
+    #[serde(default)]
+    pub scope: ApprovalScope,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClaimRequest {
+    pub call_id: CallId,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolResultRequest {
+    pub call_id: CallId,
+    /// What the model reads.
+    pub content: String,
+    #[serde(default)]
+    pub is_error: bool,
+    /// Ends the turn as `tool_fatal`.
+    #[serde(default)]
+    pub fatal: bool,
+}
+
+/// A command of the client's own. It runs in the background, outside any turn.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TaskRequest {
+    pub command: String,
+    /// Seconds.
+    #[serde(default)]
+    pub timeout: Option<u64>,
+    /// A folder inside the workspace.
+    #[serde(default)]
+    pub cwd: Option<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CheckpointRequest {
+    pub label: Option<String>,
+    /// With `false`, only the history is marked, and no snapshot of the files is taken.
+    pub files: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct RestoreRequest {
+    /// Also put the files back as they were.
+    pub files: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ForkRequest {
+    /// By default, the session as it is now.
+    pub checkpoint_id: Option<CheckpointId>,
+}

@@ -1,5 +1,130 @@
+//! What the routes say of a session. All of it is read from the journal.
+
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
+
+use crate::{
+    AgentId, Approval, ApprovalPolicy, BlockReason, Budget, CallId, CheckpointId, Effects, EventId, Failure, ImageRef,
+    Role, Timestamp, ToolKind, ToolResult, TurnId, Usage,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Session {
+    pub id: String,
+    /// The same as `id`.
+    pub session_id: String,
+    /// A path on the server.
+    pub workspace: String,
+    /// Whether the server made the workspace, and will erase it with the session.
+    pub managed: bool,
+    pub created_at: Timestamp,
+    pub last_activity: Timestamp,
+    pub turn_in_progress: bool,
+    pub pending_approval: bool,
+    #[schema(value_type = u64)]
+    pub last_event_id: EventId,
+    pub model: String,
+    pub title: Option<String>,
+    #[schema(value_type = Object)]
+    pub metadata: Value,
+    pub approval_policy: ApprovalPolicy,
+    pub approval_timeout_seconds: u64,
+    pub max_steps: u32,
+    pub blocked_tools: Vec<String>,
+    pub fatal_tools: Vec<String>,
+    /// Their names.
+    pub client_tools: Vec<String>,
+    pub mcp_servers: Vec<String>,
+    pub budget: Budget,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Turn {
+    pub turn_id: TurnId,
+    pub status: TurnStatus,
+    /// Why it is `blocked`.
+    pub reason: Option<BlockReason>,
+    pub prompt: String,
+    /// What the root agent wrote, voided attempts left out.
+    pub text: String,
+    /// The validated answer, if the prompt had an `output_schema`.
+    pub output: Option<Value>,
+    /// Children, retries and summaries included.
+    pub usage: Usage,
+    /// Where the operator has configured prices.
+    pub cost: Option<f64>,
+    pub effects: Effects,
+    pub failure: Option<Failure>,
+    pub resumed_from: Option<TurnId>,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnStatus {
+    Queued,
+    Running,
+    Completed,
+    Blocked,
+    Failed,
+}
+
+/// A prompt, or one reply of the model with its calls.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Message {
+    pub role: Role,
+    pub turn_id: TurnId,
+    pub agent_id: AgentId,
+    /// The id of its first event.
+    #[schema(value_type = u64)]
+    pub event_id: EventId,
+    pub timestamp: Timestamp,
+    pub content: String,
+    pub thinking: String,
+    pub images: Vec<ImageRef>,
+    pub tool_calls: Vec<MessageCall>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MessageCall {
+    pub call_id: CallId,
+    pub tool_name: String,
+    /// Null until the model's reply is complete.
+    #[schema(value_type = Option<Object>)]
+    pub arguments: Option<Value>,
+    /// Null until the call has started.
+    pub kind: Option<ToolKind>,
+    /// Live output, until there is a result.
+    pub output: String,
+    pub result: Option<ToolResult>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PendingApproval {
+    #[serde(flatten)]
+    pub approval: Approval,
+    pub turn_id: Option<TurnId>,
+    pub agent_id: AgentId,
+    pub requested_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Checkpoint {
+    pub checkpoint_id: CheckpointId,
+    /// The journal's name, which is the session's id.
+    pub tape_id: String,
+    pub session_id: String,
+    /// How many events came before it.
+    pub entry_count: u64,
+    /// How many of those a summary stood in for.
+    pub window_start: u64,
+    pub created_at: Timestamp,
+    pub label: Option<String>,
+    /// Whether it has a snapshot of the files.
+    pub files: bool,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FileChange {
