@@ -1,1 +1,27 @@
-//! Candor's file tools, confined to a workspace.
+//! The files of one workspace, for a model's tools and for an editor.
+//!
+//! Every function blocks. Every path is opened relative to the workspace's own descriptor, through `cap-std`, so a
+//! folder that is swapped for a link half-way leads nowhere outside. The crate knows no session, journal or HTTP.
+
+mod atomic;
+mod document;
+mod edit;
+mod editor;
+mod error;
+mod instructions;
+mod picture;
+mod read;
+mod search;
+mod seen;
+mod tool;
+mod workspace;
+
+pub use edit::Plan;
+pub use editor::{Condition, Content, Entry, EntryKind, Listing, MAX_PAGE};
+pub use error::{FileError, WorkspaceGone};
+pub use instructions::Instructions;
+pub use picture::{BadImage, MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, Picture, picture};
+pub use search::{Match, Matches, Search};
+pub use seen::Seen;
+pub use tool::{Edit, GlobArgs, GrepArgs, Mistake, Output, PatchArgs, ReadArgs, ReplaceArgs, WriteArgs};
+pub use workspace::{MAX_FILE_BYTES, Workspace};

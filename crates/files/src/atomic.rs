@@ -1,0 +1,200 @@
+//! Replaces a file in one step: a reader, or a crash, finds all of the old content or all of the new.
+
+use std::ffi::OsStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use rustix::fs::{RenameFlags, XattrFlags};
+use rustix::io::Errno;
+
+use crate::seen::Version;
+use crate::workspace::{check_size, open_file, or_dot, read_all};
+use crate::{FileError, Workspace};
+
+/// Linux's limit on one extended attribute, and on the list of their names.
+const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
+
+/// Writers take turns by folder, which also covers two spellings of one name on a case-blind disk. These are not file
+/// locks, because a command could hold one of those for ever.
+static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
+
+/// A name in a folder, which no other thread of this process changes while the value lives.
+pub(crate) struct Slot<'a> {
+    pub(crate) folder: Dir,
+    pub(crate) name: &'a OsStr,
+    _turn: MutexGuard<'static, ()>,
+}
+
+/// A file as it was found.
+pub(crate) struct Original {
+    file: File,
+    metadata: Metadata,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Original {
+    /// Reads the file, if there is one.
+    pub(crate) fn find(dir: &Dir, path: &Path) -> Result<Option<Self>, FileError> {
+        let file = match open_file(dir, path) {
+            Err(FileError::NotFound) => return Ok(None),
+            opened => opened?,
+        };
+        let metadata = file.metadata().map_err(FileError::Io)?;
+        Ok(Some(Self { bytes: read_all(&file, Vec::new())?, file, metadata }))
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        Version::of(&self.bytes)
+    }
+
+    /// A rename would pass over a read-only mode, and would part a file from its other names.
+    pub(crate) fn check_replaceable(&self) -> Result<(), FileError> {
+        if self.metadata.permissions().readonly() {
+            Err(FileError::Protected("the file is read-only. If it is meant to change, run `chmod u+w` on it first."))
+        } else if self.metadata.nlink() > 1 {
+            Err(FileError::Protected(
+                "the file has other hard links, which saving would break. Change it in place with a command, or put \
+                 a copy in its place first.",
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives `heir` this file's owner, mode and extended attributes, access lists among them.
+    fn bequeath(&self, heir: &File) -> Result<(), FileError> {
+        let (old, new) = (&self.metadata, heir.metadata().map_err(FileError::Io)?);
+        if (old.uid(), old.gid()) != (new.uid(), new.gid()) {
+            std::os::unix::fs::fchown(heir, Some(old.uid()), Some(old.gid())).map_err(|_| {
+                FileError::Protected(
+                    "saving would change the file's owner or group. Change it in place with a command.",
+                )
+            })?;
+        }
+        self.copy_attributes(heir).map_err(|errno| FileError::Io(errno.into()))?;
+        heir.set_permissions(old.permissions()).map_err(FileError::Io)
+    }
+
+    fn copy_attributes(&self, heir: &File) -> Result<(), Errno> {
+        let mut names = vec![0; MAX_ATTRIBUTE_BYTES];
+        let length = match rustix::fs::flistxattr(&self.file, &mut names[..]) {
+            Ok(0) | Err(Errno::NOTSUP) => return Ok(()),
+            listed => listed?,
+        };
+        let mut value = vec![0; MAX_ATTRIBUTE_BYTES];
+        // Security labels and capabilities are the kernel's to give.
+        for name in names[..length].split(|&b| b == 0).filter(|n| !n.is_empty() && !n.starts_with(b"security.")) {
+            let length = rustix::fs::fgetxattr(&self.file, name, &mut value[..])?;
+            rustix::fs::fsetxattr(heir, name, &value[..length], XattrFlags::empty())?;
+        }
+        Ok(())
+    }
+}
+
+impl Workspace {
+    /// Waits for the turn to change a resolved path, whose folder must exist.
+    pub(crate) fn slot<'a>(&self, path: &'a Path) -> Result<Slot<'a>, FileError> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(FileError::NotAFile)?;
+        let folder = self.folder(parent)?;
+        let identity = folder.dir_metadata().map_err(FileError::Io)?;
+        let mut hasher = DefaultHasher::new();
+        (identity.dev(), identity.ino()).hash(&mut hasher);
+        let turn = TURNS[hasher.finish() as usize % TURNS.len()].lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Slot { folder, name, _turn: turn })
+    }
+
+    /// Makes `bytes` the content of a resolved path, if what is there now (`None`: nothing) is `expected`.
+    pub(crate) fn save(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        expected: impl Fn(Option<Version>) -> bool,
+    ) -> Result<(), FileError> {
+        check_size(bytes.len())?;
+        let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !self.dir.exists(or_dot(folder))).collect();
+        if !missing.is_empty() && !expected(None) {
+            return Err(FileError::Changed);
+        }
+        let saved = self.make_folders(&missing).and_then(|()| {
+            let slot = self.slot(path)?;
+            let original = Original::find(&slot.folder, slot.name.as_ref())?;
+            if !expected(original.as_ref().map(Original::version)) {
+                return Err(FileError::Changed);
+            }
+            slot.replace(original.as_ref(), bytes)
+        });
+        if saved.is_err() {
+            // Only an empty folder can be removed, so this takes back nothing but our own work.
+            missing.iter().for_each(|folder| drop(self.dir.remove_dir(folder)));
+        }
+        saved
+    }
+
+    fn make_folders(&self, innermost_first: &[&Path]) -> Result<(), FileError> {
+        for folder in innermost_first.iter().rev() {
+            match self.dir.create_dir(folder) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(FileError::of_path(error)),
+                _ => flush(&self.folder(folder.parent().unwrap_or(folder))?),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Slot<'_> {
+    fn replace(&self, original: Option<&Original>, bytes: &[u8]) -> Result<(), FileError> {
+        original.map_or(Ok(()), Original::check_replaceable)?;
+        let draft_name = format!(".candor-{:016x}.tmp", fastrand::u64(..));
+        // The draft of a private file must never be readable by others.
+        let mode = if original.is_some() { 0o600 } else { 0o666 };
+        let mut draft = self
+            .folder
+            .open_with(&draft_name, OpenOptions::new().write(true).create_new(true).mode(mode))
+            .map_err(FileError::of_path)?;
+        let published = draft.write_all(bytes).map_err(FileError::Io).and_then(|()| {
+            original.map_or(Ok(()), |original| original.bequeath(&draft))?;
+            draft.sync_all().map_err(FileError::Io)?;
+            match original {
+                Some(original) => self.publish_over(original, &draft_name),
+                None => self.publish_new(&draft_name),
+            }
+        });
+        match published {
+            Ok(()) => flush(&self.folder),
+            Err(_) => drop(self.folder.remove_file(&draft_name)),
+        }
+        published
+    }
+
+    /// Other processes take no turns, so this looks once more, now that the slow flush is over.
+    fn publish_over(&self, original: &Original, draft: &str) -> Result<(), FileError> {
+        let stamp = |m: &Metadata| (m.ino(), m.size(), m.ctime(), m.ctime_nsec());
+        if !self.folder.symlink_metadata(self.name).is_ok_and(|now| stamp(&now) == stamp(&original.metadata)) {
+            return Err(FileError::Changed);
+        }
+        self.folder.rename(draft, &self.folder, self.name).map_err(FileError::of_path)
+    }
+
+    fn publish_new(&self, draft: &str) -> Result<(), FileError> {
+        // Both are bare names in an open folder, so there is nothing for cap-std to confine.
+        match rustix::fs::renameat_with(&self.folder, draft, &self.folder, self.name, RenameFlags::NOREPLACE) {
+            Err(Errno::EXIST) => Err(FileError::Changed),
+            // Network file systems lack the flag.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match self.folder.symlink_metadata(self.name) {
+                Ok(_) => Err(FileError::Changed),
+                Err(_) => self.folder.rename(draft, &self.folder, self.name).map_err(FileError::of_path),
+            },
+            renamed => renamed.map_err(|errno| FileError::of_path(errno.into())),
+        }
+    }
+}
+
+/// Makes a folder's list of names durable. The change has been made by now, so a failure must not read as a refusal.
+pub(crate) fn flush(folder: &Dir) {
+    if let Err(error) = folder.open(".").and_then(|folder| folder.sync_all()) {
+        tracing::warn!(kind = %error.kind(), "a changed folder could not be flushed to disk");
+    }
+}

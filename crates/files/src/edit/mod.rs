@@ -1,0 +1,166 @@
+//! Edits, in two steps: a plan that can be shown for approval, and then its application to the same content.
+
+mod diff;
+mod hunk;
+mod nearest;
+mod patch;
+mod replace;
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::atomic::Original;
+use crate::document::{Document, Encoding, Splice};
+use crate::seen::{Knowledge, Version};
+use crate::workspace::{check_size, shown};
+use crate::{Edit, FileError, Mistake, Output, Seen, Workspace};
+use diff::Summary;
+
+/// The most lines of a file that is edited, since comparing takes memory for each.
+const MAX_LINES: usize = 500_000;
+
+/// An edit that has been worked out, and not yet made.
+pub struct Plan {
+    /// As the model wrote it.
+    asked: String,
+    /// With links resolved.
+    path: PathBuf,
+    /// `None` if the file does not exist.
+    before: Option<Version>,
+    after: Vec<u8>,
+    /// Whether the model wrote all of the new content, and so knows it.
+    whole: bool,
+    summary: Summary,
+    /// Whether the edit adds characters whose bytes rest on a guess at the code page.
+    guessed_encoding: bool,
+}
+
+impl Plan {
+    /// The change as a unified diff, under the name of the file that is really written. Bounded.
+    pub fn preview(&self) -> String {
+        self.summary.diff.clone()
+    }
+}
+
+impl std::fmt::Debug for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Plan(+{} -{})", self.summary.added, self.summary.removed)
+    }
+}
+
+impl Workspace {
+    /// Works out an edit against the file as it is now. Changes nothing.
+    pub fn plan(&self, edit: &Edit, seen: &Seen) -> Result<Plan, Mistake> {
+        let asked = edit.path();
+        let explain = |error| self.explain(asked, error);
+        let path = self.resolve_file(asked).map_err(explain)?;
+        let original = Original::find(&self.dir, &path).map_err(explain)?;
+        let document = match &original {
+            None => Document::EMPTY,
+            Some(original) => {
+                original.check_replaceable().map_err(explain)?;
+                let binary = || Mistake::at(asked, "this is binary data. Change or remove it with a command.");
+                Document::decode(&original.bytes).ok_or_else(binary)?
+            }
+        };
+        let before = original.as_ref().map(Original::version);
+        let after = match edit {
+            Edit::Write(args) => overwrite(&document, &args.content),
+            Edit::Replace(_) if original.is_none() => return Err(explain(FileError::NotFound)),
+            Edit::Replace(args) => replace::splices(&document.text, args).and_then(|all| splice(&document, all)),
+            Edit::Patch(args) => match hunk::parse(&args.patch) {
+                Ok(patch) if original.is_none() && !patch.only_adds() => return Err(explain(FileError::NotFound)),
+                parsed => parsed.and_then(|patch| splice(&document, patch::splices(&document.text, &patch)?)),
+            },
+        };
+        let after = after.map_err(|mistake| Mistake::at(asked, mistake.0))?;
+        check_size(after.len()).map_err(explain)?;
+
+        let whole = matches!(edit, Edit::Write(_)) || document.text.is_empty();
+        let unchanged = original.as_ref().is_some_and(|original| original.bytes == after);
+        // Overwriting an empty file, or a file with its own content, can lose nothing.
+        if let Some(before) = before.filter(|_| whole && !unchanged && !document.text.is_empty()) {
+            check_seen(seen, &path, before).map_err(|problem| Mistake::at(asked, problem))?;
+        }
+        let new_text = Document::decode(&after).map_or_else(|| String::from_utf8_lossy(&after), |after| after.text);
+        let summary = Summary::of(&shown(&path), before.map(|_| &*document.text), &new_text);
+        let guessed_encoding = document.encoding == Encoding::Legacy && summary.adds_non_ascii;
+        Ok(Plan { asked: asked.to_owned(), path, before, after, whole, summary, guessed_encoding })
+    }
+
+    /// Whether the path still leads to the same file, with the content that was planned against.
+    pub fn is_current(&self, plan: &Plan) -> bool {
+        let found = || Original::find(&self.dir, &plan.path);
+        self.leads_to_same_file(plan) && found().is_ok_and(|now| now.as_ref().map(Original::version) == plan.before)
+    }
+
+    /// Makes the edit, atomically and durably, unless the file has changed since it was planned.
+    pub fn apply(&self, plan: Plan, seen: &Seen) -> Result<Output, Mistake> {
+        let after = Version::of(&plan.after);
+        let unchanged = plan.before == Some(after);
+        let saved = match unchanged {
+            true if self.is_current(&plan) => Ok(()),
+            false if self.leads_to_same_file(&plan) => self.save(&plan.path, &plan.after, |now| now == plan.before),
+            _ => Err(FileError::Changed),
+        };
+        saved.map_err(|error| Mistake::at(&plan.asked, error))?;
+        match plan.before {
+            Some(before) if !plan.whole => seen.note_edit(&plan.path, before, after),
+            _ => seen.note_all(&plan.path, after),
+        }
+
+        let Summary { added, removed, first_line, .. } = plan.summary;
+        let path = shown(&plan.path);
+        let (change, mut text) = match plan.before {
+            None => ("added", format!("Created {path} (+{added} lines).")),
+            Some(_) if unchanged => ("none", format!("{path} already has this content.")),
+            Some(_) => ("modified", format!("Edited {path} from line {first_line} (+{added} -{removed} lines).")),
+        };
+        if plan.guessed_encoding {
+            let _ = write!(text, " The file is not UTF-8, so the new text was written as Windows-1252.");
+        }
+        Ok(Output::new(text, json!({"path": path, "change": change, "lines_added": added, "lines_removed": removed})))
+    }
+
+    fn leads_to_same_file(&self, plan: &Plan) -> bool {
+        self.resolve(&plan.asked).is_ok_and(|path| path == plan.path)
+    }
+}
+
+fn check_seen(seen: &Seen, path: &Path, version: Version) -> Result<(), String> {
+    let problem = match seen.knowledge(path, version) {
+        Knowledge::All => return Ok(()),
+        Knowledge::Nothing => "the file exists, and you have not read it. Read it with file_read".to_owned(),
+        Knowledge::Outdated => "the file has changed since you read it. Read it again with file_read".to_owned(),
+        Knowledge::FirstLines(count) => {
+            format!("you have read only part of the file. Read on from offset={}", count + 1)
+        }
+    };
+    Err(format!("{problem} before you overwrite it, or change a part of it with file_replace."))
+}
+
+/// Even a whole new text is spliced in, so that the lines which stay the same keep their bytes.
+fn overwrite(document: &Document<'_>, content: &str) -> Result<Vec<u8>, Mistake> {
+    let content = content.strip_prefix('\u{FEFF}').filter(|_| document.has_mark()).unwrap_or(content);
+    // A model is never shown CRLF, so where it writes one it means it.
+    if content.contains("\r\n") {
+        check_lines(&document.text, [content])?;
+        return document.rewrite(content);
+    }
+    splice(document, vec![Splice { range: 0..document.text.len(), text: content.to_owned() }])
+}
+
+fn splice(document: &Document<'_>, splices: Vec<Splice>) -> Result<Vec<u8>, Mistake> {
+    check_lines(&document.text, splices.iter().map(|splice| splice.text.as_str()))?;
+    document.splice(&diff::narrow(&document.text, &splices))
+}
+
+fn check_lines<'a>(old: &str, new: impl IntoIterator<Item = &'a str>) -> Result<(), Mistake> {
+    let lines = |text: &str| text.bytes().filter(|byte| matches!(byte, b'\n')).count();
+    if lines(old).max(new.into_iter().map(lines).sum()) > MAX_LINES {
+        return Err(Mistake(format!("the text has more than {MAX_LINES} lines. Use a command to work on it.")));
+    }
+    Ok(())
+}
