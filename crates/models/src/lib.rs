@@ -1,1 +1,47 @@
-//! Candor's adapters for model providers.
+//! Talks to model providers over Chat Completions, Responses and Anthropic's Messages.
+//!
+//! One attempt runs through these files:
+//!
+//! ```text
+//! Request ─▶ history ─▶ <api>/render ─▶ HTTP ─▶ sse ─▶ <api>/parse ─▶ draft ─▶ Piece
+//!                                         └──────────────────┴─▶ classify ─▶ Fault
+//! ```
+//!
+//! This crate knows nothing of sessions or the journal, and never retries: it says what went wrong, and the caller
+//! decides. No text that a provider wrote leaves it in an error.
+
+mod anthropic;
+mod chat;
+mod classify;
+mod draft;
+mod fault;
+mod history;
+mod http;
+mod json;
+mod model;
+mod native;
+mod presets;
+mod provider;
+mod providers;
+mod reader;
+mod reply;
+mod request;
+mod responses;
+mod retry;
+mod settings;
+mod sse;
+mod stream;
+#[cfg(any(test, feature = "testing"))]
+mod violation;
+
+pub use fault::{Fault, FaultKind, Rejection, Transient};
+pub use model::{Limits, Model};
+pub use native::Native;
+pub use providers::{Providers, UnknownModel};
+pub use reply::{Call, Piece, Reply, Stop};
+pub use request::{Exchange, Image, Message, Request, ToolSpec};
+pub use retry::RetrySettings;
+pub use settings::{Api, ProviderSettings, SettingsError};
+pub use stream::ReplyStream;
+#[cfg(any(test, feature = "testing"))]
+pub use violation::violation;

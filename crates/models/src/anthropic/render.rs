@@ -1,0 +1,199 @@
+//! Writes a Messages request.
+
+use std::borrow::Cow;
+
+use reqwest::RequestBuilder;
+use serde::Serialize;
+use serde_json::{Map, Value, json, value::RawValue};
+
+use crate::{
+    Image, Model, Request,
+    history::{self, Block, Content, Input, Output, Turn},
+    presets::Vendor,
+};
+
+pub(crate) const MIN_THINKING_BUDGET: u64 = 1024;
+const DEFAULT_OUTPUT_CAP: u64 = 32_000;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    max_tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<Value>,
+    #[serde(flatten)]
+    extra: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<[Marked<'a>; 1]>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: Cow<'a, str>,
+    description: &'a str,
+    input_schema: &'a RawValue,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", content = "content", rename_all = "snake_case")]
+enum Message<'a> {
+    User(Vec<Marked<'a>>),
+    Assistant(Vec<WireBlock<'a>>),
+}
+
+/// A block at which a cached prefix may end.
+#[derive(Serialize)]
+struct Marked<'a> {
+    #[serde(flatten)]
+    block: WireBlock<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<CacheControl>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum CacheControl {
+    Ephemeral,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum WireBlock<'a> {
+    Text { text: Cow<'a, str> },
+    Image { source: Source<'a> },
+    Thinking { thinking: &'a str, signature: &'a str },
+    RedactedThinking { data: &'a str },
+    ToolUse { id: Cow<'a, str>, name: Cow<'a, str>, input: &'a RawValue },
+    ToolResult { tool_use_id: Cow<'a, str>, is_error: bool, content: Vec<WireBlock<'a>> },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+/// The cap to send when none is configured, which leaves most of a small window to the prompt.
+pub(crate) fn default_output_cap(context_window: Option<u64>) -> u64 {
+    context_window.map_or(DEFAULT_OUTPUT_CAP, |window| (window / 4).clamp(1, DEFAULT_OUTPUT_CAP))
+}
+
+pub(crate) fn with_headers(model: &Model, request: RequestBuilder) -> RequestBuilder {
+    if model.provider.vendor != Vendor::Anthropic {
+        return request.header("anthropic-version", "2023-06-01");
+    }
+    request.header("anthropic-version", "2026-10-21").header("anthropic-beta", "thinking-binding-controls-2026-08-01")
+}
+
+pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
+    let provider = &model.provider;
+    let max_tokens = model.output_cap(request).unwrap_or(DEFAULT_OUTPUT_CAP);
+    // A failed result may hold text only.
+    let turns = history::mend(model, &request.messages, |call| !call.is_error);
+    let thinking = thinking(model, max_tokens, &turns);
+
+    let messages = turns.into_iter().map(|turn| match turn {
+        Turn::User(input) => Message::User(user(input)),
+        Turn::Assistant(output) => Message::Assistant(assistant(output)),
+    });
+    let mut messages: Vec<_> = messages.collect();
+    // The last mark writes the cache. The one before reads it, however many blocks have been added since.
+    let ends = messages.iter_mut().rev().filter_map(|message| match message {
+        Message::User(blocks) => blocks.last_mut(),
+        Message::Assistant(_) => None,
+    });
+    ends.take(2).for_each(|end| end.cache_control = Some(CacheControl::Ephemeral));
+
+    let tools = request.tools.iter().map(|tool| Tool {
+        name: history::tool_name(&tool.name),
+        description: &tool.description,
+        input_schema: &tool.parameters,
+    });
+    let system = history::clean(request.system).map(|text| WireBlock::Text { text });
+    request.to_bytes(&Body {
+        model: model.id(),
+        stream: true,
+        max_tokens,
+        thinking,
+        output_config: provider.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
+        extra: &provider.extra_body,
+        tools: tools.collect(),
+        system: system.map(|block| [Marked { block, cache_control: Some(CacheControl::Ephemeral) }]),
+        messages,
+    })
+}
+
+fn thinking(model: &Model, max_tokens: u64, turns: &[Turn]) -> Option<Value> {
+    let provider = &model.provider;
+    let is_anthropic = provider.vendor == Vendor::Anthropic;
+    let mut thinking = match (provider.thinking, provider.thinking_budget) {
+        (Some(false), _) => return Some(json!({"type": "disabled"})),
+        (_, Some(budget)) => {
+            // The budget is part of the cap, and the answer needs some of that.
+            let budget = budget.min(max_tokens - max_tokens / 4);
+            if budget < MIN_THINKING_BUDGET || is_in_unthinking_loop(turns) {
+                return None;
+            }
+            json!({"type": "enabled", "budget_tokens": budget})
+        }
+        (None, None) if !(is_anthropic && generation(model.id()) >= Some(5)) => return None,
+        (_, None) => json!({"type": "adaptive", "display": "summarized"}),
+    };
+    if is_anthropic {
+        // A signature covers all that came before it, so compaction voids it. Lose that thinking, not the request.
+        thinking["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
+    }
+    Some(thinking)
+}
+
+/// The 5 of `claude-sonnet-5-6`. From that generation on, models may think unasked.
+fn generation(id: &str) -> Option<u8> {
+    id.split('-').find_map(|word| word.parse().ok())
+}
+
+/// Whether the conversation ends in a run of calls that began without thinking. A budget cannot join one half-way.
+fn is_in_unthinking_loop(turns: &[Turn]) -> bool {
+    let replies = turns.iter().rev().filter_map(|turn| match turn {
+        Turn::Assistant(output) => Some(&output.blocks),
+        Turn::User(_) => None,
+    });
+    let first = replies.take_while(|blocks| blocks.iter().any(|block| matches!(block, Block::Call(_)))).last();
+    first.is_some_and(|blocks| !matches!(blocks.first(), Some(Block::Thinking { .. } | Block::Redacted { .. })))
+}
+
+fn user(input: Input) -> Vec<Marked> {
+    let results = input.results.into_iter().map(|result| WireBlock::ToolResult {
+        tool_use_id: result.id,
+        is_error: result.is_error,
+        content: [WireBlock::Text { text: result.text }].into_iter().chain(result.images.iter().map(image)).collect(),
+    });
+    let content = input.content.into_iter().map(|content| match content {
+        Content::Text(text) => WireBlock::Text { text },
+        Content::Image(shown) => image(shown),
+    });
+    results.chain(content).map(|block| Marked { block, cache_control: None }).collect()
+}
+
+fn assistant(output: Output) -> Vec<WireBlock> {
+    let blocks = output.blocks.into_iter().map(|block| match block {
+        Block::Text { text, .. } => WireBlock::Text { text },
+        Block::Thinking { text, seal, .. } => WireBlock::Thinking { thinking: text, signature: seal },
+        Block::Redacted { seal } => WireBlock::RedactedThinking { data: seal },
+        Block::Call(call) => {
+            let input = serde_json::from_str(call.arguments).expect("mended arguments are JSON");
+            WireBlock::ToolUse { id: call.id, name: call.name, input }
+        }
+    });
+    blocks.collect()
+}
+
+fn image(image: &Image) -> WireBlock<'_> {
+    WireBlock::Image { source: Source { media_type: &image.media_type, data: &image.base64 } }
+}

@@ -1,0 +1,7 @@
+//! OpenAI's Chat Completions, as OpenAI and the servers that imitate it speak it.
+
+mod parse;
+mod render;
+
+pub(crate) use parse::Parser;
+pub(crate) use render::render;

@@ -1,0 +1,266 @@
+//! Turns a provider's error into a [`Fault`]. The provider's words are read here and go no further.
+//!
+//! Statuses mislead: llama.cpp answers 500 to an image that it can never read, and OpenAI 429 to an empty account. So
+//! known wordings come first, and the status decides the rest.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::{Response, header::HeaderMap};
+use serde_json::Value;
+
+use crate::{Fault, FaultKind, Rejection, Transient, http::MAX_ERROR_BODY_BYTES};
+
+const MAX_REQUEST_ID_BYTES: usize = 128;
+
+// Wordings, in lower case. Those that end just before a number also give the limit.
+const BAD_KEY: &[&str] =
+    &["authentication_error", "permission_error", "invalid_api_key", "api key not valid", "pass a valid api key"];
+const NO_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "billing_not_active",
+    "billing_error",
+    "billing_hard_limit",
+    "spend_limit_",
+    "credit balance is too low",
+    "specified api usage limits",
+    "specified workspace api usage limits",
+    "insufficient balance",
+    r#""code":"1113""#,
+    // Gemini's daily quotas, which read like its limits per minute but for their `quotaId`.
+    "perday",
+];
+const NO_VISION: &[&str] = &[
+    "image input is not supported",
+    "support image",
+    "support vision",
+    "not a multimodal model",
+    "image_url is only supported",
+    "unknown variant `image_url`",
+];
+const TOO_MANY_IMAGES: &[&str] =
+    &["too_many_images", "too many images", "too much media", "maximum number of images", "image(s) may be provided"];
+const IMAGE_COUNT: &[&str] = &["at most ", "number of images (", "maximum of ", "up to ", "> ", "limit is ", "max is "];
+const IMAGE_TOO_LARGE: &[&str] = &[
+    "image_dimensions_too_large",
+    "image_too_large",
+    "image_file_too_large",
+    "dimensions exceed max allowed size",
+    "image exceeds",
+];
+const IMAGE_SIDE: &[&str] = &[r#""max_side_length_pixels":"#, "many-image requests: ", "max allowed size: "];
+const BAD_IMAGE: &[&str] = &[
+    "invalid_image",
+    "invalid_base64_image",
+    "image_parse_error",
+    "image_too_small",
+    "image_content_policy",
+    "unsupported_image",
+    "empty_image_file",
+    "invalid image",
+    "unsupported image",
+    "could not process image",
+    "unable to process input image",
+    "failed to load image",
+    "image does not match",
+];
+const BAD_REASONING: &[&str] = &[
+    "invalid_encrypted_content",
+    "bound to a different conversation",
+    "`thinking` block",
+    "`redacted_thinking`",
+    "thinking.signature",
+    "thought_signature",
+    "thought signature",
+    "reasoning_content",
+    "reasoning_details",
+    "of type 'reasoning'",
+    "required 'reasoning' item",
+    "item with id 'rs_",
+];
+const OVERFLOW: &[&str] = &[
+    "context_length_exceeded",
+    "context_window_exceeded",
+    "exceed_context_size_error",
+    "maximum context length",
+    "maximum model length",
+    "maximum prompt length",
+    "exceed the configured limit",
+    "exceeds the context window",
+    "exceeds the available context size",
+    "context size has been exceeded",
+    "exceed context limit",
+    "prompt is too long",
+    "input is too long",
+    "prompt exceeds max length",
+    "exceeds the maximum number of tokens",
+    "no user query found",
+    r#""code":"1261""#,
+];
+const WINDOW: &[&str] = &[
+    r#""n_ctx":"#,
+    "maximum context length is ",
+    "maximum model length of ",
+    "maximum prompt length is ",
+    "configured limit of ",
+    "tokens allowed (",
+    "tokens allowed ",
+    "> ",
+];
+const CAP_FIELDS: &[&str] = &["max_tokens", "max_completion_tokens", "max_output_tokens"];
+const CAP_TOO_HIGH: &[&str] =
+    &["too large", "maximum allowed", "valid range", "less than or equal", "cannot be greater", "above maximum"];
+const CAP: &[&str] = &["at most ", "> ", "[1, ", "equal to `", "equal to ", "max_model_len=", "<= "];
+const POLICY: &[&str] = &["content_filter", "content_policy", "policy_violation", "bio_policy", "invalid_prompt"];
+const NO_TOOLS: &[&str] = &["support tool", "enable-auto-tool-choice", "requires --jinja"];
+const NO_MODEL: &[&str] = &["model_not_found", "not_found_error", "not a valid model", "model not exist"];
+
+/// The fault in a response whose status is not a success.
+pub(crate) fn refusal(status: u16, headers: &HeaderMap, body: &[u8]) -> Fault {
+    let error = Complaint::read(body);
+    let asked = retry_after(headers);
+    let kind = match (error.kind(Some(status)), header(headers, "x-should-retry")) {
+        // OpenRouter's way to say that credit is held by requests in flight.
+        (FaultKind::Quota, _) if status == 402 && asked.is_some() => FaultKind::Transient(Transient::RateLimited),
+        (FaultKind::Rejected(_), Some("true")) => FaultKind::Transient(Transient::Server),
+        (FaultKind::Transient(_), Some("false")) => FaultKind::Rejected(Rejection::Invalid),
+        (kind, _) => kind,
+    };
+    let asked_in_body = || error.number_after(&[r#""retrydelay":""#]).map(Duration::from_secs);
+    Fault { kind, status: Some(status), request_id: request_id(headers), retry_after: asked.or_else(asked_in_body) }
+}
+
+/// The meaning of an error that came under a successful status.
+pub(crate) fn under_success(body: &[u8]) -> FaultKind {
+    let error = Complaint::read(body);
+    error.kind(error.status)
+}
+
+/// Whether a body that is no event stream is an error in JSON.
+pub(crate) fn is_error(body: &[u8]) -> bool {
+    serde_json::from_slice(body).is_ok_and(|body: Value| {
+        let body = body.get(0).unwrap_or(&body);
+        !body["error"].is_null() || body["object"] == "error" || body["message"].is_string()
+    })
+}
+
+/// A fault found while reading `response`.
+pub(crate) fn in_response(kind: FaultKind, response: &Response) -> Fault {
+    let (status, headers) = (response.status().as_u16(), response.headers());
+    Fault { kind, status: Some(status), request_id: request_id(headers), retry_after: retry_after(headers) }
+}
+
+/// An error, flattened for matching.
+struct Complaint {
+    /// Compact JSON, or else the body as it came, in lower case.
+    text: String,
+    /// An HTTP status that the error names as its `code`.
+    status: Option<u16>,
+}
+
+impl Complaint {
+    fn read(body: &[u8]) -> Self {
+        let body = String::from_utf8_lossy(body.get(..MAX_ERROR_BODY_BYTES).unwrap_or(body));
+        let Ok(json) = serde_json::from_str::<Value>(&body) else {
+            return Self { text: body.to_ascii_lowercase(), status: None };
+        };
+        // Google wraps the body in an array, and older vLLM has no `error` around it.
+        let outer = json.get(0).unwrap_or(&json);
+        let error = outer.get("error").filter(|error| error.is_object()).unwrap_or(outer);
+        let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        Self { text: error.to_string().to_ascii_lowercase(), status: status.filter(|code| (400..600).contains(code)) }
+    }
+
+    fn kind(&self, status: Option<u16>) -> FaultKind {
+        match status {
+            Some(401) => FaultKind::Auth,
+            Some(402) => FaultKind::Quota,
+            _ if self.says(NO_CREDIT) => FaultKind::Quota,
+            Some(403) => FaultKind::Auth,
+            Some(429) if self.says(&["request too large"]) => FaultKind::RequestTooLarge,
+            Some(429) => FaultKind::Transient(Transient::RateLimited),
+            _ => self.mendable().or_else(|| self.permanent()).unwrap_or_else(|| self.by_status(status)),
+        }
+    }
+
+    /// Faults that a changed request avoids.
+    fn mendable(&self) -> Option<FaultKind> {
+        Some(if self.says(TOO_MANY_IMAGES) {
+            FaultKind::TooManyImages { limit: self.number_after(IMAGE_COUNT) }
+        } else if self.says(IMAGE_TOO_LARGE) {
+            FaultKind::ImageTooLarge { max_side: self.number_after(IMAGE_SIDE).filter(|&side| side > 0) }
+        } else if self.says(BAD_IMAGE) {
+            FaultKind::BadImage
+        } else if self.says(NO_VISION) {
+            FaultKind::TooManyImages { limit: Some(0) }
+        } else if self.says(OVERFLOW) {
+            FaultKind::ContextOverflow { window: self.number_after(WINDOW).filter(|&window| window > 0) }
+        } else if self.says(BAD_REASONING) {
+            FaultKind::BadReasoning
+        } else if self.says(CAP_FIELDS) && self.says(CAP_TOO_HIGH) {
+            FaultKind::OutputCapTooHigh { limit: self.number_after(CAP).filter(|&cap| cap > 0) }
+        } else if self.says(&["request_too_large", "request_body_too_large", "request_json_values_limit"]) {
+            FaultKind::RequestTooLarge
+        } else {
+            return None;
+        })
+    }
+
+    fn permanent(&self) -> Option<FaultKind> {
+        let known = [
+            (BAD_KEY, FaultKind::Auth),
+            (POLICY, FaultKind::Rejected(Rejection::Policy)),
+            (NO_TOOLS, FaultKind::Rejected(Rejection::NoTools)),
+            (NO_MODEL, FaultKind::Rejected(Rejection::NotFound)),
+        ];
+        known.into_iter().find(|(wordings, _)| self.says(wordings)).map(|(_, kind)| kind)
+    }
+
+    fn by_status(&self, status: Option<u16>) -> FaultKind {
+        match status {
+            Some(300..=399) => FaultKind::Rejected(Rejection::Redirect),
+            Some(404 | 405) => FaultKind::Rejected(Rejection::NotFound),
+            Some(408 | 409) => FaultKind::Transient(Transient::Server),
+            Some(413) => FaultKind::RequestTooLarge,
+            Some(400..=499) => FaultKind::Rejected(Rejection::Invalid),
+            Some(503 | 529) => FaultKind::Transient(Transient::Overloaded),
+            _ if self.says(&["overloaded"]) => FaultKind::Transient(Transient::Overloaded),
+            None if self.says(&["rate_limit"]) => FaultKind::Transient(Transient::RateLimited),
+            None if self.says(&["invalid_request_error"]) => FaultKind::Rejected(Rejection::Invalid),
+            _ => FaultKind::Transient(Transient::Server),
+        }
+    }
+
+    fn says(&self, wordings: &[&str]) -> bool {
+        wordings.iter().any(|wording| self.text.contains(wording))
+    }
+
+    /// The whole number, such as `8192` or `8,192`, that directly follows the first of `leads` to have one.
+    fn number_after<N: std::str::FromStr>(&self, leads: &[&str]) -> Option<N> {
+        leads.iter().flat_map(|lead| self.text.split(lead).skip(1)).find_map(|rest| {
+            let number = rest.split(|c: char| !c.is_ascii_digit() && c != ',').next()?;
+            number.replace(',', "").parse().ok()
+        })
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+fn request_id(headers: &HeaderMap) -> Option<String> {
+    let id = header(headers, "x-request-id").or_else(|| header(headers, "request-id"))?;
+    let is_plain = id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:".contains(&b));
+    (is_plain && (1..=MAX_REQUEST_ID_BYTES).contains(&id.len())).then(|| id.to_owned())
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let span = |name, per_second: f64| {
+        Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? / per_second).ok()
+    };
+    let until_date = || {
+        let date = httpdate::parse_http_date(header(headers, "retry-after")?).ok()?;
+        date.duration_since(SystemTime::now()).ok()
+    };
+    span("retry-after-ms", 1000.0).or_else(|| span("retry-after", 1.0)).or_else(until_date)
+}
