@@ -1,0 +1,162 @@
+//! The fenced append: the only way that a journal grows.
+//!
+//! A batch costs a fixed few statements, however many sessions are in it. While text streams there are two: one moves
+//! the heads, and one inserts the records.
+
+use std::collections::{HashMap, HashSet};
+
+use candor_protocol::{EventId, Timestamp};
+
+use crate::{
+    Charge, NodeId, SessionKey, Status, Store, StoreError,
+    db::{Arg, NOW, ToArg, Transaction},
+    error::{Class, Result},
+    ledger, signals,
+};
+
+/// Records for one session, with all that must be committed along with them.
+#[derive(Debug, Clone)]
+pub struct Append {
+    pub session: SessionKey,
+    /// The head, as the writer believes it to be. The records get the ids that follow.
+    pub after: EventId,
+    pub records: Vec<String>,
+    /// Whether to keep the lease afterwards, or release it in the same transaction.
+    pub hold: bool,
+    pub status: Status,
+    pub at: Timestamp,
+    /// The session's options, if they have changed.
+    pub options: Option<String>,
+    /// The trace id of each failure among the records, and its event id.
+    pub failures: Vec<(String, EventId)>,
+    pub charges: Vec<Charge>,
+}
+
+/// What came of one [`Append`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Appended {
+    /// The records are durable.
+    Committed,
+    /// This call wrote nothing: the head has moved, the session is another node's or gone, or this node is dead.
+    Fenced,
+}
+
+impl Append {
+    fn head(&self) -> EventId {
+        self.after.saturating_add(self.records.len() as EventId)
+    }
+
+    fn owner(&self, node: NodeId) -> Option<NodeId> {
+        self.hold.then_some(node)
+    }
+}
+
+impl Store {
+    /// Commits a batch, which names each session at most once, in one transaction, and gives a result for each append.
+    ///
+    /// An append goes in only if the head is `after`, the owner is nobody or `node`, and `node` is alive. After an
+    /// error, send the same appends again: one that went in the first time is `Committed`, and is not charged twice.
+    pub async fn append(&self, node: NodeId, batch: &[Append]) -> Result<Vec<Appended>> {
+        validate(batch)?;
+        let mut admitted = HashMap::new();
+        if !batch.is_empty() && self.may_be_alive(node) {
+            let mut transaction = self.db.begin().await?;
+            admitted = advance_heads(&mut transaction, node, batch).await?;
+            write(&mut transaction, node, batch, &admitted).await?;
+            transaction.commit().await?;
+        }
+        let mut results = Vec::with_capacity(batch.len());
+        for append in batch {
+            let committed = admitted.contains_key(&append.session) || self.committed_before(node, append).await?;
+            results.push(if committed { Appended::Committed } else { Appended::Fenced });
+        }
+        Ok(results)
+    }
+
+    async fn committed_before(&self, node: NodeId, append: &Append) -> Result<bool> {
+        let Some(row) = self.row(append.session).await? else { return Ok(false) };
+        // Two nodes can write the same text in the same millisecond. Only the one that has the lease may go on.
+        if append.records.is_empty() || row.head < append.head() || (append.hold && row.owner != Some(node)) {
+            return Ok(false);
+        }
+        let mut compared = 0;
+        while compared < append.records.len() {
+            let page = self.read(append.session, append.after + compared as EventId, append.head()).await?;
+            if page.is_empty() || page.iter().zip(&append.records[compared..]).any(|((_, body), ours)| body != ours) {
+                return Ok(false);
+            }
+            compared += page.len();
+        }
+        Ok(true)
+    }
+}
+
+fn validate(batch: &[Append]) -> Result<()> {
+    let mut seen = HashSet::new();
+    if !batch.iter().all(|append| seen.insert(append.session)) {
+        return Err(StoreError::new(Class::Invalid("a batch names a session twice")));
+    }
+    if batch.iter().any(|append| append.head() > SessionKey::MAX_EVENT) {
+        return Err(StoreError::new(Class::Invalid("the session's journal cannot hold more records")));
+    }
+    Ok(())
+}
+
+/// The sessions that passed the fence, each with the owner and the status that it had.
+type Admitted = HashMap<SessionKey, (Option<NodeId>, Status)>;
+
+/// The fence. It sets no indexed column, because SQLite would rewrite the index even for an unchanged value.
+async fn advance_heads(tx: &mut Transaction, node: NodeId, batch: &[Append]) -> Result<Admitted> {
+    let alive = if tx.is_shared() {
+        &format!("AND v.column5 = ANY (ARRAY (SELECT node FROM nodes WHERE expires_at > {NOW}))")
+    } else {
+        ""
+    };
+    let sql = format!(
+        "UPDATE heads SET head = v.column3, last_activity = v.column4 FROM {{rows}}
+         WHERE session = v.column1 AND head = v.column2 AND COALESCE(owner, v.column5) = v.column5 {alive}
+         RETURNING session, owner, turn_in_progress, pending_approval, closed"
+    );
+    let rows: Vec<_> = batch
+        .iter()
+        .map(|each| {
+            [each.session.to_arg(), each.after.to_arg(), int(each.head() as i64), each.at.to_arg(), int(node.0)]
+        })
+        .collect();
+    Ok(tx.over(&sql, &rows).await?.into_iter().collect())
+}
+
+async fn write(tx: &mut Transaction, node: NodeId, batch: &[Append], admitted: &Admitted) -> Result<()> {
+    let (mut records, mut states, mut options, mut failures, mut charges) = (vec![], vec![], vec![], vec![], vec![]);
+    for append in batch {
+        let Some(before) = admitted.get(&append.session) else { continue };
+        let (session, owner) = (append.session.to_arg(), append.owner(node));
+        let place = append.session.place(append.after);
+        records.extend(append.records.iter().zip(1..).map(|(body, nth)| [int(place + nth), body.to_arg()]));
+        if *before != (owner, append.status) {
+            let Status { turn_in_progress, pending_approval, closed } = &append.status;
+            let owner = Arg::Int(owner.map(|node| node.0));
+            states.push([session, owner, turn_in_progress.to_arg(), pending_approval.to_arg(), closed.to_arg()]);
+        }
+        options.extend(append.options.iter().map(|json| [session, json.to_arg()]));
+        failures.extend(append.failures.iter().map(|(trace_id, event)| [trace_id.to_arg(), session, event.to_arg()]));
+        charges.extend(append.charges.iter().zip(0..).map(|(charge, ordinal)| charge.to_row(place, ordinal)));
+    }
+
+    let sql = "INSERT INTO records (place, body) SELECT * FROM {rows} WHERE column1 IS NOT NULL";
+    tx.over::<(), _>(sql, &records).await?;
+    let sql = "UPDATE heads
+               SET owner = v.column2, turn_in_progress = v.column3, pending_approval = v.column4, closed = v.column5
+               FROM {rows} WHERE session = v.column1";
+    tx.over::<(), _>(sql, &states).await?;
+    tx.over::<(), _>("UPDATE sessions SET options = v.column2 FROM {rows} WHERE session = v.column1", &options).await?;
+    let sql = "INSERT INTO failures (trace_id, session, event)
+               SELECT * FROM {rows} WHERE column1 IS NOT NULL ON CONFLICT DO NOTHING";
+    tx.over::<(), _>(sql, &failures).await?;
+    tx.over::<(), _>(ledger::INSERT, &charges).await?;
+    signals::appended(tx, node, admitted.keys()).await
+}
+
+fn int(value: i64) -> Arg<'static> {
+    Arg::Int(Some(value))
+}

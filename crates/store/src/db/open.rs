@@ -1,0 +1,195 @@
+//! Reaching the database for the first time, and bringing its schema up to date.
+
+use std::{
+    fs::OpenOptions,
+    io::ErrorKind,
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use sqlx::{
+    AssertSqlSafe, Connection as _, SqlSafeStr,
+    migrate::{AppliedMigration, Migrate, MigrateError, Migration, MigrationType},
+};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Db, MAX_STALL_MS,
+    connection::{Connection, STATEMENT_TIMEOUT, Target},
+    pool::Pool,
+};
+use crate::error::{Class, OpenError, StoreError};
+
+/// In order, from version 1. A released migration never changes.
+const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("../../migrations/0001_initial.sql"))];
+const MIGRATIONS_TABLE: &str = "_sqlx_migrations";
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// How long to keep trying while another process sets up the same SQLite file.
+const SETUP_PATIENCE: Duration = Duration::from_secs(10);
+
+const SQLITE_FILE: &str = "candor.db";
+const SQLITE_READERS: u32 = 3;
+const POSTGRES_READERS: u32 = 6;
+const POSTGRES_WRITERS: u32 = 4;
+
+/// The lock's number is "candor" in ASCII.
+const BEGIN_ALONE_ON_POSTGRES: &str = "BEGIN; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
+    SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL client_min_messages = warning;
+    SELECT pg_advisory_xact_lock(109270115053426)";
+
+enum Fault {
+    Driver(sqlx::Error),
+    Silence,
+    Encoding,
+    Schema(OpenError),
+}
+
+impl Db {
+    pub async fn open(data_dir: &Path, url: Option<&str>) -> Result<Self, OpenError> {
+        let (writer, writers, reader, readers) = match url {
+            Some(url) => {
+                let target = Target::postgres(url).ok_or(OpenError::BadUrl)?;
+                (target.clone(), POSTGRES_WRITERS, target, POSTGRES_READERS)
+            }
+            None => {
+                let file = data_dir.join(SQLITE_FILE);
+                create_private(&file)?;
+                (Target::sqlite_writer(&file), 1, Target::sqlite_reader(&file), SQLITE_READERS)
+            }
+        };
+        let began = Instant::now();
+        let connection = loop {
+            match Box::pin(prepare(&writer)).await {
+                Ok(connection) => break connection,
+                Err(Fault::Driver(error)) if is_locked(&error) && began.elapsed() < SETUP_PATIENCE => {
+                    sleep(Duration::from_millis(10)).await;
+                }
+                Err(fault) => return Err(explain(&writer, fault)),
+            }
+        };
+        Ok(Self {
+            heartbeat: Pool::new(writer.clone(), 1, None),
+            writers: Pool::new(writer, writers, Some(connection)),
+            readers: Pool::new(reader, readers, None),
+            stall_ms: MAX_STALL_MS.into(),
+        })
+    }
+}
+
+/// SQLite would let everyone read a file that it made. Its log takes the mode of this one.
+fn create_private(file: &Path) -> Result<(), OpenError> {
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(file) {
+        Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(OpenError::DataDir { path: file.into(), cause }),
+        _ => Ok(()),
+    }
+}
+
+fn is_locked(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    matches!(code.as_deref(), Some("5" | "261" | "517")) // SQLITE_BUSY, and its kinds RECOVERY and SNAPSHOT
+}
+
+async fn prepare(target: &Target) -> Result<Connection, Fault> {
+    let migrations = migrations(target);
+    let (mut connection, applied) = within(STATEMENT_TIMEOUT, async {
+        let mut connection = target.connect().await.map_err(Fault::Driver)?;
+        let applied = either!(Connection, &mut connection, raw => raw.list_applied_migrations(MIGRATIONS_TABLE).await);
+        Ok((connection, applied))
+    })
+    .await?;
+    // The usual start takes no lock. A listing that failed is tried again under the lock, and reported from there.
+    if !pending(&migrations, &applied.unwrap_or_default())?.is_empty() {
+        within(MIGRATION_TIMEOUT, migrate(&mut connection, &migrations)).await?;
+    }
+    Ok(connection)
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    timeout(limit, work).await.unwrap_or(Err(Fault::Silence))
+}
+
+fn migrations(target: &Target) -> Vec<Migration> {
+    let build = |(version, &(name, sql)): (i64, &(&'static str, &str))| {
+        let sql = match target {
+            // Only this spelling makes a column the rowid, and on PostgreSQL it would mean 32 bits.
+            Target::Sqlite(_) => sql.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY"),
+            Target::Postgres(_) => sql.to_owned(),
+        };
+        Migration::new(version, name.into(), MigrationType::Simple, AssertSqlSafe(sql).into_sql_str(), false)
+    };
+    (1..).zip(MIGRATIONS).map(build).collect()
+}
+
+fn pending<'a>(known: &'a [Migration], applied: &[AppliedMigration]) -> Result<&'a [Migration], Fault> {
+    if let Some((_, odd)) = known.iter().zip(applied).find(|(ours, theirs)| ours.checksum != theirs.checksum) {
+        return Err(Fault::Schema(OpenError::ForeignSchema(odd.version)));
+    }
+    known.get(applied.len()..).ok_or_else(|| {
+        let found = applied.last().map_or(0, |newest| newest.version);
+        Fault::Schema(OpenError::NewerSchema { found, known: known.len() as i64 })
+    })
+}
+
+/// One transaction under one lock, so that nodes which start together neither collide nor see half a schema.
+async fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Result<(), Fault> {
+    let begin = match connection {
+        Connection::Sqlite(_) => "BEGIN IMMEDIATE",
+        Connection::Postgres(raw) => {
+            let encoding = sqlx::query_scalar::<_, String>("SHOW server_encoding").fetch_one(raw).await;
+            if !matches!(encoding.map_err(Fault::Driver)?.as_str(), "UTF8" | "SQL_ASCII") {
+                return Err(Fault::Encoding);
+            }
+            BEGIN_ALONE_ON_POSTGRES
+        }
+    };
+    let fault = |error| match error {
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => Fault::Driver(error),
+        other => Fault::Driver(sqlx::Error::Migrate(Box::new(other))),
+    };
+    either!(Connection, connection, raw => {
+        let mut transaction = raw.begin_with(begin).await.map_err(Fault::Driver)?;
+        transaction.ensure_migrations_table(MIGRATIONS_TABLE).await.map_err(fault)?;
+        let applied = transaction.list_applied_migrations(MIGRATIONS_TABLE).await.map_err(fault)?;
+        for migration in pending(migrations, &applied)? {
+            transaction.apply(MIGRATIONS_TABLE, migration).await.map_err(fault)?;
+        }
+        transaction.commit().await.map_err(Fault::Driver)
+    })
+}
+
+fn explain(target: &Target, fault: Fault) -> OpenError {
+    let (place, usual_fix) = match target {
+        Target::Sqlite(options) => (
+            options.get_filename().display().to_string(),
+            "Check that this user can write the file and its folder, and that no other program holds it.",
+        ),
+        Target::Postgres(options) => (
+            format!("PostgreSQL at {}:{}", options.get_host(), options.get_port()),
+            "Check that PostgreSQL is running and takes connections, and the host and port in database_url.",
+        ),
+    };
+    let (cause, fix) = match fault {
+        Fault::Schema(error) => return error,
+        Fault::Silence => ("it did not answer in time".into(), usual_fix),
+        Fault::Encoding => ("the database cannot hold all of Unicode".into(), "Create it with ENCODING 'UTF8'."),
+        Fault::Driver(sqlx::Error::Io(error)) => (error.to_string(), usual_fix),
+        Fault::Driver(sqlx::Error::Tls(error)) => (error.to_string(), "Check sslmode and sslrootcert in database_url."),
+        Fault::Driver(error) => {
+            let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned();
+            let error = StoreError::classify(error);
+            let fix = match (code.as_str(), error.class) {
+                ("28000" | "28P01", _) => "Check the user and the password in database_url.",
+                ("3D000", _) => "Create the database that database_url names, for example with createdb.",
+                ("42501" | "3F000", _) => "Make the user in database_url the owner of the database.",
+                ("42P07", _) => "Its tables clash with Candor's: give Candor a database of its own.",
+                (_, Class::Full) => "Free some space.",
+                (_, Class::Damaged) => "Restore it from a backup, or move it away to start afresh.",
+                _ => usual_fix,
+            };
+            (error.to_string(), fix)
+        }
+    };
+    OpenError::Database { place, cause, fix }
+}

@@ -1,0 +1,85 @@
+//! A write transaction, and statements over many rows at once.
+
+use std::fmt::Write;
+
+use super::{Arg, FromRow, pool::Borrowed};
+use crate::error::{Class, Result, StoreError};
+
+/// A list of rows is padded to one of these lengths, so that a statement has few shapes and each stays prepared.
+const SHAPES: [usize; 5] = [1, 4, 16, 64, MAX_ROWS];
+const MAX_ROWS: usize = 256;
+
+/// Rolled back unless it is committed.
+pub struct Transaction {
+    connection: Borrowed,
+    shared: bool,
+}
+
+impl Transaction {
+    pub(super) fn new(mut connection: Borrowed, shared: bool) -> Self {
+        connection.in_transaction = true;
+        Self { connection, shared }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    pub async fn all<T: FromRow>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
+        self.connection.run(sql, args).await
+    }
+
+    pub async fn optional<T: FromRow>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Option<T>> {
+        Ok(self.all(sql, args).await?.pop())
+    }
+
+    pub async fn one<T: FromRow>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<T> {
+        self.optional(sql, args).await?.ok_or(StoreError::new(Class::Damaged))
+    }
+
+    pub async fn execute(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<()> {
+        self.all::<()>(sql, args).await.map(drop)
+    }
+
+    /// Runs `sql` with `rows` in place of `{rows}`: a table `v` whose columns are `column1`, `column2`… The table is
+    /// padded with rows of NULLs, which the statement must leave out. With no rows, nothing is run.
+    pub async fn over<T: FromRow, const N: usize>(&mut self, sql: &str, rows: &[[Arg<'_>; N]]) -> Result<Vec<T>> {
+        let mut returned = Vec::new();
+        for chunk in rows.chunks(MAX_ROWS) {
+            let length = SHAPES.into_iter().find(|&shape| shape >= chunk.len()).unwrap_or(MAX_ROWS);
+            let mut padded = chunk.to_vec();
+            padded.resize(length, chunk[0].map(Arg::null));
+            let sql = sql.replace("{rows}", &self.table(length, N));
+            returned.extend(self.all(&sql, padded.as_flattened()).await?);
+        }
+        Ok(returned)
+    }
+
+    fn table(&self, rows: usize, columns: usize) -> String {
+        let mut sql = String::from("(VALUES (");
+        for index in 0..rows * columns {
+            if index > 0 {
+                sql += if index % columns == 0 { "),(" } else { "," };
+            }
+            if self.shared {
+                let _ = write!(sql, "${}", index + 1);
+            } else {
+                // SQLite looks numbered parameters up by name, in time that grows with their number.
+                sql += "?";
+            }
+        }
+        sql + ")) AS v"
+    }
+
+    /// Adds to a row of `counters`, and holds its lock until the transaction ends.
+    pub async fn count(&mut self, counter: &str, change: i64) -> Result<i64> {
+        let sql = "UPDATE counters SET value = value + $2 WHERE name = $1 RETURNING value";
+        self.one(sql, &super::args![counter, change]).await
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.execute("COMMIT", &[]).await?;
+        self.connection.in_transaction = false;
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Walking a journal's records, a bounded page at a time.
+
+use candor_protocol::EventId;
+
+use crate::{
+    SessionKey, Store, StoreError,
+    db::{Transaction, args},
+    error::{Class, Result},
+};
+
+const PAGE_RECORDS: usize = 1000;
+
+/// A page ends with the record that takes it past this size.
+const PAGE_BYTES: usize = 1 << 20;
+
+/// A condition for the first page of the records whose places are above `$1` and at most `$2`. It weighs the bodies
+/// without loading them.
+pub(crate) fn first_page() -> String {
+    format!(
+        "place > $1 AND place <= (
+            SELECT MAX(place) FROM (
+                SELECT place, SUM(size) OVER (ORDER BY place ROWS UNBOUNDED PRECEDING) - size AS bytes_before FROM (
+                    SELECT place, octet_length(body) AS size FROM records
+                    WHERE place > $1 AND place <= $2 ORDER BY place LIMIT {PAGE_RECORDS}
+                ) AS candidates
+            ) AS weighed WHERE bytes_before < {PAGE_BYTES})"
+    )
+}
+
+impl Store {
+    /// The first page of the records after `after`, up to and including `through`; `u64::MAX` means the head. It is
+    /// empty only if there are none, which is so from the moment that an erasure begins.
+    pub async fn read(&self, session: SessionKey, after: EventId, through: EventId) -> Result<Vec<(EventId, String)>> {
+        let sql = format!(
+            "SELECT place, body FROM records
+             WHERE {} AND EXISTS (SELECT 1 FROM heads WHERE session = $3) ORDER BY place",
+            first_page()
+        );
+        let page = self.db.all(&sql, &args![session.place(after), session.place(through), session]).await?;
+        Ok(page.into_iter().map(|(place, body)| (SessionKey::event_at(place), body)).collect())
+    }
+}
+
+/// Gives `to` the first `count` records of `from`.
+pub(crate) async fn copy(tx: &mut Transaction, from: SessionKey, count: EventId, to: SessionKey) -> Result<()> {
+    let sql = format!(
+        "INSERT INTO records (place, body) SELECT place + $3, body FROM records WHERE {} RETURNING place",
+        first_page()
+    );
+    let shift = to.place(0) - from.place(0);
+    let mut copied = 0;
+    while copied < count {
+        let places: Vec<i64> = tx.all(&sql, &args![from.place(copied), from.place(count), shift]).await?;
+        copied += places.len() as EventId;
+        // A gap means that another node is erasing the source.
+        if places.into_iter().max() != Some(to.place(copied)) {
+            return Err(source_gone());
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn source_gone() -> StoreError {
+    StoreError::new(Class::Invalid("the session to copy no longer exists"))
+}

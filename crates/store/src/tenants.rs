@@ -1,0 +1,81 @@
+//! Tenants and their settings.
+
+use candor_protocol::Timestamp;
+
+use crate::{
+    Scope, Store, StoreError, TenantId,
+    db::{Transaction, args, from_row, listing},
+    error::{Class, Result},
+};
+
+/// The settings of a tenant that was given none.
+pub(crate) const NO_SETTINGS: &str = "{}";
+
+/// A tenant, as the operator sees it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tenant {
+    pub id: TenantId,
+    pub created_at: Timestamp,
+    /// JSON, which the store does not read.
+    pub settings: String,
+}
+
+from_row!(Tenant { id, created_at, settings });
+
+impl Store {
+    /// Creates a tenant, or replaces its settings.
+    pub async fn put_tenant(&self, id: &TenantId, settings: &str) -> Result<Tenant> {
+        refuse_local(id)?;
+        let sql = "INSERT INTO tenants (tenant, created_at, settings) VALUES ($1, $2, $3)
+                   ON CONFLICT (tenant) DO UPDATE SET settings = excluded.settings
+                   RETURNING tenant, created_at, settings";
+        let mut tx = self.db.begin().await?;
+        let tenant = tx.one(sql, &args![id, Timestamp::now(), settings]).await?;
+        tx.commit().await?;
+        Ok(tenant)
+    }
+
+    /// The tenant with this name.
+    pub async fn find_tenant(&self, id: &TenantId) -> Result<Option<Tenant>> {
+        self.db.optional("SELECT tenant, created_at, settings FROM tenants WHERE tenant = $1", &args![id]).await
+    }
+
+    /// A page of tenants, by name. For the next page, pass the last one's.
+    pub async fn tenants(&self, after: Option<&TenantId>, limit: usize) -> Result<Vec<Tenant>> {
+        let sql = "SELECT tenant, created_at, settings FROM tenants WHERE tenant > $1 ORDER BY tenant LIMIT $2";
+        self.db.all(sql, &args![after.map_or("", TenantId::as_str), listing(limit)]).await
+    }
+
+    /// Removes a tenant with its API keys, tokens and provider keys, and if asked its ledger. False if there was no
+    /// such tenant. Its sessions are the caller's to erase first, after [`Store::revoke_tenant_keys`].
+    pub async fn erase_tenant(&self, id: &TenantId, with_ledger: bool) -> Result<bool> {
+        if with_ledger {
+            self.delete_usage(id, Timestamp(u64::MAX)).await?;
+        }
+        let erased = self.db.write::<()>("DELETE FROM tenants WHERE tenant = $1 RETURNING tenant", &args![id]).await?;
+        self.db.scrub().await?;
+        Ok(!erased.is_empty())
+    }
+}
+
+impl Scope {
+    /// This tenant's settings. The local tenant has none.
+    pub async fn settings(&self) -> Result<Option<String>> {
+        self.db.optional("SELECT settings FROM tenants WHERE tenant = $1", &args![self.tenant]).await
+    }
+}
+
+pub(crate) async fn create_if_missing(tx: &mut Transaction, id: &TenantId) -> Result<()> {
+    refuse_local(id)?;
+    let sql = "INSERT INTO tenants (tenant, created_at, settings) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    tx.execute(sql, &args![id, Timestamp::now(), NO_SETTINGS]).await
+}
+
+/// The local tenant runs commands unconfined, so no stored key may ever stand for it.
+fn refuse_local(id: &TenantId) -> Result<()> {
+    if id.is_local() {
+        Err(StoreError::new(Class::Invalid("the local tenant has no settings or keys")))
+    } else {
+        Ok(())
+    }
+}

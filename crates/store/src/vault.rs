@@ -1,0 +1,92 @@
+//! Tenants' own provider keys, encrypted under a secret that the database never sees.
+
+use candor_protocol::Timestamp;
+use ring::{
+    aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce},
+    hkdf,
+};
+
+use crate::{
+    Scope, StoreError, TenantId,
+    db::{args, listing},
+    error::{Class, Result},
+    ids::random,
+};
+
+/// The secret is not stretched as a password would be, so it must be too long to guess.
+const MIN_SECRET_BYTES: usize = 32;
+
+/// Encrypts and decrypts provider keys. Every node must make its vault from the same secret.
+#[derive(Clone)]
+pub struct Vault(LessSafeKey);
+
+/// The operator's secret is too short.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the secret must have at least {MIN_SECRET_BYTES} characters; make one with `openssl rand -hex 32`")]
+pub struct WeakSecret;
+
+impl Vault {
+    /// Derives the key from `secret`, less any white space around it.
+    pub fn new(secret: &str) -> Result<Self, WeakSecret> {
+        let secret = secret.trim();
+        if secret.len() < MIN_SECRET_BYTES {
+            return Err(WeakSecret);
+        }
+        let material = hkdf::Salt::new(hkdf::HKDF_SHA256, b"candor").extract(secret.as_bytes());
+        let key = material.expand(&[b"provider keys 1"], &CHACHA20_POLY1305).expect("HKDF can give 32 bytes");
+        Ok(Self(LessSafeKey::new(key.into())))
+    }
+
+    /// In hex: a random nonce, the ciphertext and its tag.
+    fn seal(&self, tenant: &TenantId, provider: &str, key: &str) -> Option<String> {
+        let (nonce, mut bytes) = (random::<NONCE_LEN>(), key.as_bytes().to_vec());
+        let unique = Nonce::assume_unique_for_key(nonce);
+        self.0.seal_in_place_append_tag(unique, binding(tenant, provider), &mut bytes).ok()?;
+        Some(hex::encode(nonce) + &hex::encode(bytes))
+    }
+
+    fn unseal(&self, tenant: &TenantId, provider: &str, sealed: &str) -> Option<String> {
+        let mut bytes = hex::decode(sealed).ok()?;
+        let (nonce, rest) = bytes.split_first_chunk_mut()?;
+        let key = self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), binding(tenant, provider), rest).ok()?;
+        String::from_utf8(key.to_vec()).ok()
+    }
+}
+
+/// Ties a ciphertext to its row, so that it is useless if copied to another. A tenant's name holds no slash.
+fn binding(tenant: &TenantId, provider: &str) -> Aad<String> {
+    Aad::from(format!("{tenant}/{provider}"))
+}
+
+impl Scope {
+    /// Stores this tenant's key for a provider, in place of any earlier one. The tenant must exist.
+    pub async fn set_provider_key(&self, vault: &Vault, provider: &str, key: &str) -> Result<()> {
+        let sealed =
+            vault.seal(&self.tenant, provider, key).ok_or(StoreError::new(Class::Invalid("the key is too long")))?;
+        let sql = "INSERT INTO provider_keys (tenant, provider, sealed, updated_at) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (tenant, provider) DO UPDATE SET sealed = excluded.sealed, updated_at = excluded.updated_at";
+        self.db.write::<()>(sql, &args![self.tenant, provider, sealed, Timestamp::now()]).await.map(drop)
+    }
+
+    /// The key, to be sent to that provider and nowhere else. One that cannot be decrypted is an error and not `None`,
+    /// so that it is never mistaken for a tenant that has no key of its own.
+    pub async fn provider_key(&self, vault: &Vault, provider: &str) -> Result<Option<String>> {
+        let sql = "SELECT sealed FROM provider_keys WHERE tenant = $1 AND provider = $2";
+        let Some(sealed) = self.db.optional::<String>(sql, &args![self.tenant, provider]).await? else {
+            return Ok(None);
+        };
+        vault.unseal(&self.tenant, provider, &sealed).map(Some).ok_or(StoreError::new(Class::Undecryptable))
+    }
+
+    /// The providers that this tenant has a key for, and when each was stored.
+    pub async fn provider_keys(&self) -> Result<Vec<(String, Timestamp)>> {
+        let sql = "SELECT provider, updated_at FROM provider_keys WHERE tenant = $1 ORDER BY provider LIMIT $2";
+        self.db.all(sql, &args![self.tenant, listing(usize::MAX)]).await
+    }
+
+    /// False if there was no such key.
+    pub async fn delete_provider_key(&self, provider: &str) -> Result<bool> {
+        let sql = "DELETE FROM provider_keys WHERE tenant = $1 AND provider = $2 RETURNING provider";
+        Ok(!self.db.write::<()>(sql, &args![self.tenant, provider]).await?.is_empty())
+    }
+}
