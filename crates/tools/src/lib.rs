@@ -1,1 +1,22 @@
-//! Candor's tool catalogue, argument checks and MCP client.
+//! What tools there are, whether a call's arguments are right, and the client for MCP servers.
+//!
+//! This crate runs no built-in tool, and knows nothing of sessions or the journal.
+
+mod builtin;
+mod definition;
+pub mod mcp;
+mod schema;
+mod search;
+
+pub use builtin::{Builtin, builtins};
+pub use definition::{Definition, Source};
+pub use schema::Schema;
+pub use search::search;
+
+/// `text`, cut between characters to at most `limit` bytes, with an ellipsis after a cut.
+fn clip(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit)])
+}

@@ -1,0 +1,29 @@
+//! The client for Model Context Protocol servers, over stdio and streamable HTTP.
+//!
+//! A call is sent at most once. Whatever loses sight of it afterwards gives [`Outcome::Unknown`].
+
+mod catalogue;
+mod connection;
+mod http;
+mod link;
+mod outcome;
+mod process;
+mod settings;
+
+pub use connection::Connection;
+pub use outcome::Outcome;
+pub use settings::ServerSettings;
+
+/// The largest message taken from a server, on either transport.
+const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
+
+/// A server could not be reached, so no call was sent. Holds no secret, and nothing that it said.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("The MCP server `{server}` is unreachable: {cause}.")]
+pub struct Unreachable {
+    server: String,
+    cause: String,
+}
+
+#[cfg(test)]
+mod tests;

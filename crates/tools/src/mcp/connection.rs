@@ -1,0 +1,120 @@
+//! A session's lasting view of one server, across as many links as it takes.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::link::Link;
+use super::{Outcome, ServerSettings, Unreachable, catalogue};
+use crate::Definition;
+
+/// One session's connection to one server. It costs nothing until it is used, and dropping it
+/// ends a stdio server.
+pub struct Connection {
+    name: String,
+    settings: Arc<ServerSettings>,
+    /// Held while connecting or listing, so that neither is done twice at once. Never during a call.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    current: Option<Arc<Link>>,
+    /// Every link that may be open: a call can keep one after it was replaced.
+    opened: Vec<Weak<Link>>,
+    tools: Option<Vec<Arc<Definition>>>,
+}
+
+impl State {
+    fn usable_link(&mut self) -> Option<Arc<Link>> {
+        self.current.take_if(|link| !link.is_usable());
+        self.current.clone()
+    }
+}
+
+impl Connection {
+    /// `settings` should have passed [`ServerSettings::validate`] with this `name`.
+    pub fn new(name: String, settings: Arc<ServerSettings>) -> Self {
+        Self { name, settings, state: Mutex::default() }
+    }
+
+    /// The server's tools, sorted by name. Connects the first time.
+    ///
+    /// Once there has been a list this never fails, and never reconnects: the last known list stays
+    /// on offer, so that a call can bring the server back.
+    pub async fn tools(&self) -> Result<Vec<Arc<Definition>>, Unreachable> {
+        let mut state = self.state.lock().await;
+        let link = match (state.usable_link(), &state.tools) {
+            (None, Some(known)) => return Ok(known.clone()),
+            (Some(link), Some(known)) if !link.list_is_stale.load(SeqCst) => return Ok(known.clone()),
+            _ => self.link(&mut state).await?,
+        };
+        // Cleared first, so that a change announced during the listing is not lost.
+        link.list_is_stale.store(false, SeqCst);
+        match catalogue::list(&self.name, &link.peer, self.settings.connect_timeout()).await {
+            Ok(tools) => Ok(state.tools.insert(tools).clone()),
+            Err(cause) => {
+                link.retire();
+                state.current = None;
+                state.tools.clone().ok_or_else(|| self.unreachable(cause))
+            }
+        }
+    }
+
+    /// Makes sure that the server is there, connecting again if the last connection died.
+    pub async fn connect(&self) -> Result<(), Unreachable> {
+        let mut state = self.state.lock().await;
+        if let Some(link) = &state.current {
+            link.probe(self.settings.connect_timeout()).await;
+        }
+        self.link(&mut state).await.map(drop)
+    }
+
+    /// Calls `tool`, by the server's own name for it, at most once.
+    ///
+    /// Dropping the future asks the server to cancel the call, which it may not do.
+    pub async fn call(&self, tool: &str, arguments: Value) -> Outcome {
+        let Value::Object(arguments) = arguments else {
+            return Outcome::error("The call was not sent: its arguments must be an object.");
+        };
+        let link = self.link(&mut *self.state.lock().await).await;
+        let link = match link {
+            Ok(link) => link,
+            Err(unreachable) => return Outcome::error(&format!("The call was not sent. {unreachable}")),
+        };
+        let outcome = link.call(tool, arguments, self.settings.call_timeout()).await;
+        // A stuck server is stopped now, and not left running until the next call.
+        if let Ok(mut state) = self.state.try_lock() {
+            state.usable_link();
+        }
+        outcome
+    }
+
+    /// Ends the connection, and waits until a stdio server and its descendants are gone. Calls
+    /// under way become unknown. A later call connects anew.
+    pub async fn close(&self) {
+        let mut state = self.state.lock().await;
+        for link in state.opened.iter().filter_map(Weak::upgrade) {
+            link.close().await;
+        }
+        state.current = None;
+    }
+
+    async fn link(&self, state: &mut State) -> Result<Arc<Link>, Unreachable> {
+        if let Some(link) = state.usable_link() {
+            return Ok(link);
+        }
+        // Boxed, or the handshake's large future would be part of every caller's.
+        let opened = Box::pin(Link::open(&self.settings)).await;
+        let link = Arc::new(opened.map_err(|cause| self.unreachable(&cause))?);
+        state.opened.retain(|link| link.strong_count() > 0);
+        state.opened.push(Arc::downgrade(&link));
+        Ok(Arc::clone(state.current.insert(link)))
+    }
+
+    fn unreachable(&self, cause: &str) -> Unreachable {
+        Unreachable { server: self.name.clone(), cause: cause.to_owned() }
+    }
+}
