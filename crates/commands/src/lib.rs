@@ -1,1 +1,41 @@
-//! Candor's command supervisor and sandbox.
+//! Runs a session's shell commands, and tells the truth about how they end.
+//!
+//! ```text
+//!  server                          │ supervisor: this binary again, one per session, in the sandbox if there is one
+//!  Shell ─▶ link ◀─── socket ──────┼─▶ a shell per command ─▶ whatever that starts
+//!            ├─▶ logs on disk      │
+//!            └─▶ Running           │
+//! ```
+//!
+//! The supervisor owns the processes, their pipes and every deadline, so commands end on time whether the server is
+//! busy, frozen or dead. The server owns the logs, so nothing in the sandbox can reach them. Linux only.
+
+mod capture;
+mod describe;
+mod environment;
+mod init;
+mod launch;
+mod link;
+mod log;
+mod running;
+mod sandbox;
+mod script;
+mod settings;
+mod shell;
+mod supervisor;
+mod survivors;
+#[cfg(test)]
+mod tests;
+mod text;
+mod wire;
+
+pub use describe::describe;
+pub use init::reap_as_init;
+pub use log::{read_log, recover};
+pub use running::{Progress, Running};
+pub use sandbox::check_sandbox;
+pub use script::{Shape, shape};
+pub use settings::{CommandSettings, SandboxSettings};
+pub use shell::{Command, Shell, ShellOptions, StartError};
+pub use supervisor::{SUPERVISOR_ARG, supervise};
+pub use survivors::may_have_survivors;

@@ -1,0 +1,138 @@
+//! Where one command's output goes: to its logs, to the excerpts in its [`Task`], and live to its [`Running`].
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use candor_protocol::{OutputStream, Process, Redirected, Task, TaskId, TaskStatus};
+use tokio::{sync::mpsc, task::spawn_blocking};
+
+use crate::{
+    Progress, Running, ShellOptions,
+    log::Log,
+    text::{self, Decoder, Excerpt},
+    wire::{self, Ending, Sighting, millis},
+};
+
+const MAX_LIVE_BYTES: usize = 256 << 10;
+/// What a piece of live output costs at least, so that the cap bounds the number of pieces too.
+const MIN_LIVE_COST: usize = 32;
+const LIVE_OUTPUT_ENDS: &str = "\n[Live output ends here. The task's log goes on.]\n";
+
+struct Stream {
+    /// Given up after a failed write: a log with a hole would give wrong offsets.
+    log: Option<Log>,
+    excerpt: Excerpt,
+    decoder: Decoder,
+}
+
+pub struct Capture {
+    task_id: TaskId,
+    stdout: Stream,
+    stderr: Stream,
+    live: mpsc::UnboundedSender<Progress>,
+    live_budget: usize,
+    began: Instant,
+    last_output: Instant,
+}
+
+impl Capture {
+    pub fn new(task_id: TaskId, options: &ShellOptions) -> (Self, Running) {
+        let [stdout, stderr] = [OutputStream::Stdout, OutputStream::Stderr].map(|stream| Stream {
+            log: Some(Log::new(&options.log_dir, task_id, stream, options.settings.max_log_bytes)),
+            excerpt: Excerpt::default(),
+            decoder: Decoder::default(),
+        });
+        let (live, updates) = mpsc::unbounded_channel();
+        let now = Instant::now();
+        let capture = Self { task_id, stdout, stderr, live, live_budget: MAX_LIVE_BYTES, began: now, last_output: now };
+        (capture, Running::new(task_id, updates))
+    }
+
+    /// Output is logged before anyone is shown it.
+    pub async fn push(&mut self, which: OutputStream, bytes: Bytes) {
+        self.last_output = Instant::now();
+        let stream = match which {
+            OutputStream::Stdout => &mut self.stdout,
+            OutputStream::Stderr => &mut self.stderr,
+        };
+        if let Some(mut log) = stream.log.take() {
+            let bytes = bytes.clone();
+            match spawn_blocking(move || log.append(&bytes).map(|()| log)).await {
+                Ok(Ok(log)) => stream.log = Some(log),
+                Ok(Err(error)) => tracing::warn!(%error, "a task's log cannot be written, and ends here"),
+                Err(_runtime_is_stopping) => {}
+            }
+        }
+        stream.excerpt.push(&bytes);
+        if self.live_budget > 0 {
+            let text = stream.decoder.push(&bytes);
+            self.show(which, text);
+        }
+    }
+
+    fn show(&mut self, stream: OutputStream, mut text: String) {
+        if text.is_empty() || self.live_budget == 0 {
+            return;
+        }
+        let cost = text.len().max(MIN_LIVE_COST);
+        if cost >= self.live_budget {
+            text::keep_start(&mut text, self.live_budget);
+            text.push_str(LIVE_OUTPUT_ENDS);
+        }
+        self.live_budget = self.live_budget.saturating_sub(cost);
+        let _ = self.live.send(Progress::Output(stream, text));
+    }
+
+    /// The task as it runs, as far as the server can tell by itself.
+    pub fn view(&mut self) -> Task {
+        Task {
+            task_id: self.task_id,
+            status: TaskStatus::Running,
+            stdout: self.stdout.excerpt.text(),
+            stderr: self.stderr.excerpt.text(),
+            elapsed_ms: millis(self.began.elapsed()),
+            silent_ms: Some(millis(self.last_output.elapsed())),
+            ..Task::default()
+        }
+    }
+
+    /// Delivers the ending; with none, the task is lost.
+    pub fn end(mut self, ending: Option<Ending>) {
+        let (stdout, stderr) = (self.stdout.decoder.finish(), self.stderr.decoder.finish());
+        self.show(OutputStream::Stdout, stdout);
+        self.show(OutputStream::Stderr, stderr);
+        let view = self.view();
+        let Ending { status, exit_code, signal, elapsed_ms, redirected } = ending
+            .filter(|ending| ending.status != TaskStatus::Running)
+            .unwrap_or(Ending { status: TaskStatus::Lost, elapsed_ms: view.elapsed_ms, ..Ending::default() });
+        let redirected = bounded_files(redirected);
+        let task = Task { status, exit_code, signal, elapsed_ms, redirected, silent_ms: None, ..view };
+        let _ = self.live.send(Progress::Ended(task));
+    }
+}
+
+/// Adds what the supervisor saw to a [`Capture::view`].
+pub fn add_sighting(task: &mut Task, sighting: Sighting) {
+    task.silent_ms = task.silent_ms.into_iter().chain(sighting.files_silent_ms).min();
+    task.redirected = bounded_files(sighting.redirected);
+    task.processes = bounded_processes(sighting.processes);
+}
+
+// The supervisor lives among the commands, so the server applies every bound itself.
+
+fn bounded_files(mut files: Vec<Redirected>) -> Vec<Redirected> {
+    files.truncate(wire::MAX_REDIRECTED);
+    for file in &mut files {
+        text::keep_end(&mut file.path, wire::MAX_PATH_BYTES);
+        text::keep_end(&mut file.tail, wire::MAX_TAIL_BYTES);
+    }
+    files
+}
+
+fn bounded_processes(mut processes: Vec<Process>) -> Vec<Process> {
+    processes.truncate(wire::MAX_PROCESSES);
+    for process in &mut processes {
+        text::keep_start(&mut process.command, wire::MAX_COMMAND_LINE_BYTES);
+    }
+    processes
+}

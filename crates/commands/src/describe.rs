@@ -1,0 +1,126 @@
+//! A task in the words that the model reads.
+
+use candor_protocol::{Task, TaskStatus};
+
+/// Put before the command line of a process that has left its command's session.
+pub const DAEMON_LABEL: &str = "[daemon] ";
+
+/// Programs that only pass on what they read, so that on their own they do no work.
+const READERS: [&str; 15] =
+    ["awk", "cat", "cut", "egrep", "grep", "head", "jq", "less", "sed", "sort", "tail", "tee", "tr", "uniq", "wc"];
+
+/// The status, both streams, redirected files, and for a task that is not over, what is alive and what to do next.
+///
+/// A running task's text holds times, so two looks at it never read as a repeated result.
+pub fn describe(task: &Task) -> String {
+    let mut parts = vec![headline(task)];
+    for (name, text) in [("stdout", &task.stdout), ("stderr", &task.stderr)] {
+        if !text.is_empty() {
+            parts.push(format!("{name}:\n{}", text.trim_end_matches('\n')));
+        }
+    }
+    if task.stdout.is_empty() && task.stderr.is_empty() {
+        parts.push(no_output(task).into());
+    }
+    for file in &task.redirected {
+        parts.push(match file.tail.trim_end_matches('\n') {
+            "" => format!("Output is redirected to {}, which is empty.", file.path),
+            tail => format!("Output is redirected to {}, which ends:\n{tail}", file.path),
+        });
+    }
+    if !task.processes.is_empty() {
+        let lines: Vec<_> = task.processes.iter().map(|p| format!("  {} {}", p.pid, p.command)).collect();
+        parts.push(format!("Its live processes:\n{}", lines.join("\n")));
+    }
+    parts.extend(next_step(task).map(String::from));
+    parts.join("\n\n")
+}
+
+fn headline(task: &Task) -> String {
+    let (id, elapsed) = (task.task_id, duration(task.elapsed_ms));
+    // An exit names no id or time: a command that is repeated with the same result has to read the same.
+    match (task.status, task.exit_code, task.signal) {
+        (TaskStatus::Running, ..) => {
+            let silence = task.silent_ms.map(|ms| format!(", and has been silent for {}", duration(ms)));
+            format!("{id} is still running after {elapsed}{}.", silence.unwrap_or_default())
+        }
+        (TaskStatus::Exited, Some(0), _) => "Exit code 0.".into(),
+        (TaskStatus::Exited, Some(code), _) => match signal_meaning(code.saturating_sub(128)) {
+            Some(meaning) => format!("Failed with exit code {code}, which usually means {meaning}."),
+            None => format!("Failed with exit code {code}."),
+        },
+        (TaskStatus::Exited, None, Some(signal)) => match signal_meaning(signal) {
+            Some(meaning) => format!("Failed: ended by signal {signal}, {meaning}."),
+            None => format!("Failed: ended by signal {signal}."),
+        },
+        (TaskStatus::Exited, None, None) => "Ended with no exit code.".into(),
+        (TaskStatus::TimedOut, ..) => {
+            format!("Timed out after {elapsed}, and was killed with all that it had started.")
+        }
+        (TaskStatus::Stopped, ..) => format!("Stopped after {elapsed}, with all that it had started."),
+        (TaskStatus::Lost, ..) => format!("The server lost sight of {id}, so its outcome is unknown."),
+    }
+}
+
+fn signal_meaning(signal: i32) -> Option<&'static str> {
+    Some(match signal {
+        6 => "an abort (SIGABRT)",
+        9 => "a kill (SIGKILL), often for lack of memory",
+        11 => "a segmentation fault (SIGSEGV)",
+        13 => "a write to a pipe that its reader had closed (SIGPIPE)",
+        15 => "a request to end (SIGTERM)",
+        25 => "a file past the size limit (SIGXFSZ)",
+        _ => return None,
+    })
+}
+
+fn no_output(task: &Task) -> &'static str {
+    match task.status {
+        TaskStatus::Running => "Nothing on stdout or stderr so far.",
+        TaskStatus::Lost => "No output was logged, which does not show that it did nothing.",
+        _ => "Nothing on stdout or stderr.",
+    }
+}
+
+fn next_step(task: &Task) -> Option<&'static str> {
+    Some(match task.status {
+        TaskStatus::Exited => return None,
+        TaskStatus::Running if waits_only_on_daemons(task) => {
+            "Only daemons and programs that read a pipe are alive: the work itself is over, and the pipeline waits for \
+             a daemon to close that pipe, which may never happen. End it with task_stop, and send the output to a file \
+             instead of a pipe."
+        }
+        TaskStatus::Running => {
+            "You will be told when it ends. To wait for that, call task_output with wait_seconds; to end it, task_stop."
+        }
+        TaskStatus::TimedOut => {
+            "It may have done part of its work: check before you run it again, with a longer timeout or with \
+             run_in_background."
+        }
+        TaskStatus::Stopped => "It may have done part of its work.",
+        TaskStatus::Lost => "It may have done some or all of its work: check before you run it again.",
+    })
+}
+
+fn waits_only_on_daemons(task: &Task) -> bool {
+    let (daemons, others): (Vec<_>, Vec<_>) =
+        task.processes.iter().map(|process| process.command.as_str()).partition(|line| line.starts_with(DAEMON_LABEL));
+    !daemons.is_empty() && !others.is_empty() && others.into_iter().all(only_reads)
+}
+
+fn only_reads(command_line: &str) -> bool {
+    let mut words = command_line.split(' ');
+    match words.next().and_then(|program| program.rsplit('/').next()) {
+        Some("pwsh") => command_line.contains("$input"),
+        Some("tail") => !words.any(|word| matches!(word, "-f" | "-F" | "--follow")),
+        program => program.is_some_and(|program| READERS.contains(&program)),
+    }
+}
+
+fn duration(ms: u64) -> String {
+    match ms / 1000 {
+        seconds @ ..60 => format!("{seconds}.{} s", ms % 1000 / 100),
+        seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min {} s", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
+}

@@ -1,0 +1,106 @@
+//! Starts a supervisor, in a sandbox or not.
+//!
+//! Its standard input is the socket, its standard output is its [mark](crate::survivors), and its standard error says
+//! why it could not start.
+
+use std::{
+    fs::DirBuilder,
+    io,
+    os::{
+        fd::OwnedFd,
+        unix::{fs::DirBuilderExt, net::UnixStream},
+    },
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{io::AsyncReadExt, process::Child, task::spawn_blocking, time::timeout};
+
+use crate::{
+    SUPERVISOR_ARG, ShellOptions, StartError, sandbox, survivors, text,
+    wire::{self, Frame, Inbox, Outbox, Report, Setup},
+};
+
+const READY_WAIT: Duration = Duration::from_secs(20);
+const COMPLAINT_WAIT: Duration = Duration::from_secs(1);
+const MAX_COMPLAINT_BYTES: u64 = 1024;
+
+/// A supervisor that is ready for commands. It is never killed: it ends, with all it started, when `outbox` is dropped.
+pub struct Supervisor {
+    pub process: Child,
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    pub mark: PathBuf,
+}
+
+/// Why there is no supervisor.
+pub struct Failure {
+    /// What the operator can do about it, if the sandbox is at fault.
+    pub advice: Option<&'static str>,
+    /// In the words of the system or of bubblewrap. No command had a part in it.
+    pub cause: String,
+}
+
+impl Failure {
+    fn of_host(error: io::Error) -> Self {
+        Self { advice: None, cause: error.to_string() }
+    }
+
+    pub fn into_start_error(self) -> StartError {
+        tracing::warn!(cause = self.cause, advice = self.advice, "the command supervisor could not be started");
+        self.advice.map_or(StartError::Supervisor, StartError::Sandbox)
+    }
+}
+
+pub async fn launch(options: &Arc<ShellOptions>) -> Result<Supervisor, Failure> {
+    let (ours, theirs) = UnixStream::pair().map_err(Failure::of_host)?;
+    let (mut inbox, outbox, _writer) = wire::open(ours, wire::MAX_REPORT_BYTES).map_err(Failure::of_host)?;
+    let spawning = spawn_blocking({
+        let options = options.clone();
+        move || spawn(&options, theirs)
+    });
+    let (mut process, setup, mark) =
+        spawning.await.map_err(|stopped| Failure::of_host(io::Error::other(stopped)))??;
+    let stderr = process.stderr.take();
+    outbox.send(&setup);
+    if let Ok(Some(Frame::Message(Report::Ready))) = timeout(READY_WAIT, inbox.next()).await {
+        return Ok(Supervisor { process, inbox, outbox, mark });
+    }
+
+    drop(outbox);
+    survivors::forget(&mark).await;
+    let mut complaint = Vec::new();
+    if let Some(stderr) = stderr {
+        let _ = timeout(COMPLAINT_WAIT, stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)).await;
+    }
+    let cause = if complaint.is_empty() { "it gave no answer".into() } else { text::lossy(complaint.trim_ascii()) };
+    Err(Failure { advice: options.sandbox.as_ref().map(|_| sandbox::advice(&cause)), cause })
+}
+
+fn spawn(options: &ShellOptions, socket: UnixStream) -> Result<(Child, Setup, PathBuf), Failure> {
+    DirBuilder::new().recursive(true).mode(0o700).create(&options.log_dir).map_err(Failure::of_host)?;
+    let workspace = options.workspace.canonicalize().map_err(Failure::of_host)?;
+    let command = match &options.sandbox {
+        Some(settings) => sandbox::command(settings, &options.program, &workspace, &options.log_dir)?,
+        None => Command::new(&options.program),
+    };
+    let (mark, mark_file) = survivors::new_mark(&options.log_dir).map_err(Failure::of_host)?;
+    let spawned = tokio::process::Command::from(command)
+        .arg(SUPERVISOR_ARG)
+        .env_clear()
+        .current_dir("/")
+        // Ctrl-C at the server's terminal is for the server, which then ends commands in its own time.
+        .process_group(0)
+        .stdin(OwnedFd::from(socket))
+        .stdout(mark_file)
+        .stderr(Stdio::piped())
+        .spawn();
+    let process = spawned.map_err(|error| {
+        let _ = std::fs::remove_file(&mark);
+        Failure { advice: options.sandbox.as_ref().map(|_| sandbox::INSTALL), cause: error.to_string() }
+    })?;
+    let limits = options.sandbox.as_ref().map(sandbox::limits);
+    Ok((process, Setup { shell: options.settings.shell.clone(), workspace, limits }, mark))
+}

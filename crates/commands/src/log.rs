@@ -1,0 +1,173 @@
+//! A stream's log on disk: one file that never outgrows its cap, and keeps the stream's start and its end.
+//!
+//! After a header come the stream's first bytes, and then a ring that holds its last. Data is written before the header
+//! counts it, so a reader on another node, or after a crash, never sees bytes that are not there.
+
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
+
+use candor_protocol::{LogSlice, OutputStream, Task, TaskId, TaskStatus};
+use tokio::task::spawn_blocking;
+
+use crate::{
+    text::{self, HEAD_BYTES, TAIL_BYTES},
+    wire::MAX_CHUNK_BYTES,
+};
+
+const HEADER_BYTES: u64 = 16;
+const MIN_CAP_BYTES: u64 = 256 << 10;
+const MAX_SLICE_BYTES: usize = 1 << 20;
+/// How often a reader starts again when the writer overtakes it.
+const MAX_READ_ATTEMPTS: usize = 8;
+
+/// The header: where each byte of the stream lies in the file.
+#[derive(Clone, Copy)]
+struct Layout {
+    cap: u64,
+    total: u64,
+}
+
+impl Layout {
+    fn read(file: &File) -> io::Result<Self> {
+        let mut header = [[0; 8]; 2];
+        file.read_exact_at(header.as_flattened_mut(), 0)?;
+        let [cap, total] = header.map(u64::from_le_bytes);
+        Ok(Self { cap: cap.max(MIN_CAP_BYTES), total })
+    }
+
+    fn write(self, file: &File) -> io::Result<()> {
+        file.write_all_at([self.cap, self.total].map(u64::to_le_bytes).as_flattened(), 0)
+    }
+
+    fn head(self) -> u64 {
+        self.cap / 4
+    }
+
+    fn ring(self) -> u64 {
+        self.cap - self.head() - HEADER_BYTES
+    }
+
+    /// The offset of the oldest byte in the ring. One chunk is given up, since a write may be under way there.
+    fn ring_start(self) -> u64 {
+        self.total.saturating_sub(self.ring() - MAX_CHUNK_BYTES as u64).max(self.head())
+    }
+
+    /// The place in the file of the byte at `offset`, and how many of `length` bytes lie in a row from there.
+    fn place(self, offset: u64, length: usize) -> (u64, usize) {
+        let within = offset.checked_sub(self.head()).map_or(offset, |past| self.head() + past % self.ring());
+        let place = HEADER_BYTES + within;
+        (place, (self.cap - place).min(length as u64) as usize)
+    }
+}
+
+fn path(log_dir: &Path, task: TaskId, stream: OutputStream) -> PathBuf {
+    log_dir.join(match stream {
+        OutputStream::Stdout => format!("{task}.stdout"),
+        OutputStream::Stderr => format!("{task}.stderr"),
+    })
+}
+
+/// The writing end. A stream that stays empty has no file.
+pub struct Log {
+    path: PathBuf,
+    file: Option<File>,
+    layout: Layout,
+}
+
+impl Log {
+    pub fn new(log_dir: &Path, task: TaskId, stream: OutputStream, cap: u64) -> Self {
+        Self { path: path(log_dir, task, stream), file: None, layout: Layout { cap: cap.max(MIN_CAP_BYTES), total: 0 } }
+    }
+
+    /// Takes at most [`MAX_CHUNK_BYTES`]. Blocks.
+    pub fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(File::create(&self.path)?),
+        };
+        while !bytes.is_empty() {
+            let (place, length) = self.layout.place(self.layout.total, bytes.len());
+            file.write_all_at(&bytes[..length], place)?;
+            self.layout.total += length as u64;
+            bytes = &bytes[length..];
+        }
+        self.layout.write(file)
+    }
+}
+
+#[derive(Default)]
+struct Stretch {
+    offset: u64,
+    bytes: Vec<u8>,
+    total: u64,
+}
+
+/// Up to `limit` bytes in a row, from `offset` or from the first byte after it that the log still holds.
+fn read_stretch(path: &Path, offset: u64, limit: usize) -> io::Result<Stretch> {
+    let file = match File::open(path) {
+        Ok(file) if file.metadata()?.len() >= HEADER_BYTES => file,
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => return Ok(Stretch::default()),
+    };
+    for _ in 0..MAX_READ_ATTEMPTS {
+        let layout = Layout::read(&file)?;
+        let (start, end) = match offset < layout.head() {
+            true if layout.ring_start() > layout.head() => (offset, layout.head()),
+            true => (offset.min(layout.total), layout.total),
+            false => (offset.max(layout.ring_start()).min(layout.total), layout.total),
+        };
+        let mut bytes = vec![0; (end - start).min(limit as u64) as usize];
+        let mut filled = 0;
+        while filled < bytes.len() {
+            let (place, length) = layout.place(start + filled as u64, bytes.len() - filled);
+            file.read_exact_at(&mut bytes[filled..][..length], place)?;
+            filled += length;
+        }
+        let in_head = start + bytes.len() as u64 <= layout.head();
+        if in_head || Layout::read(&file)?.ring_start() <= start.max(layout.head()) {
+            return Ok(Stretch { offset: start, bytes, total: layout.total });
+        }
+    }
+    // The command prints faster than this reads: what was asked for is gone, and the reader goes on from the end.
+    let total = Layout::read(&file)?.total;
+    Ok(Stretch { offset: total, bytes: Vec::new(), total })
+}
+
+/// Reads up to `limit` bytes (at least one character, at most 1 MiB) of what a task printed, running or not.
+///
+/// A task that printed nothing, or that never ran, gives an empty slice.
+pub async fn read_log(
+    log_dir: &Path,
+    task: TaskId,
+    stream: OutputStream,
+    offset: u64,
+    limit: usize,
+) -> io::Result<LogSlice> {
+    let (path, limit) = (path(log_dir, task, stream), limit.clamp(4, MAX_SLICE_BYTES));
+    let stretch = spawn_blocking(move || read_stretch(&path, offset, limit)).await.map_err(io::Error::other)??;
+    let rest = if stretch.offset > offset { text::whole_start(&stretch.bytes) } else { &stretch.bytes };
+    // Half a character is given only when it is all there is, so that a reader always reaches the end.
+    let whole = Some(text::whole_end(rest)).filter(|whole| !whole.is_empty()).unwrap_or(rest);
+    let offset = stretch.offset + (stretch.bytes.len() - rest.len()) as u64;
+    let next_offset = offset + whole.len() as u64;
+    Ok(LogSlice { offset, text: text::lossy(whole), next_offset, total_bytes: stretch.total })
+}
+
+/// What is left of a task that the server lost sight of: the output that its logs hold.
+pub async fn recover(log_dir: &Path, task: TaskId) -> Task {
+    let paths = [OutputStream::Stdout, OutputStream::Stderr].map(|stream| path(log_dir, task, stream));
+    let read = |path: PathBuf| read_ends(&path).unwrap_or_else(|error| format!("[The log is unreadable: {error}]"));
+    let [stdout, stderr] = spawn_blocking(move || paths.map(read)).await.unwrap_or_default();
+    Task { task_id: task, status: TaskStatus::Lost, stdout, stderr, ..Task::default() }
+}
+
+fn read_ends(path: &Path) -> io::Result<String> {
+    let head = read_stretch(path, 0, HEAD_BYTES)?;
+    let tail_start = head.total.saturating_sub(TAIL_BYTES as u64).max(head.bytes.len() as u64);
+    let tail = read_stretch(path, tail_start, TAIL_BYTES)?;
+    Ok(text::join_ends(&head.bytes, &tail.bytes, head.total))
+}

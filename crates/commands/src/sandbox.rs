@@ -1,0 +1,244 @@
+//! The bubblewrap sandbox: what it shows, and what to tell an operator whose host refuses it.
+//!
+//! The supervisor is the sandbox's first process. So no command can kill or stop it, and when it ends the kernel ends
+//! everything else.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
+
+use candor_protocol::TaskId;
+
+use crate::{
+    CommandSettings, Progress, SandboxSettings, ShellOptions,
+    launch::{self, Failure},
+    link::{Link, Occupancy},
+    settings::megabytes,
+    wire::{Limits, Start},
+};
+
+pub const USER: &str = "sandbox";
+pub const HOME: &str = "/home/sandbox";
+const USER_ID: &str = "1000";
+const PROGRAM: &str = "/run/candor";
+/// Holds the sandbox's own `passwd` and `group`, by which Java and others find the home folder.
+const ACCOUNTS: &str = "/run/accounts";
+
+const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
+
+/// What tools need from `/etc`, which also holds keys and the server's configuration. `*` stands for a version.
+const ETC: &[&str] = &[
+    "alternatives",
+    "ca-certificates",
+    "crypto-policies",
+    "debian_version",
+    "fonts",
+    "groovy",
+    "java*",
+    "ld.so.*",
+    "locale.alias",
+    "localtime",
+    "magic",
+    "maven/logging",
+    "maven/m2.conf",
+    "mime.types",
+    "nsswitch.conf",
+    "os-release",
+    "perl",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "protocols",
+    "python3*",
+    "services",
+    "ssl/cert.pem",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+    "terminfo",
+    "timezone",
+];
+
+pub const INSTALL: &str = "Install bubblewrap 0.8 or later, or give its path in `sandbox.bubblewrap`.";
+const ALLOW_NAMESPACES: &str = "The host must let this user create user namespaces: set the sysctl \
+    user.max_user_namespaces above 0 and, where AppArmor restricts them, give bwrap a profile that allows userns. A \
+    container needs `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt \
+    systempaths=unconfined`.";
+const UNMASK_PROC: &str =
+    "The container must not mask /proc, or no new one can be mounted: add `--security-opt systempaths=unconfined`.";
+const MEND_PATHS: &str = "Each of `sandbox.read_only_paths` must be an absolute path that exists, and the server's \
+    user must be able to read it, the workspace and the server's own binary.";
+const SHOW_LIBRARIES: &str = "The server's binary must run inside it: add the folders of the libraries that it loads to \
+    `sandbox.read_only_paths`.";
+
+/// What to do about this complaint of bubblewrap's.
+pub fn advice(complaint: &str) -> &'static str {
+    let mentions = |words: &[&str]| words.iter().any(|word| complaint.contains(word));
+    if mentions(&["Unknown option"]) {
+        INSTALL
+    } else if mentions(&["mount proc", "max_user_namespaces: Read-only"]) {
+        UNMASK_PROC
+    } else if mentions(&["source path", "Can't mkdir", "Can't create file"]) {
+        MEND_PATHS
+    } else if mentions(&["execvp", "shared libraries"]) {
+        SHOW_LIBRARIES
+    } else {
+        ALLOW_NAMESPACES
+    }
+}
+
+pub fn limits(settings: &SandboxSettings) -> Limits {
+    Limits {
+        memory_bytes: megabytes(settings.max_memory_mb),
+        processes: settings.max_processes,
+        file_bytes: megabytes(settings.max_file_mb),
+    }
+}
+
+/// The command that runs `program` confined to `workspace`, a canonical path. Blocks.
+pub fn command(settings: &SandboxSettings, program: &Path, workspace: &Path, logs: &Path) -> Result<Command, Failure> {
+    let failure = |advice, cause: &str| Failure { advice: Some(advice), cause: cause.into() };
+    let mut bwrap = Command::new(locate(&settings.bubblewrap).ok_or_else(|| failure(INSTALL, "bwrap was not found"))?);
+    if let Some(path) = settings.read_only_paths.iter().find(|path| !path.is_absolute() || !path.exists()) {
+        return Err(failure(MEND_PATHS, &format!("{} cannot be mounted", path.display())));
+    }
+
+    bwrap.args(["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]);
+    bwrap.args(["--uid", USER_ID, "--gid", USER_ID, "--hostname", "localhost"]);
+    bwrap.args(["--as-pid-1", "--new-session", "--clearenv", "--proc", "/proc", "--dev", "/dev"]);
+    let tmp_bytes = megabytes(settings.max_tmp_mb.clamp(1, 1 << 30)).to_string();
+    for folder in ["/tmp", "/dev/shm", HOME] {
+        bwrap.args(["--size", &tmp_bytes, "--tmpfs", folder]);
+    }
+    bwrap.args(["--size", "65536", "--tmpfs", ACCOUNTS, "--symlink", "../tmp", "/var/tmp"]);
+    for file in ["passwd", "group"].into_iter().chain((!settings.network).then_some("hosts")) {
+        bwrap.args(["--symlink", &format!("..{ACCOUNTS}/{file}"), &format!("/etc/{file}")]);
+    }
+    bwrap.arg("--ro-bind").arg(program).arg(PROGRAM);
+
+    let mut shown: Vec<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(etc_paths()).collect();
+    if settings.network {
+        bwrap.arg("--share-net");
+        shown.extend(["/etc/resolv.conf", "/etc/hosts"].map(PathBuf::from));
+    }
+    shown.extend(settings.read_only_paths.iter().cloned());
+
+    let hidden = settings.hidden_paths.iter().map(PathBuf::as_path).chain([logs]);
+    let mut mounts = Mounts { bwrap, hidden: innermost_first(hidden), covers: Vec::new() };
+    for path in shown {
+        mounts.show("--ro-bind", &path);
+    }
+    // Last, since a managed workspace lies inside the server's data, which is hidden.
+    mounts.show("--bind", workspace);
+
+    let Mounts { mut bwrap, covers, .. } = mounts;
+    // These are held in memory with no limit on their size.
+    for folder in covers.iter().map(PathBuf::as_path).chain(["/dev", "/"].map(Path::new)) {
+        bwrap.arg("--remount-ro").arg(folder);
+    }
+    bwrap.args(["--chdir", "/", "--", PROGRAM]);
+    Ok(bwrap)
+}
+
+struct Mounts {
+    bwrap: Command,
+    hidden: Vec<PathBuf>,
+    /// The empty folders that lie over hidden ones.
+    covers: Vec<PathBuf>,
+}
+
+impl Mounts {
+    /// Shows `path` if the host has it, less whatever is hidden below it.
+    fn show(&mut self, how: &str, path: &Path) {
+        let Ok(source) = path.canonicalize() else { return };
+        self.bwrap.arg(how).arg(&source).arg(path);
+        self.covers.retain(|cover| !cover.starts_with(path));
+        for hidden in &self.hidden {
+            let Some(below) = hidden.strip_prefix(&source).ok().filter(|below| *below != Path::new("")) else {
+                continue;
+            };
+            let inside = path.join(below);
+            if hidden.is_dir() {
+                self.bwrap.arg("--tmpfs").arg(&inside);
+                self.covers.push(inside);
+            } else {
+                self.bwrap.args(["--ro-bind", "/dev/null"]).arg(inside);
+            }
+        }
+    }
+}
+
+/// The canonical forms of those paths that exist, innermost first, so that covering one never uncovers another.
+fn innermost_first<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = paths.filter_map(|path| path.canonicalize().ok()).collect();
+    paths.sort_by(|a, b| b.cmp(a));
+    paths.dedup();
+    paths
+}
+
+fn etc_paths() -> Vec<PathBuf> {
+    let etc = Path::new("/etc");
+    let present: Vec<_> = fs::read_dir(etc).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
+    let matching = |pattern: &&str| match pattern.strip_suffix('*') {
+        Some(start) => {
+            let names = present.iter().filter(|name| name.as_encoded_bytes().starts_with(start.as_bytes()));
+            names.map(|name| etc.join(name)).collect()
+        }
+        None => vec![etc.join(pattern)],
+    };
+    ETC.iter().flat_map(matching).collect()
+}
+
+/// The supervisor is started with no `PATH`, so the search happens here.
+fn locate(program: &Path) -> Option<PathBuf> {
+    if program.components().count() > 1 {
+        return program.canonicalize().ok();
+    }
+    let path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|f| f.join(program)).find(|file| file.is_file())
+}
+
+/// Run by the supervisor, inside.
+pub fn write_accounts() -> io::Result<()> {
+    let accounts = Path::new(ACCOUNTS);
+    fs::write(accounts.join("passwd"), format!("{USER}:x:{USER_ID}:{USER_ID}::{HOME}:/bin/sh\n"))?;
+    fs::write(accounts.join("group"), format!("{USER}:x:{USER_ID}:\n"))?;
+    fs::write(accounts.join("hosts"), "127.0.0.1 localhost\n::1 localhost\n")
+}
+
+/// Runs a command in a sandbox with these settings. The error says what went wrong and how to mend it.
+pub async fn check_sandbox(program: &Path, settings: &SandboxSettings) -> Result<(), String> {
+    let folder = || tempfile::tempdir().map_err(|error| format!("No temporary folder could be made: {error}."));
+    let (workspace, logs) = (folder()?, folder()?);
+    let options = Arc::new(ShellOptions {
+        program: program.into(),
+        workspace: workspace.path().into(),
+        log_dir: logs.path().into(),
+        settings: Arc::new(CommandSettings { shell: "/bin/sh".into(), ..CommandSettings::default() }),
+        sandbox: Some(settings.clone()),
+        hidden_variables: Arc::new([]),
+        lease: None,
+    });
+    let supervisor = launch::launch(&options).await.map_err(|Failure { advice, cause }| {
+        format!("The sandbox cannot start ({cause}). {}", advice.unwrap_or_default()).trim_end().to_owned()
+    })?;
+    let timeout = options.settings.timeout(None, false);
+    let link = Link::new(supervisor, options, Occupancy::default());
+    let script = "/bin/sh -c 'echo ok' > probe".into();
+    let started = link.start(Start { task: TaskId(1), script, cwd: None, env: Default::default(), timeout }).await;
+    let mut worked = false;
+    if let Ok(Ok(mut running)) = started.await {
+        worked = loop {
+            if let Progress::Ended(task) = running.next().await {
+                break task.succeeded();
+            }
+        };
+    }
+    link.close().await;
+    worked.then_some(()).ok_or_else(|| {
+        "The sandbox starts, but /bin/sh cannot run in it. Raise `sandbox.max_memory_mb`, `max_processes` or \
+         `max_file_mb`, or add the system's tools to `sandbox.read_only_paths`."
+            .to_owned()
+    })
+}

@@ -1,0 +1,80 @@
+//! Reading a script, and handing it to a shell.
+
+mod pipelines;
+mod redirects;
+mod shape;
+mod syntax;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+pub use shape::{Shape, shape};
+
+/// Carries the script to the shell. On the command line, `pkill -f NAME` in a script would kill its own shell.
+pub const VARIABLE: &str = "CANDOR_SCRIPT";
+/// What Linux takes in one variable, less room for its name.
+const MAX_VARIABLE_BYTES: usize = (128 << 10) - 64;
+
+/// The `exit` keeps the shell from becoming its last program, which would not reap the orphans that it adopts.
+const EVALUATE: &str = r#"candor_script=$CANDOR_SCRIPT; unset CANDOR_SCRIPT; eval "$candor_script"; exit $?"#;
+/// Left alone, PowerShell exits with 1 whatever the failed program's own code was.
+const POWERSHELL: &str = "$candor_script = $env:CANDOR_SCRIPT; $env:CANDOR_SCRIPT = $null; $candor_ok = $true; \
+    . ([scriptblock]::Create($candor_script + \"`n`n\" + '$candor_ok = $?')); \
+    if (-not $? -or -not $candor_ok) { if ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 } }";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Bash,
+    /// A POSIX shell, which may lack `pipefail`.
+    Sh,
+    PowerShell,
+    /// Anything else that takes `-c`.
+    Other,
+}
+
+impl Dialect {
+    pub fn of(shell: &str) -> Self {
+        match shell.rsplit('/').next() {
+            Some("bash") => Self::Bash,
+            Some("sh" | "dash" | "ash") => Self::Sh,
+            Some("pwsh") => Self::PowerShell,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Makes `command`, which runs `shell`, run `script`. Returns the files that the script sends output to.
+pub fn load(
+    command: &mut Command,
+    shell: &str,
+    script: &str,
+    cwd: &Path,
+    env: &BTreeMap<String, String>,
+) -> Vec<PathBuf> {
+    let dialect = Dialect::of(shell);
+    // Other shells write a plain redirection as bash does, so their scripts are worth a try too.
+    let tree = script.contains(['|', '>']).then(|| syntax::parse(script)).flatten();
+    let pipefail = match dialect {
+        Dialect::Bash => Some("set -o pipefail"),
+        Dialect::Sh => Some("(set -o pipefail) 2>/dev/null && set -o pipefail"),
+        Dialect::PowerShell | Dialect::Other => None,
+    };
+    if let Some(pipefail) = pipefail {
+        let forgiving = tree.as_ref().and_then(|tree| pipelines::forgive_sigpipe(tree, script));
+        let forgiving = forgiving.as_deref().filter(|script| script.len() <= MAX_VARIABLE_BYTES);
+        command.arg("-c").arg(format!("{pipefail}; {EVALUATE}")).env(VARIABLE, forgiving.unwrap_or(script));
+    } else if dialect == Dialect::PowerShell {
+        command.args(["-NoLogo", "-NoProfile", "-NonInteractive", "-Command", POWERSHELL]).env(VARIABLE, script);
+    } else {
+        command.arg("-c").arg(script);
+    }
+    tree.map(|tree| redirects::targets(&tree, script, cwd, env)).unwrap_or_default()
+}
+
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

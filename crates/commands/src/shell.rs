@@ -1,0 +1,194 @@
+//! A session's handle on its commands.
+
+use std::{
+    collections::BTreeMap,
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use candor_protocol::{Task, TaskId};
+use tokio::sync::{Mutex, watch};
+
+use crate::{
+    CommandSettings, Running, SandboxSettings, capture, environment, launch,
+    link::{Link, Occupancy},
+    wire::Start,
+};
+
+/// Linux takes 128 KiB in one argument or variable.
+const MAX_SCRIPT_BYTES: usize = 100_000;
+const MAX_CWD_BYTES: usize = 4096;
+/// After this long, `inspect` gives what the server knows without the supervisor's part.
+const INSPECT_WAIT: Duration = Duration::from_secs(2);
+
+/// What a [`Shell`] is made from.
+#[derive(Debug, Clone)]
+pub struct ShellOptions {
+    /// This binary, which is run again as the supervisor.
+    pub program: PathBuf,
+    pub workspace: PathBuf,
+    /// This session's own, outside the workspace. It is created with the first command.
+    pub log_dir: PathBuf,
+    pub settings: Arc<CommandSettings>,
+    pub sandbox: Option<SandboxSettings>,
+    /// The variables that hold the server's secrets, besides `CANDOR_*`.
+    pub hidden_variables: Arc<[String]>,
+    /// The deadline of the node's lease. Past it, nothing starts and all that runs is killed.
+    pub lease: Option<watch::Receiver<Instant>>,
+}
+
+impl ShellOptions {
+    pub(crate) fn lease_has_ended(&self) -> bool {
+        self.lease.as_ref().is_some_and(|deadline| *deadline.borrow() <= Instant::now())
+    }
+}
+
+/// A command to run.
+#[derive(Debug, Clone, Default)]
+pub struct Command {
+    pub task_id: TaskId,
+    pub script: String,
+    /// A folder inside the workspace.
+    pub cwd: Option<String>,
+    pub env: BTreeMap<String, String>,
+    /// `None` takes the default for the foreground or the background.
+    pub timeout_seconds: Option<u64>,
+    pub background: bool,
+}
+
+/// Why a command did not start. In each case nothing ran.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum StartError {
+    /// Something for the model to mend. It may quote the call.
+    #[error("{0}")]
+    Mistake(String),
+    #[error("The workspace is gone.")]
+    WorkspaceGone,
+    /// Says what the host must allow.
+    #[error("The sandbox cannot start. {0}")]
+    Sandbox(&'static str),
+    /// The server's log has the cause.
+    #[error("The command's supervisor or its shell could not be started.")]
+    Supervisor,
+    #[error("This node's lease has run out.")]
+    LeaseLost,
+}
+
+/// Runs one session's commands. It has no process, task or file until the first one.
+///
+/// Dropping the last clone ends every process, as [`close`](Self::close) does.
+#[derive(Clone)]
+pub struct Shell(Arc<Shared>);
+
+struct Shared {
+    options: Arc<ShellOptions>,
+    /// The lock is fair, so a `stop` never overtakes the `start` that it follows.
+    current: Mutex<Option<Current>>,
+    occupancy: Occupancy,
+}
+
+struct Current {
+    link: Link,
+    /// The device and inode of the workspace. A sandbox would go on showing a folder that has been replaced.
+    workspace: (u64, u64),
+}
+
+impl Shell {
+    pub fn new(options: ShellOptions) -> Self {
+        Self(Arc::new(Shared {
+            options: Arc::new(options),
+            current: Mutex::new(None),
+            occupancy: Occupancy::default(),
+        }))
+    }
+
+    /// Starts a command. If this future is dropped, a command that had already started is stopped.
+    pub async fn start(&self, command: Command) -> Result<Running, StartError> {
+        let options = &self.0.options;
+        check(&command)?;
+        let start = Start {
+            task: command.task_id,
+            env: environment::for_command(options, command.env)?,
+            timeout: options.settings.timeout(command.timeout_seconds, command.background),
+            script: command.script,
+            cwd: command.cwd,
+        };
+        let answer = {
+            let mut current = self.0.current.lock().await;
+            self.connect(&mut current).await?.start(start).await
+        };
+        answer.await.unwrap_or(Err(StartError::Supervisor))
+    }
+
+    async fn connect<'a>(&self, current: &'a mut Option<Current>) -> Result<&'a Link, StartError> {
+        let options = &self.0.options;
+        if options.lease_has_ended() {
+            return Err(StartError::LeaseLost);
+        }
+        let folder = tokio::fs::metadata(&options.workspace).await.ok().filter(|found| found.is_dir());
+        let workspace = folder.map(|found| (found.dev(), found.ino())).ok_or(StartError::WorkspaceGone)?;
+        let stale = |old: &mut Current| old.link.is_over() || (options.sandbox.is_some() && old.workspace != workspace);
+        if let Some(old) = current.take_if(stale) {
+            old.link.close().await;
+        }
+        let connected = match current.take() {
+            Some(connected) => connected,
+            None => {
+                let supervisor = launch::launch(options).await.map_err(launch::Failure::into_start_error)?;
+                Current { link: Link::new(supervisor, options.clone(), self.0.occupancy.clone()), workspace }
+            }
+        };
+        Ok(&current.insert(connected).link)
+    }
+
+    /// A running task as it stands: its output so far, its silence, its processes and its redirected files.
+    pub async fn inspect(&self, task: TaskId) -> Option<Task> {
+        let answer = self.0.current.lock().await.as_ref()?.link.inspect(task).await;
+        let (mut view, sighting) = answer.await.ok()?;
+        if let Ok(Ok(sighting)) = tokio::time::timeout(INSPECT_WAIT, sighting).await {
+            capture::add_sighting(&mut view, sighting);
+        }
+        Some(view)
+    }
+
+    /// Kills a command with all of its descendants, and returns once its ending is ready. Does nothing if it is over.
+    pub async fn stop(&self, task: TaskId) {
+        let ended = match self.0.current.lock().await.as_ref() {
+            Some(current) => current.link.stop(task).await,
+            None => return,
+        };
+        let _ = ended.await;
+    }
+
+    /// True unless it is known that nothing this shell started is alive, daemons included.
+    pub fn has_processes(&self) -> bool {
+        self.0.occupancy.any()
+    }
+
+    /// Kills everything, and waits for that within a bound. Running tasks end as stopped. A later `start` works.
+    pub async fn close(&self) {
+        let mut current = self.0.current.lock().await;
+        if let Some(old) = current.take() {
+            old.link.close().await;
+        }
+    }
+}
+
+fn check(command: &Command) -> Result<(), StartError> {
+    let mistake = if command.script.trim().is_empty() {
+        "`command` is empty.".into()
+    } else if command.script.len() > MAX_SCRIPT_BYTES {
+        format!("`command` is longer than {MAX_SCRIPT_BYTES} bytes. Write it to a file, and run that.")
+    } else if command.script.contains('\0') {
+        "`command` holds a NUL character. Write it as an escape, as in printf '\\0'.".into()
+    } else if command.cwd.as_ref().is_some_and(|cwd| cwd.len() > MAX_CWD_BYTES) {
+        format!("`cwd` is longer than {MAX_CWD_BYTES} bytes.")
+    } else if command.timeout_seconds == Some(0) {
+        "`timeout` must be at least 1 second. Leave it out for the default.".into()
+    } else {
+        return Ok(());
+    };
+    Err(StartError::Mistake(mistake))
+}

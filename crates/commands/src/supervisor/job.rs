@@ -1,0 +1,133 @@
+//! One command, from its shell's start to its ending.
+
+use std::{sync::Arc, time::Duration};
+
+use candor_protocol::{OutputStream, TaskId, TaskStatus};
+use rustix::process::{Pid, Signal, WaitStatus, kill_process, kill_process_group};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    files::OutputFiles,
+    processes::{self, Table},
+    pump::Pumps,
+    spawn::Spawned,
+};
+use crate::wire::{Ending, Sighting, millis};
+
+/// Between SIGTERM and SIGKILL: enough to remove a lock file.
+const GRACE: Duration = Duration::from_millis(500);
+/// How long to go on killing descendants that will not die, such as another user's.
+const KILL_WAIT: Duration = Duration::from_secs(4);
+const KILL_POLL: Duration = Duration::from_millis(5);
+
+/// The supervisor's handle on a command.
+pub struct Job {
+    shell: Pid,
+    files: Arc<OutputFiles>,
+    /// `None` once the shell is reaped, after which its number may be another process's.
+    exit: Option<oneshot::Sender<WaitStatus>>,
+    cut_off: Option<oneshot::Sender<TaskStatus>>,
+}
+
+impl Job {
+    /// The future gives the ending once all of the command's output has been sent.
+    pub fn watch(
+        task: TaskId,
+        shell: Spawned,
+        time_limit: Duration,
+        pumps: &Pumps,
+    ) -> (Self, impl Future<Output = Ending> + use<>) {
+        let Spawned { pid, stdout, stderr, files } = shell;
+        let stdout = pumps.start(task, OutputStream::Stdout, stdout);
+        let stderr = pumps.start(task, OutputStream::Stderr, stderr);
+        let ((exit, exited), (cut_off, cause)) = (oneshot::channel(), oneshot::channel());
+        let files = Arc::new(files);
+        let job = Self { shell: pid, files: files.clone(), exit: Some(exit), cut_off: Some(cut_off) };
+        let ending = async move {
+            let ending = outcome(pid, time_limit, exited, cause).await;
+            tokio::join!(stdout.drain(), stderr.drain());
+            Ending { redirected: files.tails().0, ..ending }
+        };
+        (job, ending)
+    }
+
+    pub fn note_exit(&mut self, pid: Pid, status: WaitStatus) {
+        if let Some(exit) = self.exit.take_if(|_| pid == self.shell) {
+            let _ = exit.send(status);
+        }
+    }
+
+    pub fn cut_off(&mut self, cause: TaskStatus) {
+        if let Some(cut_off) = self.cut_off.take() {
+            let _ = cut_off.send(cause);
+        }
+    }
+
+    pub fn inspect(&self) -> Sighting {
+        let mut processes = Vec::new();
+        if self.exit.is_some()
+            && let Ok(table) = Table::read()
+        {
+            let tree = table.tree(self.shell);
+            tree.iter().filter(|process| process.session == self.shell.as_raw_pid()).for_each(|process| {
+                self.files.discover(process.pid);
+            });
+            processes = processes::list(&tree, self.shell);
+        }
+        let (redirected, files_silent_ms) = self.files.tails();
+        Sighting { processes, redirected, files_silent_ms }
+    }
+}
+
+async fn outcome(
+    shell: Pid,
+    time_limit: Duration,
+    mut exited: oneshot::Receiver<WaitStatus>,
+    cause: oneshot::Receiver<TaskStatus>,
+) -> Ending {
+    let began = Instant::now();
+    let (cause, status) = tokio::select! {
+        biased;
+        cause = cause => (cause.unwrap_or(TaskStatus::Lost), kill_tree(shell, &mut exited).await),
+        status = &mut exited => (TaskStatus::Exited, status.ok()),
+        () = sleep(time_limit) => (TaskStatus::TimedOut, kill_tree(shell, &mut exited).await),
+    };
+    let (exit_code, signal) = status.map_or((None, None), |status| (status.exit_status(), status.terminating_signal()));
+    // A shell that exited before it could be killed came to its own end.
+    let status = if exit_code.is_some() { TaskStatus::Exited } else { cause };
+    Ending { status, exit_code, signal, elapsed_ms: millis(began.elapsed()), redirected: Vec::new() }
+}
+
+/// Kills the shell last. Until then it is held still, so that it runs no more of its script and goes on adopting
+/// whatever its dying descendants leave.
+async fn kill_tree(shell: Pid, exited: &mut oneshot::Receiver<WaitStatus>) -> Option<WaitStatus> {
+    let began = Instant::now();
+    let (mut warned, mut was_empty) = (false, false);
+    loop {
+        // Nothing is awaited between this check and the signals, so the number is still the shell's.
+        if let Ok(status) = exited.try_recv() {
+            return Some(status);
+        }
+        let _ = kill_process(shell, Signal::STOP);
+        let Ok(table) = Table::read() else { break };
+        let (descendants, held) = (table.descendants(shell), table.is_held(shell));
+        // The table is not read in one instant, so it takes two readings to show that nothing is left.
+        let empty = held && descendants.is_empty();
+        if (empty && was_empty) || began.elapsed() > KILL_WAIT {
+            break;
+        }
+        was_empty = empty;
+        if began.elapsed() > GRACE {
+            processes::signal_all(&descendants, Signal::KILL);
+        } else if held && !warned {
+            processes::signal_all(&descendants, Signal::TERM);
+            warned = true;
+        }
+        sleep(KILL_POLL).await;
+    }
+    let _ = kill_process_group(shell, Signal::KILL);
+    timeout(KILL_WAIT, exited).await.ok()?.ok()
+}

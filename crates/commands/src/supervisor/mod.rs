@@ -1,0 +1,233 @@
+//! The process that starts a session's commands and outlives them all.
+//!
+//! It is a child subreaper, so no descendant can leave it. It has one thread and never waits for the server, and it
+//! kills every descendant when its socket closes or the lease runs out.
+
+mod files;
+mod job;
+mod limits;
+mod processes;
+mod pump;
+mod spawn;
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io,
+    os::{fd::AsFd, unix::net::UnixStream},
+    process::ExitCode,
+    time::Duration,
+};
+
+use candor_protocol::{OutputStream, TaskId, TaskStatus};
+use rustix::process::{self, DumpableBehavior, Signal, WaitOptions};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+    time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout},
+};
+
+use self::{job::Job, processes::Table, pump::Pumps};
+use crate::{
+    sandbox, survivors,
+    wire::{self, Ending, Frame, Inbox, Outbox, Refusal, Report, Request, Setup, Start, host_clock},
+};
+
+/// The first argument that makes this binary a supervisor.
+pub const SUPERVISOR_ARG: &str = "__supervise";
+
+/// How long to go on killing descendants that will not die, such as another user's.
+const KILL_WAIT: Duration = Duration::from_secs(5);
+const KILL_POLL: Duration = Duration::from_millis(2);
+/// How long a server that may be frozen gets to take the last reports.
+const FAREWELL_WAIT: Duration = Duration::from_secs(1);
+
+/// Runs as a supervisor. `main` calls this before any thread starts, when its first argument is [`SUPERVISOR_ARG`].
+pub fn supervise() -> ExitCode {
+    let runtime =
+        spawn::seal_inherited_files().and_then(|()| tokio::runtime::Builder::new_current_thread().enable_all().build());
+    match runtime.and_then(|runtime| runtime.block_on(run())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("candor {SUPERVISOR_ARG} is run by the server, and could not start: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run() -> io::Result<()> {
+    process::set_child_subreaper(Some(process::getpid()))?;
+    // Dying of a signal would orphan everything. A handler, unlike "ignore", is not passed on to commands.
+    for kind in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::PIPE, Signal::USR1, Signal::USR2] {
+        drop(signal(SignalKind::from_raw(kind.as_raw()))?);
+    }
+    let exits = signal(SignalKind::child())?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.local_addr()?;
+    let mark = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (mut inbox, outbox, writer) = wire::open(socket, wire::MAX_REQUEST_BYTES)?;
+    let Some(Frame::Message(setup)) = inbox.next::<Setup>().await else {
+        return Err(io::Error::other("its setup is unreadable; the workspace's path must be UTF-8"));
+    };
+    if setup.limits.is_some() {
+        // Commands share its user, and could otherwise trace it or take its socket through /proc.
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        sandbox::write_accounts()?;
+    }
+    outbox.send(&Report::Ready);
+
+    let mut supervisor = Supervisor {
+        setup,
+        pumps: Pumps::new(outbox.clone()),
+        outbox,
+        mark,
+        occupied: false,
+        lease: None,
+        jobs: HashMap::new(),
+        endings: JoinSet::new(),
+    };
+    let cause = supervisor.serve(&mut inbox, exits).await;
+    supervisor.kill_everything(cause).await;
+    let _ = timeout(FAREWELL_WAIT, async {
+        supervisor.take_leave().await;
+        writer.await
+    })
+    .await;
+    Ok(())
+}
+
+struct Supervisor {
+    setup: Setup,
+    outbox: Outbox,
+    pumps: Pumps,
+    mark: File,
+    /// Whether it has descendants, as the mark says.
+    occupied: bool,
+    lease: Option<Instant>,
+    jobs: HashMap<TaskId, Job>,
+    endings: JoinSet<(TaskId, Ending)>,
+}
+
+impl Supervisor {
+    /// Returns the status for the commands that are still running.
+    async fn serve(&mut self, inbox: &mut Inbox, mut exits: tokio::signal::unix::Signal) -> TaskStatus {
+        let mut checks = interval(limits::CHECK_EVERY);
+        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                // Requests come first, since one of them may renew the lease.
+                biased;
+                frame = inbox.next() => match frame {
+                    Some(Frame::Message(request)) => self.handle(request),
+                    _ => return TaskStatus::Stopped,
+                },
+                () = sleep_until(self.lease.unwrap_or_else(Instant::now)), if self.lease.is_some() => return TaskStatus::Lost,
+                _ = checks.tick(), if self.occupied && self.setup.limits.is_some() => {
+                    // A sandbox that cannot be watched must not go on.
+                    if self.enforce_limits().is_err() {
+                        return TaskStatus::Lost;
+                    }
+                }
+                Some(ended) = self.endings.join_next() => match ended {
+                    Ok((task, ending)) => self.report_end(task, ending),
+                    Err(_panicked) => return TaskStatus::Lost,
+                },
+                _ = exits.recv() => self.reap(),
+            }
+        }
+    }
+
+    fn handle(&mut self, request: Request) {
+        match request {
+            Request::Lease(deadline) => self.lease = Some(Instant::now() + deadline.saturating_sub(host_clock())),
+            Request::Start(start) => {
+                let task = start.task;
+                let answer =
+                    self.start(start).map_or_else(|why| Report::Refused(task, why), |()| Report::Started(task));
+                self.outbox.send(&answer);
+                self.reap();
+            }
+            Request::Stop(task) => {
+                if let Some(job) = self.jobs.get_mut(&task) {
+                    job.cut_off(TaskStatus::Stopped);
+                }
+            }
+            Request::Inspect(task) => {
+                if let Some(job) = self.jobs.get(&task) {
+                    self.outbox.send(&Report::Inspected(task, job.inspect()));
+                }
+            }
+        }
+    }
+
+    fn start(&mut self, start: Start) -> Result<(), Refusal> {
+        let prepared = spawn::prepare(&self.setup, &start, &self.mark)?;
+        if !self.occupied {
+            survivors::set_occupied(&self.mark, true).map_err(|_| Refusal::SpawnFailed)?;
+            self.occupied = true;
+        }
+        if self.lease.is_some_and(|deadline| deadline <= Instant::now()) {
+            return Err(Refusal::LeaseLost);
+        }
+        let (task, shell) = (start.task, prepared.spawn()?);
+        let (job, ending) = Job::watch(task, shell, start.timeout, &self.pumps);
+        self.jobs.insert(task, job);
+        self.endings.spawn(async move { (task, ending.await) });
+        Ok(())
+    }
+
+    /// Collects the children that have exited, and notes when none is left.
+    fn reap(&mut self) {
+        loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => self.jobs.values_mut().for_each(|job| job.note_exit(pid, status)),
+                Err(rustix::io::Errno::CHILD) => break,
+                _ => return,
+            }
+        }
+        if std::mem::take(&mut self.occupied) {
+            let _ = survivors::set_occupied(&self.mark, false);
+            self.outbox.send(&Report::Quiet);
+        }
+    }
+
+    fn report_end(&mut self, task: TaskId, ending: Ending) {
+        self.jobs.remove(&task);
+        self.reap();
+        self.outbox.send(&Report::Ended { task, ending, others_alive: self.occupied });
+    }
+
+    fn enforce_limits(&self) -> io::Result<()> {
+        if let Some(limits) = &self.setup.limits
+            && let Some(notice) = limits::enforce(limits)?
+        {
+            for &task in self.jobs.keys() {
+                self.outbox.send_output(task, OutputStream::Stderr, notice.as_bytes(), None);
+            }
+        }
+        Ok(())
+    }
+
+    async fn kill_everything(&mut self, cause: TaskStatus) {
+        self.jobs.values_mut().for_each(|job| job.cut_off(cause));
+        let began = Instant::now();
+        self.reap();
+        while self.occupied && began.elapsed() < KILL_WAIT {
+            limits::kill_sandbox();
+            if let Ok(table) = Table::read() {
+                processes::signal_all(&table.descendants(process::getpid()), Signal::KILL);
+            }
+            sleep(KILL_POLL).await;
+            self.reap();
+        }
+    }
+
+    async fn take_leave(mut self) {
+        while let Some(ended) = self.endings.join_next().await {
+            if let Ok((task, ending)) = ended {
+                self.report_end(task, ending);
+            }
+        }
+        self.outbox.send(&Report::Farewell { others_alive: self.occupied });
+    }
+}

@@ -1,0 +1,128 @@
+//! The process tree, as `/proc` shows it.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, Read},
+};
+
+use candor_protocol::Process;
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, kill_process},
+};
+
+use crate::{
+    describe::DAEMON_LABEL,
+    text,
+    wire::{MAX_COMMAND_LINE_BYTES, MAX_PROCESSES},
+};
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub pid: Pid,
+    parent: i32,
+    pub session: i32,
+    pub threads: u64,
+    state: u8,
+}
+
+impl Entry {
+    fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
+        // The name, in brackets, may hold anything, brackets included.
+        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+        let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(18).collect();
+        let [state, parent, _group, session, .., threads] = fields[..] else { return None };
+        let (parent, session, threads) = (parent.parse().ok()?, session.parse().ok()?, threads.parse().ok()?);
+        Some(Self { pid, parent, session, threads, state: state.bytes().next()? })
+    }
+
+    /// A process whose first thread has ended reads as a zombie while its other threads run.
+    fn is_alive(&self) -> bool {
+        !matches!(self.state, b'Z' | b'X') || self.threads > 1
+    }
+}
+
+pub struct Table(Vec<Entry>);
+
+impl Table {
+    pub fn read() -> io::Result<Self> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir("/proc")? {
+            let name = entry?.file_name();
+            let Some(pid) = name.to_str().and_then(|name| name.parse().ok()).and_then(Pid::from_raw) else { continue };
+            match read_start(pid, "stat", 1024) {
+                Ok(stat) => entries.extend(Entry::parse(pid, &stat)),
+                Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
+                    return Err(error);
+                }
+                Err(_gone_or_hidden) => {}
+            }
+        }
+        Ok(Self(entries))
+    }
+
+    /// The live processes below `root`, parents first: killed in that order, none sees its child die and carries on.
+    pub fn descendants(&self, root: Pid) -> Vec<Entry> {
+        let mut children = HashMap::<_, Vec<_>>::new();
+        for &entry in &self.0 {
+            children.entry(entry.parent).or_default().push(entry);
+        }
+        let mut found = children.remove(&root.as_raw_pid()).unwrap_or_default();
+        let mut visited = 0;
+        while let Some(entry) = found.get(visited) {
+            found.extend(children.remove(&entry.pid.as_raw_pid()).unwrap_or_default());
+            visited += 1;
+        }
+        found.retain(Entry::is_alive);
+        found
+    }
+
+    /// `root` and its live descendants.
+    pub fn tree(&self, root: Pid) -> Vec<Entry> {
+        self.find(root).into_iter().chain(self.descendants(root)).collect()
+    }
+
+    /// Whether the process is stopped or over, and so starts nothing.
+    pub fn is_held(&self, pid: Pid) -> bool {
+        self.find(pid).is_none_or(|entry| matches!(entry.state, b'T' | b't' | b'Z' | b'X'))
+    }
+
+    fn find(&self, pid: Pid) -> Option<Entry> {
+        self.0.iter().find(|entry| entry.pid == pid).copied()
+    }
+}
+
+pub fn signal_all(entries: &[Entry], signal: Signal) {
+    for entry in entries {
+        let _ = kill_process(entry.pid, signal);
+    }
+}
+
+/// A command's processes for people to read. The shell's own copies of itself are left out unless they are all there is.
+pub fn list(tree: &[Entry], shell: Pid) -> Vec<Process> {
+    let named = tree.iter().map(|entry| (entry, command_line(entry.pid))).filter(|(_, line)| !line.is_empty());
+    let (shells, programs): (Vec<_>, Vec<_>) = named.partition(|(_, line)| line.contains(crate::script::VARIABLE));
+    let mut listed: Vec<_> = match shells.into_iter().next() {
+        Some((entry, line)) if programs.is_empty() => vec![(entry, line.split(' ').take(1).collect())],
+        _ => programs,
+    };
+    // If the list is cut, daemons go before anything that shows that work is still being done.
+    listed.sort_by_key(|(entry, _)| entry.session != shell.as_raw_pid());
+    let process = |(entry, line): (&Entry, String)| {
+        let label = if entry.session == shell.as_raw_pid() { "" } else { DAEMON_LABEL };
+        Process { pid: entry.pid.as_raw_pid().unsigned_abs(), command: format!("{label}{line}") }
+    };
+    listed.into_iter().take(MAX_PROCESSES).map(process).collect()
+}
+
+fn command_line(pid: Pid) -> String {
+    let bytes = read_start(pid, "cmdline", MAX_COMMAND_LINE_BYTES).unwrap_or_default();
+    text::lossy(text::whole_end(&bytes)).replace(char::is_control, " ").trim_end().to_owned()
+}
+
+pub fn read_start(pid: Pid, file: &str, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(max_bytes);
+    File::open(format!("/proc/{}/{file}", pid.as_raw_pid()))?.take(max_bytes as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

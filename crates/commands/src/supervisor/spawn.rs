@@ -1,0 +1,95 @@
+//! Starts one command's shell.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::{fd::BorrowedFd, unix::process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use rustix::{
+    io::{FdFlags, fcntl_setfd},
+    process::{self, Pid, Signal},
+};
+use tokio::net::unix::pipe;
+
+use super::{files::OutputFiles, limits};
+use crate::{
+    script,
+    wire::{Limits, Refusal, Setup, Start},
+};
+
+/// A shell that is ready to start.
+pub struct Prepared {
+    command: Command,
+    files: OutputFiles,
+}
+
+/// A shell that has started. The supervisor's loop reaps it.
+pub struct Spawned {
+    pub pid: Pid,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+    pub files: OutputFiles,
+}
+
+pub fn prepare(setup: &Setup, start: &Start, mark: &File) -> Result<Prepared, Refusal> {
+    let cwd = working_folder(&setup.workspace, start.cwd.as_deref())?;
+    let mut command = Command::new(&setup.shell);
+    command.env_clear().envs(&start.env).env("PWD", &cwd).current_dir(&cwd).stdin(Stdio::null());
+    let targets = script::load(&mut command, &setup.shell, &start.script, &cwd, &start.env);
+    isolate(&mut command, setup.limits);
+    Ok(Prepared { command, files: OutputFiles::new(targets, &setup.workspace, mark) })
+}
+
+impl Prepared {
+    pub fn spawn(mut self) -> Result<Spawned, Refusal> {
+        let open = || pipe::pipe().and_then(|(writer, reader)| Ok((writer.into_blocking_fd()?, reader)));
+        let (Ok((out, stdout)), Ok((err, stderr))) = (open(), open()) else { return Err(Refusal::SpawnFailed) };
+        match self.command.stdout(out).stderr(err).spawn() {
+            Ok(child) => Ok(Spawned { pid: Pid::from_child(&child), stdout, stderr, files: self.files }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Refusal::ShellMissing),
+            Err(_) => Err(Refusal::SpawnFailed),
+        }
+    }
+}
+
+/// Resolved here, inside the sandbox, so that the answer says nothing about the host's folders.
+fn working_folder(workspace: &Path, cwd: Option<&str>) -> Result<PathBuf, Refusal> {
+    if !workspace.is_dir() {
+        return Err(Refusal::WorkspaceGone);
+    }
+    match workspace.join(cwd.unwrap_or_default()).canonicalize() {
+        Ok(folder) if !folder.starts_with(workspace) => Err(Refusal::CwdOutside),
+        Ok(folder) if folder.is_dir() => Ok(folder),
+        _ => Err(Refusal::CwdMissing),
+    }
+}
+
+/// Gives the shell a session of its own, with no terminal, and makes it a subreaper too. All that a command starts
+/// then stays below its shell until that exits, which is how a stop finds it, `setsid` or not.
+#[expect(unsafe_code, reason = "these settings can be made only between fork and exec")]
+fn isolate(command: &mut Command, limits: Option<Limits>) {
+    let in_child = move || {
+        process::setsid()?;
+        process::set_child_subreaper(Some(process::getpid()))?;
+        // The supervisor has one thread, so this fires only if it dies. The script then goes no further.
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        limits.as_ref().map_or(Ok(()), limits::impose)
+    };
+    // SAFETY: the closure makes system calls only: it takes no lock and allocates nothing.
+    unsafe { command.pre_exec(in_child) };
+}
+
+/// Keeps from commands any file that the server's own parent left open.
+#[expect(unsafe_code, reason = "an inherited file is known only by its number")]
+pub fn seal_inherited_files() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        if let Some(number @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
+            // SAFETY: the kernel has just listed this number as open, and there is no other thread to close it.
+            fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC)?;
+        }
+    }
+    Ok(())
+}
