@@ -79,6 +79,8 @@ impl Original {
     }
 
     fn copy_attributes(&self, heir: &File) -> Result<(), Errno> {
+        // The draft may have an access list from its folder, which the original need not have.
+        let _ = rustix::fs::fremovexattr(heir, "system.posix_acl_access");
         let mut names = vec![0; MAX_ATTRIBUTE_BYTES];
         let length = match rustix::fs::flistxattr(&self.file, &mut names[..]) {
             Ok(0) | Err(Errno::NOTSUP) => return Ok(()),

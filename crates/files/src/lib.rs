@@ -13,6 +13,8 @@ mod picture;
 mod read;
 mod search;
 mod seen;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod workspace;
 

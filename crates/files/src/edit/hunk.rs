@@ -111,13 +111,14 @@ impl<'a> Header<'a> {
     fn read(lines: &[&'a str], in_hunk: bool) -> Result<Option<Self>, Mistake> {
         const NOISE: [&str; 4] = ["diff --git ", "*** Begin Patch", "*** End Patch", "*** End of File"];
         const NOISE_BETWEEN_HUNKS: [&str; 6] = ["diff ", "index ", "new file mode 100644", "===", "--- ", "+++ "];
-        const NOT_CONTENT: [&str; 7] = [
+        const NOT_CONTENT: [&str; 8] = [
             "*** Delete File",
             "*** Move to",
             "deleted file mode ",
             "rename from ",
             "copy from ",
             "old mode ",
+            "new file mode 100755",
             "GIT binary",
         ];
         let not_content =

@@ -8,13 +8,11 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde_json::json;
 
 use super::walk::Gaps;
-use super::{MAX_PATTERN_BYTES, Results};
+use super::{MAX_BRACES, MAX_PATTERN_BYTES, Results, glob_is_modest};
 use crate::workspace::shown;
 use crate::{FileError, GlobArgs, Mistake, Output, Workspace};
 
 const MAX_PATHS: usize = 200;
-/// The most `{` in a glob, whose parser recurses on them.
-const MAX_BRACES: usize = 32;
 
 impl Workspace {
     /// Lists the files whose paths match, in order. It heeds `.gitignore`, in a git repository or not.
@@ -58,7 +56,7 @@ impl Filter {
         let invalid = |error: globset::Error| FileError::invalid(format!("the glob is not valid: {}.", error.kind()));
         let mut globs = GlobSetBuilder::new();
         for pattern in patterns {
-            if pattern.len() > MAX_PATTERN_BYTES || pattern.matches('{').count() > MAX_BRACES {
+            if !glob_is_modest(pattern) {
                 let limits = format!("a glob may have at most {MAX_PATTERN_BYTES} bytes and {MAX_BRACES} braces.");
                 return Err(FileError::Invalid(limits));
             }

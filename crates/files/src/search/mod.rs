@@ -13,6 +13,12 @@ use walk::Gaps;
 /// The most text that `glob_files` or `grep_search` gives.
 const MAX_RESULT_BYTES: usize = 10_000;
 const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_BRACES: usize = 32;
+
+/// Compiling a glob recurses on its braces, and a stack overflow would end the whole process.
+fn glob_is_modest(glob: &str) -> bool {
+    glob.len() <= MAX_PATTERN_BYTES && glob.matches('{').count() <= MAX_BRACES
+}
 
 /// The lines of a tool's answer, as many as fit.
 #[derive(Default)]

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use cap_std::fs::{Dir, FileType};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::glob_is_modest;
 use crate::document::Document;
 use crate::workspace::{open_file, read_head};
 use crate::{FileError, Workspace};
@@ -139,7 +140,7 @@ fn ignore_rules(dir: &Dir, file: &Path, base: &Path) -> Gitignore {
     let bytes = open_file(dir, file).and_then(|file| read_head(&file, MAX_IGNORE_BYTES)).unwrap_or_default();
     // The leading `/` only anchors the comparison of paths. Nothing is opened by it.
     let mut builder = GitignoreBuilder::new(Path::new("/").join(base));
-    for line in Document::decode(&bytes).unwrap_or(Document::EMPTY).text.lines() {
+    for line in Document::decode(&bytes).unwrap_or(Document::EMPTY).text.lines().filter(|line| glob_is_modest(line)) {
         let _ = builder.add_line(None, line);
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())
