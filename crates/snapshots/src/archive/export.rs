@@ -1,0 +1,136 @@
+//! Writes a workspace as a tar.
+
+use std::ffi::OsStr;
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{FileType, Stat};
+use tar::{Builder, EntryType, Header};
+
+use super::{ArchiveError, MAX_ENTRIES, invalid};
+use crate::folder::{Folder, is_too_deep, join, mode_of, name_of, size_of, type_of};
+
+const BLOCK: u64 = 512;
+/// A longer name or link target takes an entry of its own.
+const SHORT_NAME_BYTES: u64 = 100;
+const BUFFER_BYTES: usize = 64 * 1024;
+
+/// Writes the workspace to `out`. Symlinks stay links; sockets, pipes and devices are skipped.
+///
+/// A workspace over `limit` is refused before the first byte, unless it grows meanwhile. After any
+/// failure the tar lacks its end marker, so that it cannot pass for a whole one.
+pub fn export(workspace: &Path, out: impl Write, limit: u64) -> Result<(), ArchiveError> {
+    let root = Folder::open(workspace).map_err(ArchiveError::Io)?;
+    walk(&root, b"", &mut Room::new(limit), &mut |_, _, _| Ok(()))?;
+
+    let mut tar = Builder::new(Valve(Some(BufWriter::with_capacity(BUFFER_BYTES, out))));
+    let mut add = |folder: &Folder, path: &[u8], stat: &Stat| append(&mut tar, folder, path, stat);
+    if let Err(error) = walk(&root, b"", &mut Room::new(limit), &mut add) {
+        tar.get_mut().0 = None;
+        return Err(error);
+    }
+    tar.into_inner().and_then(|mut out| out.flush()).map_err(ArchiveError::Io)
+}
+
+/// What is left of the limits.
+struct Room {
+    bytes: u64,
+    entries: usize,
+}
+
+impl Room {
+    fn new(limit: u64) -> Self {
+        Self { bytes: limit.saturating_sub(2 * BLOCK), entries: MAX_ENTRIES }
+    }
+
+    fn take(&mut self, path: &[u8], stat: &Stat) -> Result<(), ArchiveError> {
+        let long = |bytes: u64| match bytes < SHORT_NAME_BYTES {
+            true => 0,
+            false => BLOCK + (bytes + 1).next_multiple_of(BLOCK),
+        };
+        let body = match type_of(stat) {
+            FileType::RegularFile => size_of(stat).next_multiple_of(BLOCK),
+            FileType::Symlink => long(size_of(stat)),
+            _ => 0,
+        };
+        let needed = BLOCK + long(path.len() as u64) + body;
+        self.bytes = self.bytes.checked_sub(needed).ok_or(ArchiveError::TooLarge)?;
+        Ok(())
+    }
+}
+
+fn walk(
+    folder: &Folder,
+    path: &[u8],
+    room: &mut Room,
+    visit: &mut impl FnMut(&Folder, &[u8], &Stat) -> io::Result<()>,
+) -> Result<(), ArchiveError> {
+    let names = folder.names(room.entries).map_err(ArchiveError::Io)?;
+    room.entries = room.entries.checked_sub(names.len()).ok_or(ArchiveError::TooLarge)?;
+    for name in names {
+        let path = join(path, &name);
+        let Some(stat) = folder.stat(&name).map_err(ArchiveError::Io)? else {
+            continue;
+        };
+        room.take(&path, &stat)?;
+        visit(folder, &path, &stat).map_err(ArchiveError::Io)?;
+        if type_of(&stat) == FileType::Directory {
+            if is_too_deep(&path) {
+                return Err(invalid(&path, "is nested too deeply; move or remove it"));
+            }
+            walk(&folder.child(&name).map_err(ArchiveError::Io)?, &path, room, visit)?;
+        }
+    }
+    Ok(())
+}
+
+fn append(tar: &mut Builder<impl Write>, folder: &Folder, path: &[u8], stat: &Stat) -> io::Result<()> {
+    let mut header = Header::new_gnu();
+    header.set_mode(mode_of(stat));
+    header.set_mtime(stat.st_mtime.try_into().unwrap_or(0));
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_size(0);
+    let (name, path) = (name_of(path), OsStr::from_bytes(path));
+    match type_of(stat) {
+        FileType::Directory => {
+            header.set_entry_type(EntryType::Directory);
+            tar.append_data(&mut header, path, io::empty())
+        }
+        FileType::Symlink => {
+            header.set_entry_type(EntryType::Symlink);
+            let target = folder.read_link(name)?;
+            // `append_link` would tidy a short target, and `./a/` is not quite `a`.
+            match header.set_link_name_literal(&target) {
+                Ok(()) => tar.append_data(&mut header, path, io::empty()),
+                Err(_) => tar.append_link(&mut header, path, OsStr::from_bytes(&target)),
+            }
+        }
+        FileType::RegularFile => {
+            header.set_entry_type(EntryType::Regular);
+            header.set_size(size_of(stat));
+            let mut content = folder.open_file(name)?.0.take(size_of(stat));
+            tar.append_data(&mut header, path, &mut content)?;
+            // A file that shrank meanwhile has left the tar out of step with its header.
+            match content.limit() {
+                0 => Ok(()),
+                _ => Err(ErrorKind::UnexpectedEof.into()),
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Can be shut, because a dropped `Builder` writes the end marker.
+struct Valve<W>(Option<W>);
+
+impl<W: Write> Write for Valve<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.as_mut().ok_or(ErrorKind::BrokenPipe)?.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.as_mut().ok_or(ErrorKind::BrokenPipe)?.flush()
+    }
+}

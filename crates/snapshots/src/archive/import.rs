@@ -1,0 +1,79 @@
+//! Unpacks a tar over a workspace.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::FileType;
+
+use super::stage::{Item, Listing, Spooled, stage};
+use super::{ArchiveError, Imported, invalid};
+use crate::folder::{Folder, Parent, name_of, type_of};
+
+/// Unpacks a tar, plain or gzipped, replacing files of the same name and leaving all others.
+///
+/// The whole archive is read into `staging` and checked first, so a refusal has changed nothing.
+/// Only an I/O failure after that, such as a full disk, leaves some files new and the rest old.
+/// Owners and setuid bits are dropped. Symlinks are kept whatever they point to, and never followed.
+pub fn import(workspace: &Path, staging: &Path, input: impl Read, limit: u64) -> Result<Imported, ArchiveError> {
+    let root = Folder::open(workspace).map_err(ArchiveError::Io)?;
+    // The file has no name, so not even a crash leaves it behind.
+    let spool = std::fs::create_dir_all(staging).and_then(|()| tempfile::tempfile_in(staging));
+    let spool = spool.map_err(ArchiveError::Io)?;
+    let listing = stage(input, &spool, limit)?;
+    for (path, item) in &listing {
+        if let Some(problem) = clash(&root, path, item).map_err(ArchiveError::Io)? {
+            return Err(invalid(path, problem));
+        }
+    }
+    unpack(&root, &listing, &spool).map_err(ArchiveError::Io)
+}
+
+/// Each folder is listed before what it holds, so what blocks a path is found at its own entry.
+fn clash(root: &Folder, path: &[u8], item: &Item) -> io::Result<Option<&'static str>> {
+    let Parent::Found(parent) = root.parent_of(path)? else {
+        return Ok(None);
+    };
+    let present = parent.stat(name_of(path))?;
+    Ok(present.and_then(|present| match (item, type_of(&present)) {
+        (Item::Folder { .. }, FileType::Directory) => None,
+        (Item::Folder { .. }, _) => Some("is a folder in the archive, but a file or link in the workspace; remove one"),
+        (_, FileType::Directory) => Some("is a folder in the workspace, but not in the archive; remove one"),
+        _ => None,
+    }))
+}
+
+fn unpack(root: &Folder, listing: &Listing, spool: &File) -> io::Result<Imported> {
+    let mut imported = Imported::default();
+    for (path, item) in listing {
+        let (parent, name) = (root.make_parent_of(path)?, name_of(path));
+        match item {
+            Item::Folder { mode } => {
+                parent.make_child(name, *mode)?;
+                imported.folders += 1;
+            }
+            Item::Symlink { target } => {
+                parent.put_link(name, target)?;
+                imported.symlinks += 1;
+            }
+            Item::File(spooled) => {
+                // A file that its owner cannot read would be missing from every snapshot.
+                parent.put_file(name, spooled.mode | 0o400, |file| copy(spool, spooled, file))?;
+                imported.files += 1;
+                imported.bytes += spooled.size;
+            }
+        }
+    }
+    root.sync_file_system()?;
+    Ok(imported)
+}
+
+fn copy(mut spool: &File, spooled: &Spooled, file: &mut File) -> io::Result<()> {
+    spool.seek(SeekFrom::Start(spooled.offset))?;
+    io::copy(&mut spool.take(spooled.size), file)?;
+    match SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(spooled.modified)) {
+        Some(modified) => file.set_modified(modified),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,214 @@
+//! The only way in which this crate touches a workspace.
+//!
+//! Each operation names one child of an open folder and follows no symlink, so nothing that is
+//! swapped in meanwhile can lead outside. `cap-std` would keep us inside too, but it follows links
+//! that stay inside, and one of those could lead a revert into `.git`.
+
+use std::fs::{File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+/// Where a file is written before it takes its name. Always the same, so that a second run clears
+/// what a crash left.
+const PARTIAL: &[u8] = b".candor-partial";
+/// No folder is entered past these, which bounds the stack, open files and memory of a walk.
+const MAX_DEPTH: usize = 100;
+const MAX_FOLDER_PATH_BYTES: usize = 1024;
+
+const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
+
+/// An open folder.
+pub(crate) struct Folder(File);
+
+/// Where a path's folders lead.
+pub(crate) enum Parent<'a> {
+    Found(Folder),
+    Missing,
+    /// The start of the path is something other than a folder.
+    Blocked(&'a [u8]),
+}
+
+impl Folder {
+    /// Opens a workspace. Its own path is the server's, and so is trusted.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self(fs::open(path, FOLDER, Mode::empty())?.into()))
+    }
+
+    pub fn child(&self, name: &[u8]) -> io::Result<Self> {
+        let flags = FOLDER | OFlags::NOFOLLOW;
+        Ok(Self(fs::openat(&self.0, name, flags, Mode::empty())?.into()))
+    }
+
+    /// Opens the folder that holds `path`.
+    pub fn parent_of<'a>(&self, path: &'a [u8]) -> io::Result<Parent<'a>> {
+        let mut folder = Self(self.0.try_clone()?);
+        for ancestor in ancestors(path) {
+            folder = match folder.child(name_of(ancestor)) {
+                Ok(child) => child,
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Parent::Missing),
+                Err(error) if is_in_the_way(&error) => return Ok(Parent::Blocked(ancestor)),
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(Parent::Found(folder))
+    }
+
+    /// Opens the folder that holds `path`, making what is missing.
+    pub fn make_parent_of(&self, path: &[u8]) -> io::Result<Self> {
+        let root = Self(self.0.try_clone()?);
+        ancestors(path).try_fold(root, |folder, ancestor| folder.make_child(name_of(ancestor), 0o777))
+    }
+
+    /// Opens a child folder, making it if need be. Its owner can always use a new one.
+    pub fn make_child(&self, name: &[u8], mode: u32) -> io::Result<Self> {
+        match self.child(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            opened => return opened,
+        }
+        match fs::mkdirat(&self.0, name, Mode::from_raw_mode((mode | 0o700) as _)) {
+            Ok(()) | Err(Errno::EXIST) => self.child(name),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The children's names, sorted. Stops after `limit` and one more.
+    pub fn names(&self, limit: usize) -> io::Result<Vec<Vec<u8>>> {
+        let mut names = Vec::new();
+        for entry in fs::Dir::read_from(&self.0)? {
+            match entry?.file_name().to_bytes() {
+                b"." | b".." | PARTIAL => {}
+                _ if names.len() > limit => break,
+                name => names.push(name.to_vec()),
+            }
+        }
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// What is at `name`, if anything. A symlink is itself.
+    pub fn stat(&self, name: &[u8]) -> io::Result<Option<Stat>> {
+        match fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(stat) => Ok(Some(stat)),
+            Err(Errno::NOENT) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Opens a regular file. It does not wait on a pipe that has taken the file's place.
+    pub fn open_file(&self, name: &[u8]) -> io::Result<(File, Stat)> {
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = fs::openat(&self.0, name, flags, Mode::empty())?;
+        let stat = fs::fstat(&file)?;
+        match type_of(&stat) {
+            FileType::RegularFile => Ok((file.into(), stat)),
+            _ => Err(ErrorKind::InvalidInput.into()),
+        }
+    }
+
+    pub fn read_link(&self, name: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(fs::readlinkat(&self.0, name, Vec::new())?.into_bytes())
+    }
+
+    /// Puts a new file at `name` in one step, so never writes through a link that was there.
+    pub fn put_file(&self, name: &[u8], mode: u32, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+        self.put(name, || {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let mut file = File::from(fs::openat(&self.0, PARTIAL, flags, Mode::RUSR | Mode::WUSR)?);
+            file.set_permissions(Permissions::from_mode(mode & 0o777))?;
+            fill(&mut file)
+        })
+    }
+
+    pub fn put_link(&self, name: &[u8], target: &[u8]) -> io::Result<()> {
+        self.put(name, || Ok(fs::symlinkat(target, &self.0, PARTIAL)?))
+    }
+
+    fn put(&self, name: &[u8], make_partial: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.remove_file(PARTIAL)?;
+        let result = make_partial().and_then(|()| Ok(fs::renameat(&self.0, PARTIAL, &self.0, name)?));
+        if result.is_err() {
+            self.remove_file(PARTIAL)?;
+        }
+        result
+    }
+
+    pub fn remove_file(&self, name: &[u8]) -> io::Result<()> {
+        match fs::unlinkat(&self.0, name, AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Removes `name` if it is an empty folder.
+    pub fn prune(&self, name: &[u8]) -> io::Result<()> {
+        match fs::unlinkat(&self.0, name, AtFlags::REMOVEDIR).map_err(io::Error::from) {
+            Err(error) if error.kind() != ErrorKind::NotFound && !is_in_the_way(&error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes this folder's list of names durable.
+    pub fn sync(&self) -> io::Result<()> {
+        self.0.sync_all()
+    }
+
+    /// Makes thousands of new files durable, for far less than a sync of each.
+    pub fn sync_file_system(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        fs::syncfs(&self.0)?;
+        #[cfg(not(target_os = "linux"))]
+        fs::sync();
+        Ok(())
+    }
+}
+
+/// Whether an operation failed because a path holds another kind of thing than it needs.
+pub(crate) fn is_in_the_way(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::NOTDIR | Errno::LOOP | Errno::ISDIR | Errno::NOTEMPTY | Errno::EXIST)
+    )
+}
+
+pub(crate) fn type_of(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+/// The permission bits, without setuid, setgid and sticky.
+#[allow(clippy::useless_conversion, reason = "the field's type differs between systems")]
+pub(crate) fn mode_of(stat: &Stat) -> u32 {
+    u32::from(stat.st_mode) & 0o777
+}
+
+pub(crate) fn size_of(stat: &Stat) -> u64 {
+    stat.st_size.unsigned_abs()
+}
+
+/// `a` and `a/b`, for `a/b/c`. A path is bytes, relative to the workspace, with no `.` or `..`.
+pub(crate) fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let slashes = path.iter().enumerate().filter(|&(_, &byte)| byte == b'/');
+    slashes.map(|(at, _)| &path[..at])
+}
+
+pub(crate) fn name_of(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+pub(crate) fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    match folder {
+        [] => name.to_vec(),
+        _ => [folder, b"/", name].concat(),
+    }
+}
+
+pub(crate) fn is_too_deep(folder: &[u8]) -> bool {
+    folder.len() > MAX_FOLDER_PATH_BYTES || ancestors(folder).count() >= MAX_DEPTH
+}
+
+pub(crate) fn display(path: &[u8]) -> String {
+    String::from_utf8_lossy(path).into_owned()
+}
