@@ -31,6 +31,8 @@ mod retry;
 mod settings;
 mod sse;
 mod stream;
+#[cfg(test)]
+mod tests;
 #[cfg(any(test, feature = "testing"))]
 mod violation;
 

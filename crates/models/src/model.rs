@@ -1,6 +1,6 @@
 //! One model of one provider, and a single attempt to get its reply.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use reqwest::{
     Method, RequestBuilder, Response, Url,
@@ -14,6 +14,8 @@ use crate::{
     reader::Reader,
     responses,
 };
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a request must stay within. `None` is unknown, until a refusal tells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,24 +103,10 @@ impl Model {
         Ok(ReplyStream::new(self, Reader::new(self, request.tools), response))
     }
 
-    /// Checks that the endpoint answers and takes the key, without spending a token. It has no deadline of its own
-    /// but the idle timeout.
+    /// Checks that the endpoint answers and takes the key, without spending a token.
     pub async fn probe(&self) -> Result<(), Fault> {
-        // OpenRouter shows its models to anybody.
-        let path = if self.provider.vendor == Vendor::Openrouter { "/key" } else { "/models" };
-        let listing = self.prepare(Method::GET, self.provider.sibling_url(path)).await?;
-        match self.send(listing).await {
-            Ok(mut response) => match http::start_of_body(&mut response).await.trim_ascii_start().first() {
-                Some(b'{' | b'[') => Ok(()),
-                _ => Err(classify::in_response(FaultKind::Transient(Transient::Unreadable), &response)),
-            },
-            // With no list to ask for, an empty request that is refused as such has still passed the key check.
-            Err(Fault { status: Some(404 | 405), .. }) => match self.post(b"{}".to_vec()).await {
-                Ok(_) | Err(Fault { kind: FaultKind::Rejected(Rejection::Invalid), .. }) => Ok(()),
-                Err(fault) => Err(fault),
-            },
-            Err(fault) => Err(fault),
-        }
+        let answer = tokio::time::timeout(PROBE_TIMEOUT, self.ask_for_nothing()).await;
+        answer.unwrap_or(Err(Fault::new(FaultKind::Transient(Transient::Connect))))
     }
 
     /// The name that the provider knows.
@@ -136,6 +124,24 @@ impl Model {
             let body = String::from_utf8_lossy(body);
             let body = self.key.as_deref().map_or_else(|| body.to_string(), |key| body.replace(key, "[key]"));
             tracing::info!(model = self.name(), body, "provider {what}");
+        }
+    }
+
+    async fn ask_for_nothing(&self) -> Result<(), Fault> {
+        // OpenRouter shows its models to anybody.
+        let path = if self.provider.vendor == Vendor::Openrouter { "/key" } else { "/models" };
+        let listing = self.prepare(Method::GET, self.provider.sibling_url(path)).await?;
+        match self.send(listing).await {
+            Ok(mut response) => match http::start_of_body(&mut response).await.trim_ascii_start().first() {
+                Some(b'{' | b'[') => Ok(()),
+                _ => Err(classify::in_response(FaultKind::Transient(Transient::Unreadable), &response)),
+            },
+            // With no list to ask for, an empty request that is refused as such has still passed the key check.
+            Err(Fault { status: Some(404 | 405), .. }) => match self.post(b"{}".to_vec()).await {
+                Ok(_) | Err(Fault { kind: FaultKind::Rejected(Rejection::Invalid), .. }) => Ok(()),
+                Err(fault) => Err(fault),
+            },
+            Err(fault) => Err(fault),
         }
     }
 

@@ -9,7 +9,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use crate::{Fault, FaultKind, Model, Piece, Transient, classify, http, reader::Reader};
 
 /// How long a reply that has said why it stops may take to report its usage and end.
-const EPILOGUE_TIMEOUT: Duration = Duration::from_secs(2);
+const EPILOGUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A reply as it arrives. Dropping it closes the connection, which stops the model.
 pub struct ReplyStream {
