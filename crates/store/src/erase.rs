@@ -13,7 +13,8 @@ const STALE_REQUEST: Duration = Duration::from_secs(3600);
 const ERASURES_PER_PRUNE: u64 = 1000;
 
 impl Store {
-    /// Removes a session and all that belongs to it but its ledger rows; on SQLite, from the file and its log too.
+    /// Removes a session and all that belongs to it but its ledger rows. On SQLite its rows are overwritten with zeros
+    /// and the log is emptied; see [`Store::vacuum`] for what that can miss.
     ///
     /// The session vanishes in one commit, and its records go afterwards, a page to a transaction. If that is cut
     /// short, another call or [`Store::prune`] finishes it.
@@ -45,6 +46,15 @@ impl Store {
         let sql = "DELETE FROM erasures
                    WHERE session = $1 AND NOT EXISTS (SELECT 1 FROM records WHERE place > $2 AND place <= $3)";
         self.db.write::<()>(sql, &args![session, after, end]).await.map(drop)
+    }
+
+    /// Rebuilds the SQLite file from its living rows, and gives the freed space back. On PostgreSQL it does nothing.
+    ///
+    /// When SQLite moves rows between pages it can leave scraps of them in a page's unused space, where deleting the
+    /// rows does not reach. Only this is sure to remove them. It blocks all writes for as long as copying the file
+    /// takes, and needs room for two more copies.
+    pub async fn vacuum(&self) -> Result<()> {
+        self.db.vacuum().await
     }
 
     /// Housekeeping, to be called now and then. It deletes ledger rows from before `usage_before`, stale requests and

@@ -22,7 +22,8 @@ pub struct TenantId(Arc<str>);
 /// The text cannot be a tenant's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "a tenant's name is 1 to {MAX_NAME_BYTES} ASCII letters, digits, `-`, `_` or `.`, and begins with a letter or a digit"
+    "a tenant's name is 1 to {MAX_NAME_BYTES} ASCII letters, digits, `-`, `_` or `.`, \
+     and begins with a letter or a digit"
 )]
 pub struct BadName;
 

@@ -220,10 +220,10 @@ impl Store {
     /// Sessions, closed or not, that no node holds and that were last active before `before`; the longest idle first.
     /// This scans `heads`: an index on the time would be paid for by every append.
     pub async fn idle_since(&self, before: Timestamp, limit: usize) -> Result<Vec<SessionRow>> {
-        let sql = select(
-            "session IN (SELECT session FROM heads WHERE last_activity < $1 AND owner IS NULL
-                         ORDER BY last_activity LIMIT $2)
-             ORDER BY last_activity",
+        let sql = format!(
+            "SELECT {COLUMNS} FROM (
+                SELECT * FROM heads WHERE last_activity < $1 AND owner IS NULL ORDER BY last_activity LIMIT $2
+             ) AS idle JOIN sessions USING (session) ORDER BY last_activity"
         );
         self.db.all(&sql, &args![before, listing(limit)]).await
     }

@@ -64,7 +64,8 @@ impl Scope {
         let sealed =
             vault.seal(&self.tenant, provider, key).ok_or(StoreError::new(Class::Invalid("the key is too long")))?;
         let sql = "INSERT INTO provider_keys (tenant, provider, sealed, updated_at) VALUES ($1, $2, $3, $4)
-                   ON CONFLICT (tenant, provider) DO UPDATE SET sealed = excluded.sealed, updated_at = excluded.updated_at";
+                   ON CONFLICT (tenant, provider)
+                   DO UPDATE SET sealed = excluded.sealed, updated_at = excluded.updated_at";
         self.db.write::<()>(sql, &args![self.tenant, provider, sealed, Timestamp::now()]).await.map(drop)
     }
 

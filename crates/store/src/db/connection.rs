@@ -23,6 +23,11 @@ const READER_CACHE_KIB: u32 = 256;
 /// A write-ahead log that a burst has swollen is cut back to this.
 const WAL_LIMIT_BYTES: u32 = 16 << 20;
 
+/// Every query here is written for an index. Left to choose, PostgreSQL scans a table while it is small, and keeps that
+/// plan in a prepared statement as the table grows.
+const FOLLOW_INDEXES: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off;
+    SET enable_mergejoin = off; SET jit = off";
+
 /// Where connections go.
 #[derive(Clone)]
 pub enum Target {
@@ -58,7 +63,7 @@ impl Target {
             Self::Postgres(options) => {
                 let mut connection = Connection::Postgres(options.connect().await?);
                 let settings = format!(
-                    "SET lock_timeout = {}; SET statement_timeout = {};
+                    "SET lock_timeout = {}; SET statement_timeout = {}; {FOLLOW_INDEXES};
                      SET default_transaction_isolation = 'read committed';
                      SELECT set_config('synchronous_commit', 'on', FALSE)
                      WHERE current_setting('synchronous_commit') = 'off'",

@@ -28,6 +28,7 @@ use connection::Target;
 use pool::Pool;
 pub(crate) use pool::bounded;
 use sqlx::postgres::PgConnectOptions;
+use tokio::time::timeout;
 pub(crate) use transaction::Transaction;
 pub(crate) use value::{Arg, Columns, FromRow, ToArg, args, from_row};
 
@@ -38,6 +39,8 @@ const MAX_LISTING: usize = 10_000;
 
 /// PostgreSQL ends a transaction whose client is silent for this long, or for less under a short lease.
 const MAX_STALL_MS: u64 = 5_000;
+
+const VACUUM_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// PostgreSQL's clock, which alone decides when a lease ends.
 pub(crate) const NOW: &str = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)";
@@ -114,6 +117,17 @@ impl Db {
         }
         let (_, blocked) = self.writers.start::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", &[]).await?;
         if blocked == [false] { Ok(()) } else { Err(StoreError::new(Class::Busy)) }
+    }
+
+    /// On a connection of its own, with no statement deadline, and with the copy made on disk and not in memory.
+    pub async fn vacuum(&self) -> Result<()> {
+        if !self.is_shared() {
+            let mut connection = bounded(self.writers.target.connect()).await?;
+            let rebuilt = timeout(VACUUM_TIMEOUT, connection.run("PRAGMA temp_store = FILE; VACUUM", &[])).await;
+            rebuilt.map_err(|_| StoreError::new(Class::Timeout))?.map_err(StoreError::classify)?;
+            connection.close().await;
+        }
+        self.scrub().await
     }
 
     pub async fn close(&self) {
