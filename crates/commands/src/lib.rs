@@ -11,6 +11,7 @@
 //! busy, frozen or dead. The server owns the logs, so nothing in the sandbox can reach them. Linux only.
 
 mod capture;
+mod conversation;
 mod describe;
 mod environment;
 mod init;

@@ -20,6 +20,8 @@ use crate::{
 
 const HEADER_BYTES: u64 = 16;
 const MIN_CAP_BYTES: u64 = 256 << 10;
+/// Room for a whole character after the rest of one that was cut.
+const MIN_SLICE_BYTES: usize = 8;
 const MAX_SLICE_BYTES: usize = 1 << 20;
 /// How often a reader starts again when the writer overtakes it.
 const MAX_READ_ATTEMPTS: usize = 8;
@@ -147,14 +149,23 @@ pub async fn read_log(
     offset: u64,
     limit: usize,
 ) -> io::Result<LogSlice> {
-    let (path, limit) = (path(log_dir, task, stream), limit.clamp(4, MAX_SLICE_BYTES));
+    let (path, limit) = (path(log_dir, task, stream), limit.clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES));
     let stretch = spawn_blocking(move || read_stretch(&path, offset, limit)).await.map_err(io::Error::other)??;
     let rest = if stretch.offset > offset { text::whole_start(&stretch.bytes) } else { &stretch.bytes };
-    // Half a character is given only when it is all there is, so that a reader always reaches the end.
-    let whole = Some(text::whole_end(rest)).filter(|whole| !whole.is_empty()).unwrap_or(rest);
-    let offset = stretch.offset + (stretch.bytes.len() - rest.len()) as u64;
-    let next_offset = offset + whole.len() as u64;
-    Ok(LogSlice { offset, text: text::lossy(whole), next_offset, total_bytes: stretch.total })
+    let end = stretch.offset + stretch.bytes.len() as u64;
+    let offset = end - rest.len() as u64;
+    let slice = |offset, bytes: &[u8]| LogSlice {
+        offset,
+        text: text::lossy(bytes),
+        next_offset: offset + bytes.len() as u64,
+        total_bytes: stretch.total,
+    };
+    // Where half a character is all there is, the reader still has to get past it.
+    Ok(match text::whole_end(rest) {
+        [] if end < stretch.total => slice(end, &[]),
+        [] => slice(offset, rest),
+        whole => slice(offset, whole),
+    })
 }
 
 /// What is left of a task that the server lost sight of: the output that its logs hold.

@@ -14,8 +14,9 @@ use candor_protocol::TaskId;
 
 use crate::{
     CommandSettings, Progress, SandboxSettings, ShellOptions,
+    conversation::Occupancy,
     launch::{self, Failure},
-    link::{Link, Occupancy},
+    link::Link,
     settings::megabytes,
     wire::{Limits, Start},
 };
@@ -125,7 +126,7 @@ pub fn command(settings: &SandboxSettings, program: &Path, workspace: &Path, log
     shown.extend(settings.read_only_paths.iter().cloned());
 
     let hidden = settings.hidden_paths.iter().map(PathBuf::as_path).chain([logs]);
-    let mut mounts = Mounts { bwrap, hidden: innermost_first(hidden), covers: Vec::new() };
+    let mut mounts = Mounts { bwrap, hidden: outermost_first(hidden), covers: Vec::new() };
     for path in shown {
         mounts.show("--ro-bind", &path);
     }
@@ -159,6 +160,9 @@ impl Mounts {
                 continue;
             };
             let inside = path.join(below);
+            if self.covers.iter().any(|cover| cover.starts_with(path) && inside.starts_with(cover)) {
+                continue;
+            }
             if hidden.is_dir() {
                 self.bwrap.arg("--tmpfs").arg(&inside);
                 self.covers.push(inside);
@@ -169,10 +173,10 @@ impl Mounts {
     }
 }
 
-/// The canonical forms of those paths that exist, innermost first, so that covering one never uncovers another.
-fn innermost_first<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+/// The canonical forms of those paths that exist, each folder before what lies in it.
+fn outermost_first<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
     let mut paths: Vec<_> = paths.filter_map(|path| path.canonicalize().ok()).collect();
-    paths.sort_by(|a, b| b.cmp(a));
+    paths.sort();
     paths.dedup();
     paths
 }

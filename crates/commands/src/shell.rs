@@ -12,8 +12,7 @@ use candor_protocol::{Task, TaskId};
 use tokio::sync::{Mutex, watch};
 
 use crate::{
-    CommandSettings, Running, SandboxSettings, capture, environment, launch,
-    link::{Link, Occupancy},
+    CommandSettings, Running, SandboxSettings, capture, conversation::Occupancy, environment, launch, link::Link,
     wire::Start,
 };
 

@@ -20,10 +20,11 @@ const MAX_VARIABLE_BYTES: usize = (128 << 10) - 64;
 
 /// The `exit` keeps the shell from becoming its last program, which would not reap the orphans that it adopts.
 const EVALUATE: &str = r#"candor_script=$CANDOR_SCRIPT; unset CANDOR_SCRIPT; eval "$candor_script"; exit $?"#;
-/// Left alone, PowerShell exits with 1 whatever the failed program's own code was.
+/// Left alone, PowerShell exits with 1 whatever the failed program's own code was. An `exit` here would drop a
+/// table that it has yet to print.
 const POWERSHELL: &str = "$candor_script = $env:CANDOR_SCRIPT; $env:CANDOR_SCRIPT = $null; $candor_ok = $true; \
     . ([scriptblock]::Create($candor_script + \"`n`n\" + '$candor_ok = $?')); \
-    if (-not $? -or -not $candor_ok) { if ($LASTEXITCODE) { exit $LASTEXITCODE } else { exit 1 } }";
+    if (-not $? -or -not $candor_ok) { $host.SetShouldExit($(if ($LASTEXITCODE) { $LASTEXITCODE } else { 1 })) }";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {

@@ -64,7 +64,8 @@ impl<'a> Found<'a> {
             "function_definition" => self.functions.extend(syntax::program(node, script)),
             "pipeline" => {
                 for (stage, next) in children.iter().zip(children.iter().skip(1)) {
-                    if matches!(next.kind(), "|" | "|&")
+                    // `|&` acts after the stage's own redirections, and would act before them once they are wrapped.
+                    if (next.kind() == "|" || (next.kind() == "|&" && stage.kind() != "redirected_statement"))
                         && let Some(command) = last_command(*stage, script)
                     {
                         self.stages.push((command, stage.end_byte()));

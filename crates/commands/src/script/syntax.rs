@@ -8,6 +8,8 @@ use tree_sitter::{Node, ParseOptions, Parser, Tree};
 const MAX_DEPTH: usize = 200;
 /// The parser reports progress about every hundred steps.
 const MAX_PROGRESS_REPORTS: usize = 20_000;
+/// The grammar is ambiguous on pipelines, so a long one can cost the square of its length.
+const MAX_PIPES: usize = 256;
 /// The grammar's scanner keeps open here-documents in a buffer of 1,024 bytes, and miscounts what fits.
 const MAX_HEREDOC_STATE_BYTES: usize = 900;
 
@@ -19,6 +21,9 @@ pub const RESERVED: [&str; 21] = [
 
 /// The tree, which may hold errors. `None` if the script is past a bound.
 pub fn parse(script: &str) -> Option<Tree> {
+    if script.matches('|').count() > MAX_PIPES {
+        return None;
+    }
     let heredoc_state = script.match_indices("<<").map(|(at, _)| 8 + delimiter_bound(&script[at + 2..]));
     if heredoc_state.take(MAX_HEREDOC_STATE_BYTES).sum::<usize>() > MAX_HEREDOC_STATE_BYTES {
         return None;
