@@ -50,7 +50,7 @@ async fn run_child() -> io::Result<ExitCode> {
                 while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
                     if pid == child {
                         let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-                        return Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from));
+                        return Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into());
                     }
                 }
             }

@@ -70,8 +70,8 @@ const UNMASK_PROC: &str =
     "The container must not mask /proc, or no new one can be mounted: add `--security-opt systempaths=unconfined`.";
 const MEND_PATHS: &str = "Each of `sandbox.read_only_paths` must be an absolute path that exists, and the server's \
     user must be able to read it, the workspace and the server's own binary.";
-const SHOW_LIBRARIES: &str = "The server's binary must run inside it: add the folders of the libraries that it loads to \
-    `sandbox.read_only_paths`.";
+const SHOW_LIBRARIES: &str = "The server's binary must run inside it: add the folders of the libraries that it loads \
+    to `sandbox.read_only_paths`.";
 
 /// What to do about this complaint of bubblewrap's.
 pub fn advice(complaint: &str) -> &'static str {

@@ -103,7 +103,7 @@ impl Shell {
         }))
     }
 
-    /// Starts a command. If this future is dropped, a command that had already started is stopped.
+    /// Starts a command. If this future is dropped, the command may have started all the same: follow with `stop`.
     pub async fn start(&self, command: Command) -> Result<Running, StartError> {
         let options = &self.0.options;
         check(&command)?;

@@ -15,9 +15,9 @@ use super::{
 const MAX_SCRIPT_BYTES: usize = 8 << 10;
 
 /// What these run, or what they do to later commands, cannot be read from the script.
-const OPAQUE: &str = ". alias ash bash bind builtin busybox compgen complete csh dash declare doas enable eval export fc \
-    fish getopts hash history jobs ksh let local mapfile parallel pkexec popd pushd pwsh read readarray readonly runuser \
-    script set sh shopt source ssh su sudo tcsh trap typeset unset wait watch xargs zsh";
+const OPAQUE: &str = ". alias ash bash bind builtin busybox compgen complete csh dash declare doas enable eval \
+    export fc fish getopts hash history jobs ksh let local mapfile parallel pkexec popd pushd pwsh read readarray \
+    readonly runuser script set sh shopt source ssh su sudo tcsh trap typeset unset wait watch xargs zsh";
 /// These run the program that their arguments name.
 const WRAPPERS: &str = "bunx bwrap chroot chrt command env exec flock gdb ionice ltrace nice nohup npx nsenter perf \
     prlimit setpriv setsid stdbuf strace systemd-run taskset time timeout unshare uvx valgrind xvfb-run";

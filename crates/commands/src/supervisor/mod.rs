@@ -121,7 +121,9 @@ impl Supervisor {
                     Some(Frame::Message(request)) => self.handle(request),
                     _ => return TaskStatus::Stopped,
                 },
-                () = sleep_until(self.lease.unwrap_or_else(Instant::now)), if self.lease.is_some() => return TaskStatus::Lost,
+                () = sleep_until(self.lease.unwrap_or_else(Instant::now)), if self.lease.is_some() => {
+                    return TaskStatus::Lost;
+                }
                 _ = checks.tick(), if self.occupied && self.setup.limits.is_some() => {
                     // A sandbox that cannot be watched must not go on.
                     if self.enforce_limits().is_err() {

@@ -99,7 +99,7 @@ pub fn signal_all(entries: &[Entry], signal: Signal) {
     }
 }
 
-/// A command's processes for people to read. The shell's own copies of itself are left out unless they are all there is.
+/// A command's processes for people to read. The shell and its copies are left out unless they are all there is.
 pub fn list(tree: &[Entry], shell: Pid) -> Vec<Process> {
     let named = tree.iter().map(|entry| (entry, command_line(entry.pid))).filter(|(_, line)| !line.is_empty());
     let (shells, programs): (Vec<_>, Vec<_>) = named.partition(|(_, line)| line.contains(crate::script::VARIABLE));

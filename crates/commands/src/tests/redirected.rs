@@ -33,7 +33,8 @@ async fn the_file_is_found_however_it_is_named() {
 
 #[tokio::test]
 async fn tails_are_bounded_and_reach_the_model() {
-    let task = Session::new().run(": >1; : >2; : >3; : >4; sleep 0.05; { yes € | head -9999; echo ref42; } > 5").await;
+    let script = ": >1; : >2; : >3; : >4; sleep 0.05; { yes € | head -9999; echo ref42; } > 5";
+    let task = Session::new().run(script).await;
     let tail = &task.redirected[3].tail;
     assert!(task.redirected.len() == 4 && tail.len() <= 4096 && !tail.contains('\u{FFFD}'));
     assert!(describe(&task).contains("redirected to 5, which ends:") && describe(&task).ends_with("ref42"));
