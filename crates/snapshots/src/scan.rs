@@ -15,8 +15,8 @@ use crate::manifest::{Entry, Manifest, SYMLINK, Stamp, Version};
 use crate::store::{Store, Writer};
 use crate::{SnapshotError, SnapshotId, SnapshotSettings};
 
-/// The rest of a longer `.gitignore` has no effect.
-const MAX_IGNORE_BYTES: u64 = 64 * 1024;
+/// For the `.gitignore`s in force in one folder, together. Rules past it have no effect.
+const MAX_IGNORE_BYTES: usize = 128 * 1024;
 /// A file's times move in steps, so a second write within one step would leave its stamp as it is.
 /// A stamp is trusted only once it is older than a step: the kernel's tick, or up to two seconds on
 /// a file system that keeps no fractions.
@@ -55,8 +55,8 @@ struct Scan<'a> {
     writer: Writer<'a>,
     /// How many more files and folders there may be.
     room: usize,
-    /// The `.gitignore`s in force, outermost first, each with the length of its folder's prefix.
-    rules: Vec<(usize, Gitignore)>,
+    /// Those in force, outermost first.
+    rules: Vec<Rules>,
     buffer: Vec<u8>,
     entries: Vec<(Vec<u8>, Entry)>,
 }
@@ -67,8 +67,8 @@ impl Scan<'_> {
         self.room = self.room.checked_sub(names.len()).ok_or(too_many)?;
         let outer_rules = self.rules.len();
         if names.iter().any(|name| name == b".gitignore") {
-            let prefix = join(path, b"").len();
-            self.rules.extend(read_rules(folder).map(|rules| (prefix, rules)));
+            let used: usize = self.rules.iter().map(|rules| rules.bytes).sum();
+            self.rules.extend(Rules::read(folder, path, MAX_IGNORE_BYTES - used));
         }
         for name in names.iter().filter(|name| !name.eq_ignore_ascii_case(b".git")) {
             if self.began.elapsed().as_secs() >= self.settings.timeout_seconds {
@@ -146,7 +146,7 @@ impl Scan<'_> {
             .rules
             .iter()
             .rev()
-            .map(|(prefix, rules)| rules.matched(OsStr::from_bytes(&path[*prefix..]), is_folder));
+            .map(|rules| rules.patterns.matched(OsStr::from_bytes(&path[rules.prefix..]), is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 }
@@ -159,19 +159,29 @@ fn read(folder: &Folder, name: &[u8], limit: u64, buffer: &mut Vec<u8>) -> io::R
     Ok(stat)
 }
 
-fn read_rules(folder: &Folder) -> Option<Gitignore> {
-    let mut bytes = Vec::new();
-    read(folder, b".gitignore", MAX_IGNORE_BYTES, &mut bytes).ok()?;
-    if bytes.len() as u64 == MAX_IGNORE_BYTES {
-        // Half a pattern could match far more than the whole.
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n')?);
+/// One `.gitignore`.
+struct Rules {
+    patterns: Gitignore,
+    /// How much of a path names the folder that it is in.
+    prefix: usize,
+    bytes: usize,
+}
+
+impl Rules {
+    fn read(folder: &Folder, path: &[u8], limit: usize) -> Option<Self> {
+        let mut text = Vec::new();
+        read(folder, b".gitignore", limit as u64, &mut text).ok()?;
+        if text.len() == limit {
+            // Half a pattern could match far more than the whole.
+            text.truncate(text.iter().rposition(|&byte| byte == b'\n')?);
+        }
+        let mut patterns = GitignoreBuilder::new(".");
+        for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
+            // As in git, a broken pattern matches nothing.
+            let _ = patterns.add_line(None, line);
+        }
+        Some(Self { patterns: patterns.build().ok()?, prefix: join(path, b"").len(), bytes: text.len() })
     }
-    let mut rules = GitignoreBuilder::new(".");
-    for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-        // As in git, a broken pattern matches nothing.
-        let _ = rules.add_line(None, line);
-    }
-    rules.build().ok()
 }
 
 /// The change time is the part that no program can set back.

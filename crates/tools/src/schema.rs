@@ -26,12 +26,17 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Compiles `schema`, or says what to change in it. Nothing is ever fetched.
+    /// Compiles `schema`, or says what to change in it. Nothing is ever fetched, and `format` is
+    /// not checked.
     pub fn compile(schema: &Value) -> Result<Self, String> {
         bounds::check_schema(schema)?;
         let linear_time = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES).dfa_size_limit(MAX_PATTERN_BYTES);
-        let validator =
-            jsonschema::options().offline().with_pattern_options(linear_time).build(schema).map_err(|error| {
+        let validator = jsonschema::options()
+            .offline()
+            .should_validate_formats(false)
+            .with_pattern_options(linear_time)
+            .build(schema)
+            .map_err(|error| {
                 let place = clip(error.instance_path().as_str(), MAX_CAUSE_BYTES);
                 let cause = clip(&error.to_string(), MAX_CAUSE_BYTES);
                 let hint = match error.kind().keyword() {

@@ -15,7 +15,7 @@ use crate::clip;
 pub(crate) const MAX_SCHEMA_BYTES: usize = 64 * 1024;
 /// How deeply a schema's JSON may nest.
 const MAX_SCHEMA_DEPTH: usize = 32;
-/// The compiler recurses through references, so their targets bound its stack.
+/// How deeply subschemas may nest with references followed. This bounds the survey's stack.
 const MAX_REFERENCE_DEPTH: usize = 96;
 const MAX_PATTERNS: usize = 64;
 /// How many subschemas may be open at once in a validation. This bounds its stack.
@@ -25,6 +25,8 @@ const MAX_NESTING: usize = 128;
 const MAX_WORK: usize = 128 * 1024 * 1024;
 const WORK_PER_VISIT: usize = 512;
 const WORK_PER_VALUE: usize = 32;
+/// Matching is linear in the text, but a large pattern makes each byte dear.
+const WORK_PER_MATCHED_BYTE: usize = 1024;
 
 /// Keywords whose subschemas apply to the same value.
 const SAME_VALUE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
@@ -130,6 +132,9 @@ impl Work<'_> {
         for keyword in ["enum", "const", "required", "dependentRequired", "not", "pattern"] {
             schema.get(keyword).map_or(Some(()), |it| self.look_at(it))?;
         }
+        if let (Some(_), Some(text)) = (schema.get("pattern"), value.as_str()) {
+            self.spend(text.len().saturating_mul(WORK_PER_MATCHED_BYTE))?;
+        }
         // To learn what is unevaluated, the validator goes through the other keywords again.
         let repeats = under(schema, &["unevaluatedProperties", "unevaluatedItems"]).count();
         for _ in 0..=repeats {
@@ -144,10 +149,11 @@ impl Work<'_> {
 
     fn apply_inside(&mut self, schema: &Value, value: &Value, nesting: usize) -> Option<()> {
         for (name, field) in value.as_object().into_iter().flatten() {
+            let patterns = by_name(&schema["patternProperties"]).count();
+            self.spend(name.len().saturating_mul(patterns * WORK_PER_MATCHED_BYTE))?;
             let named = schema["properties"].get(name);
             let unnamed = under(schema, &ANY_FIELD).filter(|_| named.is_none());
             for inner in unnamed.chain(named).chain(by_name(&schema["patternProperties"])) {
-                self.spend(name.len())?;
                 self.apply(inner, field, nesting)?;
             }
             if let Some(inner) = schema.get("propertyNames") {

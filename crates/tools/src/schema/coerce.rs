@@ -7,7 +7,7 @@ use super::shape::Shape;
 /// Strings that hold JSON can nest deeper than the parser alone would allow.
 const MAX_DEPTH: usize = 32;
 /// How many values of one call are looked at. The rest stay as they were sent.
-const MAX_VALUES: usize = 10_000;
+const MAX_VALUES: usize = 2_000;
 /// Up to here, a float holds every whole number exactly.
 const MAX_EXACT: f64 = (1u64 << 53) as f64;
 
@@ -51,9 +51,10 @@ fn choice(value: &Value, shape: &Shape) -> Option<Value> {
         other => other.to_ascii_lowercase(),
     };
     let alike = |text: &str| text.bytes().map(fold).eq(sent.bytes().map(fold));
+    let unquoted = serde_json::from_str::<Value>(sent).ok();
     let mut matches = shape.choices().filter(|choice| match choice {
         Value::String(text) => alike(text),
-        other => alike(&other.to_string()),
+        other => unquoted.as_ref() == Some(other),
     });
     let first = matches.next()?;
     matches.all(|other| other == first).then(|| first.clone())

@@ -38,8 +38,11 @@ impl<'a> Shape<'a> {
         while let Some(&part) = parts.get(next) {
             let target = part["$ref"].as_str().and_then(|it| resolve(root, it));
             let branches = ["allOf", "anyOf", "oneOf"].map(|keyword| list(&part[keyword]));
-            let room = MAX_PARTS.saturating_sub(parts.len());
-            parts.extend(target.into_iter().chain(branches.into_iter().flatten()).take(room));
+            for inner in target.into_iter().chain(branches.into_iter().flatten()).take(MAX_PARTS) {
+                if parts.len() < MAX_PARTS && !parts.iter().any(|&known| std::ptr::eq(known, inner)) {
+                    parts.push(inner);
+                }
+            }
             next += 1;
         }
         Self { root, parts }

@@ -1,1 +1,103 @@
+use serde_json::{Map, json};
 
+use super::*;
+
+fn verdict() -> Schema {
+    let schema = json!({"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]});
+    Schema::compile(&schema).unwrap()
+}
+
+/// Definitions `0` to `count`, each made from a reference to the next.
+fn chain(count: usize, link: fn(Value) -> Value) -> Value {
+    let reference = |to: usize| json!({"$ref": format!("#/$defs/{to}")});
+    let mut definitions: Map<_, _> = (0..count).map(|at| (at.to_string(), link(reference(at + 1)))).collect();
+    definitions.insert(count.to_string(), json!({"type": "integer"}));
+    json!({"$ref": "#/$defs/0", "$defs": definitions})
+}
+
+fn nested(levels: usize) -> Value {
+    (0..levels).fold(json!({}), |inner, _| json!({"a": inner}))
+}
+
+#[test]
+fn json_is_found_bare_fenced_or_in_prose() {
+    for reply in [
+        r#"{"ok": true}"#,
+        "```json\n{\"ok\": true}\n```",
+        "See [the log] and {this}:\r\n```JSON\r\n{\"ok\": \"true\"}\r\n```\r\nAs in [1].",
+        r#"At first {"ok": false}, but now {"ok": true}."#,
+    ] {
+        assert_eq!(verdict().extract(reply), Ok(json!({"ok": true})), "{reply}");
+    }
+    let number = Schema::compile(&json!({"type": "integer"})).unwrap();
+    assert_eq!(number.extract("```\n42\n```"), Ok(json!(42)));
+}
+
+#[test]
+fn a_wrong_reply_is_explained() {
+    for (reply, wanted) in [
+        ("All done.", "no JSON"),
+        (r#"Here: {"fine": true} [1]"#, "`ok` is missing"),
+        (r#"{"parts": [{"ok": true}], "ok": fal"#, "cut off"),
+        (r#"Not {"ok": true} but {"ok": fal"#, "cut off"),
+        (r#"{ok: false, "inner": {"ok": true}}"#, "no valid JSON"),
+    ] {
+        let told = verdict().extract(reply).unwrap_err();
+        assert!(told.contains(wanted), "{reply}: {told}");
+    }
+}
+
+#[test]
+fn a_costly_or_outward_schema_is_refused() {
+    let cases = [
+        (json!({"$ref": "#"}), "loop"),
+        (json!({"properties": {"a": {"not": {"$ref": "#/properties/a"}}}}), "loop"),
+        (chain(40, |next| json!({"allOf": [next, next]})), "expand too far"),
+        (chain(500, |next| json!({"items": next})), "expand too far"),
+        (json!({"$ref": "#/hidden", "hidden": {"$ref": "other.json"}}), "point into this schema"),
+        (json!({"items": {"$id": "other.json"}}), "`$id`"),
+        (json!({"$dynamicRef": "#a"}), "`$dynamicRef`"),
+        (json!({"pattern": "(a+)\\1"}), "refer back"),
+        (json!({"pattern": "((a{999}){999}){999}"}), "not a valid"),
+        (json!({"anyOf": vec![json!({"pattern": "a"}); 65]}), "patterns"),
+        (nested(40), "levels deep"),
+        (json!({"description": "x".repeat(MAX_SCHEMA_BYTES)}), "bytes"),
+        (json!("object"), "not a valid"),
+    ];
+    for (schema, wanted) in cases {
+        let refusal = Schema::compile(&schema).map(drop).unwrap_err();
+        assert!(refusal.contains(wanted), "{wanted}: {refusal}");
+    }
+}
+
+#[test]
+fn recursion_is_allowed_until_it_blows_up() {
+    let tree = json!({"type": "object", "properties": {"a": {"$ref": "#"}}});
+    assert_eq!(Schema::compile(&tree).unwrap().accept(nested(50)), Ok(nested(50)));
+
+    let doubling = Schema::compile(&json!({"allOf": [tree, tree]})).unwrap();
+    assert_eq!(doubling.accept(nested(3)), Ok(nested(3)));
+    assert!(doubling.accept(nested(40)).unwrap_err().contains("too deeply nested"));
+}
+
+#[test]
+fn shared_definitions_are_compiled_once() {
+    let schema = chain(45, |next| json!({"properties": {"a": next, "b": next}}));
+    assert_eq!(Schema::compile(&schema).unwrap().accept(nested(9)), Ok(nested(9)));
+}
+
+#[test]
+fn a_pattern_takes_linear_time() {
+    let schema = Schema::compile(&json!({"pattern": "^(a+)+$"})).unwrap();
+    assert!(schema.accept(json!("a".repeat(5000) + "b")).unwrap_err().contains("does not match"));
+}
+
+#[test]
+fn a_long_chain_hidden_behind_shortcuts_overflows_no_stack() {
+    // The compiler skips a `then` that has no `if`, and so meets the chain from its far end.
+    let mut schema = chain(1300, |next| json!({"items": next}));
+    let shortcuts = (0..65).rev().map(|at| json!({"$ref": format!("#/$defs/{}", at * 20)}));
+    schema["items"] = json!({"$ref": schema.as_object_mut().unwrap().remove("$ref")});
+    schema["then"] = json!({"anyOf": shortcuts.collect::<Vec<_>>()});
+    assert_eq!(Schema::compile(&schema).unwrap().extract("[[]]"), Ok(json!([[]])));
+}
