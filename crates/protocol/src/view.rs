@@ -61,6 +61,27 @@ pub struct Turn {
     pub ended_at: Option<Timestamp>,
 }
 
+impl Turn {
+    /// A turn of which nothing is known yet, so its effects vouch for nothing.
+    pub fn queued(turn_id: TurnId) -> Self {
+        Self {
+            turn_id,
+            status: TurnStatus::Queued,
+            reason: None,
+            prompt: String::new(),
+            text: String::new(),
+            output: None,
+            usage: Usage::default(),
+            cost: None,
+            effects: Effects::unvouched(),
+            failure: None,
+            resumed_from: None,
+            created_at: Timestamp::now(),
+            ended_at: None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnStatus {

@@ -17,6 +17,7 @@ mod scan;
 mod settings;
 mod store;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub use settings::SnapshotSettings;
 use apply::Plan;
 use folder::{Folder, display};
 use manifest::{Difference, Entry, Manifest};
-use store::Store;
+use store::{Store, Writer};
 
 /// How many left-out paths are listed for one snapshot.
 pub const MAX_LEFT_OUT: usize = 1000;
@@ -43,6 +44,7 @@ pub struct SnapshotId(String);
 
 /// A file or folder that a snapshot does not hold, so that no diff shows it and no revert touches it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = LeftOutPath)]
 pub struct LeftOut {
     pub path: String,
     pub reason: LeftOutReason,
@@ -130,6 +132,20 @@ impl Snapshots {
         let (from, to) = self.load_both(from, to)?;
         let workspace = self.open_workspace()?;
         Plan::new(&workspace, &from, &to)?.carry_out(&mut self.store())
+    }
+
+    /// A snapshot like `base`, but with each of `paths` as it is in `other`. The workspace is not touched.
+    pub fn blend(
+        &self,
+        base: &SnapshotId,
+        other: &SnapshotId,
+        paths: &BTreeSet<String>,
+    ) -> Result<SnapshotId, SnapshotError> {
+        let (base, other) = self.load_both(base, other)?;
+        let mut store = self.store();
+        let previous = store.latest().unwrap_or_default();
+        let blended = base.blend(&other, |path| paths.contains(&display(path)));
+        Writer::new(&mut store, &previous, self.settings.max_store_bytes).commit(&blended)
     }
 
     /// Gives `into` all of these snapshots, to keep when these are erased, and fills its empty

@@ -119,6 +119,31 @@ impl Manifest {
         differences
     }
 
+    /// This manifest, with each `chosen` file as it is in `other`, and the folders that come and go with those files.
+    pub fn blend(mut self, other: &Self, chosen: impl Fn(&[u8]) -> bool) -> Self {
+        let (present, absent): (Vec<_>, Vec<_>) =
+            self.differences(other).into_iter().filter(|each| chosen(&each.path)).partition(|each| each.to.is_some());
+        for Difference { path, .. } in &absent {
+            self.entries.remove(path);
+            for folder in ancestors(path).collect::<Vec<_>>().into_iter().rev() {
+                let inside = [folder, b"/"].concat();
+                let holds_more =
+                    self.entries.range(inside.clone()..).next().is_some_and(|(next, _)| next.starts_with(&inside));
+                if !holds_more && !matches!(other.entries.get(folder), Some(Entry::Folder { .. })) {
+                    self.entries.remove(folder);
+                }
+            }
+        }
+        for Difference { path, to, .. } in present {
+            for (folder, entry) in ancestors(&path).filter_map(|folder| other.entries.get_key_value(folder)) {
+                self.entries.entry(folder.clone()).or_insert(*entry);
+            }
+            // The stamp is of a file that is no longer there.
+            self.entries.extend(to.map(|version| (path, Entry::File(Version { stamp: None, ..version }))));
+        }
+        self
+    }
+
     /// The folders, with their modes, that `other` is known not to have. Outer ones come first.
     pub fn folders_not_in(&self, other: &Self) -> Vec<(&[u8], u32)> {
         let folders = self.entries.iter().filter_map(|(path, entry)| match entry {

@@ -117,6 +117,16 @@ impl Store {
         Ok(!renewed.map_err(|_| StoreError::new(Class::Timeout))??.is_empty())
     }
 
+    /// Whether a node's lease still holds.
+    pub async fn is_alive(&self, node: NodeId) -> Result<bool> {
+        if !self.is_shared() {
+            return Ok(self.may_be_alive(node));
+        }
+        self.db
+            .one(&format!("SELECT EXISTS (SELECT 1 FROM nodes WHERE node = $1 AND expires_at > {NOW})"), &args![node])
+            .await
+    }
+
     /// Ends the lease now. Sessions that the node still owns become orphans.
     pub async fn leave(&self, node: NodeId) -> Result<()> {
         self.incumbent.retire(node);

@@ -1,0 +1,83 @@
+//! Tenants and API keys, as the admin routes and the command line both manage them.
+
+use candor_protocol::{Key, KeyRequest, TenantAccount, TenantPolicy, Timestamp};
+use candor_store::{ApiKey, NewKey, Role, Store, TenantId};
+
+use crate::{Page, Refusal, Tenant};
+
+const MAX_LABEL_BYTES: usize = 256;
+const MAX_POLICY_BYTES: usize = 64 * 1024;
+const MAX_KEY_SECONDS: u64 = 100 * 365 * 24 * 3600;
+
+/// It needs only the store, so it works beside a running server.
+pub struct Accounts<'a>(pub &'a Store);
+
+impl Accounts<'_> {
+    pub async fn tenant(&self, name: &str) -> Result<TenantAccount, Refusal> {
+        let missing = || Refusal::not_found("tenant");
+        let id = TenantId::parse(name).map_err(|_| missing())?;
+        account(self.0.find_tenant(&id).await.map_err(Refusal::storage)?.ok_or_else(missing)?)
+    }
+
+    pub async fn tenants(&self, cursor: Option<&str>, limit: usize) -> Result<Page<TenantAccount>, Refusal> {
+        let after = cursor.map(|cursor| name("cursor", cursor)).transpose()?;
+        let tenants = self.0.tenants(after.as_ref(), limit + 1).await.map_err(Refusal::storage)?;
+        Ok(Page::of(tenants.into_iter().map(account).collect::<Result<_, _>>()?, limit, |tenant| tenant.name.clone()))
+    }
+
+    pub async fn put_tenant(&self, tenant: &str, policy: &TenantPolicy) -> Result<TenantAccount, Refusal> {
+        if !policy.folders.iter().all(|folder| folder.starts_with('/')) {
+            return Err(Refusal::invalid("folders", "expected absolute paths"));
+        }
+        let json = serde_json::json!(policy).to_string();
+        Refusal::bound("policy", Some(&json), MAX_POLICY_BYTES)?;
+        account(self.0.put_tenant(&name("tenant", tenant)?, &json).await.map_err(Refusal::storage)?)
+    }
+
+    /// The secret is returned this once.
+    pub async fn create_key(&self, request: KeyRequest) -> Result<(Key, String), Refusal> {
+        let KeyRequest { tenant, admin, label, expires_in_seconds } = request;
+        let role = match (tenant, admin) {
+            (Some(tenant), false) => Role::Tenant(name("tenant", &tenant)?),
+            (None, true) => Role::Admin,
+            _ => return Err(Refusal::invalid("tenant", "expected either a tenant's name or `admin`")),
+        };
+        Refusal::bound("label", Some(&label), MAX_LABEL_BYTES)?;
+        if label.contains(char::is_control) {
+            return Err(Refusal::invalid("label", "expected one line of text"));
+        }
+        if expires_in_seconds.is_some_and(|seconds| !(1..=MAX_KEY_SECONDS).contains(&seconds)) {
+            return Err(Refusal::invalid(
+                "expires_in_seconds",
+                format!("expected a number from 1 to {MAX_KEY_SECONDS}"),
+            ));
+        }
+        let expires_at = expires_in_seconds.map(|seconds| Timestamp(Timestamp::now().0 + seconds * 1000));
+        let (made, secret) = self.0.create_key(NewKey { role, label, expires_at }).await.map_err(Refusal::storage)?;
+        Ok((key(made), secret))
+    }
+
+    pub async fn keys(&self, tenant: Option<&str>, cursor: Option<&str>, limit: usize) -> Result<Page<Key>, Refusal> {
+        let tenant = tenant.map(|tenant| name("tenant", tenant)).transpose()?;
+        let keys = self.0.keys(tenant.as_ref(), cursor, limit + 1).await.map_err(Refusal::storage)?;
+        Ok(Page::of(keys.into_iter().map(key).collect(), limit, |key| key.id.clone()))
+    }
+
+    pub async fn revoke_key(&self, id: &str) -> Result<Key, Refusal> {
+        self.0.revoke_key(id).await.map_err(Refusal::storage)?.map(key).ok_or_else(|| Refusal::not_found("key"))
+    }
+}
+
+fn name(field: &str, text: &str) -> Result<TenantId, Refusal> {
+    TenantId::parse(text).map_err(|fix| Refusal::invalid(field, fix))
+}
+
+fn account(stored: candor_store::Tenant) -> Result<TenantAccount, Refusal> {
+    let policy = Tenant::hosted(stored.id.clone(), &stored.settings)?.policy().cloned().unwrap_or_default();
+    Ok(TenantAccount { name: stored.id.to_string(), created_at: stored.created_at, policy })
+}
+
+fn key(ApiKey { id, role, label, created_at, expires_at, revoked_at }: ApiKey) -> Key {
+    let tenant = role.tenant().map(TenantId::to_string);
+    Key { id, admin: tenant.is_none(), tenant, label, created_at, expires_at, revoked_at }
+}

@@ -1,0 +1,121 @@
+//! The tools of one turn, and which of them the model is shown.
+
+use std::{fmt::Write, sync::Arc};
+
+use candor_models::ToolSpec;
+use candor_protocol::SessionOptions;
+use candor_tools::{Builtin, Definition, Source};
+use futures_util::future::join_all;
+
+use crate::{
+    Tenant,
+    journal::{Aside, CallResult},
+    session::Session,
+    text::start,
+};
+
+/// Past this many, MCP tools are not listed, but found with `search_tools`.
+const MAX_LISTED_MCP_TOOLS: usize = 24;
+
+pub struct Toolbox {
+    listed: Vec<Arc<Definition>>,
+    searchable: Vec<Arc<Definition>>,
+    /// Never offered, but known, so that a call of one is refused as what it is.
+    blocked: Vec<Arc<Definition>>,
+    unreachable_servers: Vec<String>,
+}
+
+/// Whether `blocked_tools` or `fatal_tools` names this tool. A name that ends in `*` is a prefix.
+pub fn lists(names: &[String], tool: &str) -> bool {
+    names.iter().any(|name| name.strip_suffix('*').map_or(name == tool, |prefix| tool.starts_with(prefix)))
+}
+
+fn is(tool: &Definition, builtin: Builtin) -> bool {
+    matches!(tool.source, Source::Builtin(own) if own == builtin)
+}
+
+impl Toolbox {
+    pub async fn gather(session: &Session, tenant: &Tenant, options: &SessionOptions) -> Self {
+        let client_tools = session.client_tools.get_or_init(|| {
+            let define = |tool: &candor_protocol::ClientTool| {
+                Definition::client(&tool.name, &tool.description, &tool.parameters)
+            };
+            options.client_tools.iter().flat_map(define).map(Arc::new).collect()
+        });
+        let (mcp_tools, unreachable_servers) = list_mcp_tools(session, tenant, options).await;
+        let all = candor_tools::builtins().iter().chain(client_tools).cloned().chain(mcp_tools);
+        let (blocked, usable): (Vec<_>, Vec<_>) = all.partition(|tool| lists(&options.blocked_tools, &tool.name));
+        let (mut searchable, mut listed): (Vec<_>, Vec<_>) =
+            usable.into_iter().partition(|tool| matches!(tool.source, Source::Mcp { .. }));
+        if searchable.len() <= MAX_LISTED_MCP_TOOLS || !listed.iter().any(|tool| is(tool, Builtin::SearchTools)) {
+            listed.retain(|tool| !is(tool, Builtin::SearchTools));
+            listed.append(&mut searchable);
+        }
+        Self { listed, searchable, blocked, unreachable_servers }
+    }
+
+    /// A tool can be called whether or not a search has found it.
+    pub fn find(&self, name: &str) -> Option<&Arc<Definition>> {
+        self.listed.iter().chain(&self.searchable).chain(&self.blocked).find(|tool| tool.name == name)
+    }
+
+    /// The listed tools, then those that searches have `found`.
+    pub fn offer(&self, found: &[String], may_have_children: bool) -> Vec<ToolSpec> {
+        let listed = self.listed.iter().filter(|tool| may_have_children || !is(tool, Builtin::Subagent));
+        let found = self.searchable.iter().filter(|tool| found.contains(&tool.name));
+        let spec = |tool: &Arc<Definition>| ToolSpec {
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            parameters: tool.parameters.clone(),
+        };
+        listed.chain(found).map(spec).collect()
+    }
+
+    pub fn search(&self, query: &str) -> CallResult {
+        let found = candor_tools::search(&self.searchable, query);
+        if found.is_empty() {
+            return CallResult::done(format!(
+                "None of the {} unlisted tools matches. Try other words.",
+                self.searchable.len()
+            ));
+        }
+        let mut text = "You can now call these:".to_owned();
+        for tool in &found {
+            let _ = write!(text, "\n- {}: {}", tool.name, start(&tool.description, 200));
+        }
+        let names: Vec<_> = found.iter().map(|tool| tool.name.clone()).collect();
+        CallResult::done(text).with_data(serde_json::json!({"tools": names})).with_aside(Aside::Found(names))
+    }
+
+    /// For a model that called a tool which does not exist.
+    pub fn no_such_tool(&self) -> String {
+        let names: Vec<_> = self.listed.iter().map(|tool| tool.name.as_str()).collect();
+        format!("There is no tool of that name. The tools are: {}.", names.join(", "))
+    }
+
+    /// So that the model does not take a missing tool for one that never was.
+    pub fn warning(&self) -> Option<String> {
+        let servers = self.unreachable_servers.join(", ");
+        (!servers.is_empty())
+            .then(|| format!("These MCP servers cannot be reached, so their tools are missing: {servers}."))
+    }
+}
+
+async fn list_mcp_tools(
+    session: &Session,
+    tenant: &Tenant,
+    options: &SessionOptions,
+) -> (Vec<Arc<Definition>>, Vec<String>) {
+    let list = async |server: &String| {
+        let listed = session.mcp(server).filter(|_| tenant.may_use_mcp(server))?.tools().await;
+        listed.inspect_err(|cause| tracing::warn!(server, %cause, "an MCP server cannot be reached")).ok()
+    };
+    let (mut tools, mut unreachable) = (Vec::new(), Vec::new());
+    for (server, listed) in options.mcp_servers.iter().zip(join_all(options.mcp_servers.iter().map(list)).await) {
+        match listed {
+            Some(listed) => tools.extend(listed),
+            None => unreachable.push(server.clone()),
+        }
+    }
+    (tools, unreachable)
+}

@@ -1,0 +1,66 @@
+//! Keeps a conversation sendable: measures it, trims it ahead of the limits, and learns limits from refusals.
+
+mod mend;
+mod plan;
+mod render;
+mod room;
+mod summary;
+
+use candor_protocol::{LeftOut, TrimReason};
+pub use mend::{Mend, mend};
+pub use plan::{Plan, plan};
+pub use render::messages;
+pub use room::{Load, Room};
+
+use crate::{
+    halt::Halted,
+    journal::{Record, Trim},
+    pipeline::Run,
+    state::{Conversation, Item, SHORT_RESULT},
+};
+
+/// Journals a plan's trim, and says what it left out.
+pub async fn carry_out(
+    run: &Run,
+    conversation: &Conversation,
+    room: &Room,
+    reason: TrimReason,
+    plan: Plan,
+) -> Result<LeftOut, Halted> {
+    let trim = match plan {
+        Plan::Trim(trim) => trim,
+        Plan::Summarise { items } => {
+            Trim::Summary { items, text: summary::write(run, conversation, items, room).await? }
+        }
+    };
+    let left_out = left_out(conversation, &trim);
+    run.append(Record::Trimmed { reason, left_out, trim });
+    Ok(left_out)
+}
+
+pub fn trimmed(conversation: &Conversation, reason: TrimReason, trim: Trim) -> Record {
+    Record::Trimmed { reason, left_out: left_out(conversation, &trim), trim }
+}
+
+fn left_out(conversation: &Conversation, trim: &Trim) -> LeftOut {
+    let oldest = |count: usize| conversation.items.iter().take(count);
+    let longer_than =
+        |bytes: usize, item: &Item| item.calls().iter().filter(|call| call.result.len() > bytes).count() as u64;
+    let none = LeftOut::default();
+    match *trim {
+        Trim::Images { count, .. } => LeftOut { images: count as u64, ..none },
+        Trim::Output { items } => {
+            LeftOut { tool_results: oldest(items).map(|item| longer_than(SHORT_RESULT, item)).sum(), ..none }
+        }
+        Trim::Clip { bytes } => {
+            let newest = conversation.items.iter().rfind(|item| !item.calls().is_empty());
+            LeftOut { tool_results: newest.map_or(0, |item| longer_than(bytes, item)), ..none }
+        }
+        Trim::Summary { items, .. } => LeftOut {
+            messages: items as u64,
+            images: oldest(items).flat_map(|item| item.images()).count() as u64,
+            ..none
+        },
+        Trim::Reasoning => LeftOut { reasoning: conversation.replies_with_reasoning() as u64, ..none },
+    }
+}

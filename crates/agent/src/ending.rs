@@ -1,0 +1,187 @@
+//! Why a run stops. An [`Ending`] passes through stages, children and the manager as it is: nothing converts into one.
+
+use candor_models::{Fault, FaultKind};
+use candor_protocol::{BlockReason, Effects, Failure, FailureCode, Origin, ProviderFailure};
+use serde_json::Value;
+
+/// How a turn, or a child's run, is to end.
+#[derive(Debug, Clone)]
+pub enum Ending {
+    Completed { output: Option<Value> },
+    Blocked(BlockReason),
+    Failed(Cause, Box<Origin>),
+}
+
+impl Ending {
+    pub fn failed(cause: Cause, origin: Origin) -> Self {
+        Self::Failed(cause, Box::new(origin))
+    }
+
+    /// Whether it ends the root turn too, from any depth.
+    pub fn reaches_root(&self) -> bool {
+        match self {
+            Self::Failed(cause, _) => matches!(
+                cause,
+                Cause::ToolFatal(_) | Cause::Interrupted(_) | Cause::StorageUnavailable | Cause::Internal
+            ),
+            Self::Blocked(reason) => *reason == BlockReason::Budget,
+            Self::Completed { .. } => false,
+        }
+    }
+
+    /// How a child that is still running at `origin` ends, when its parent ends like this.
+    pub fn for_child(&self, origin: Origin) -> Self {
+        match self {
+            Self::Failed(cause @ (Cause::Cancelled(_) | Cause::Interrupted(_) | Cause::StorageUnavailable), _) => {
+                Self::failed(cause.clone(), origin)
+            }
+            ending if ending.reaches_root() => ending.clone(),
+            _ => Self::failed(Cause::Cancelled(Cancel::ParentEnded), origin),
+        }
+    }
+
+    /// Whether the turn's background tasks end with it.
+    pub fn stops_tasks(&self) -> bool {
+        matches!(
+            self,
+            Self::Failed(Cause::Cancelled(_) | Cause::Interrupted(_), _) | Self::Blocked(BlockReason::Budget)
+        )
+    }
+}
+
+/// What went wrong. No variant can hold text from outside, so no failure can either.
+#[derive(Debug, Clone)]
+pub enum Cause {
+    ToolFatal(Fatal),
+    Provider {
+        fault: Fault,
+        attempts: u32,
+    },
+    /// The session's model is no longer configured, or no longer allowed.
+    ModelGone,
+    MissingKey,
+    ContextOverflow,
+    Cancelled(Cancel),
+    TimedOut,
+    Interrupted(Interruption),
+    StorageUnavailable,
+    Internal,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Fatal {
+    Listed,
+    ClientSaidSo,
+    WorkspaceGone,
+    /// With what the host must allow.
+    Sandbox(&'static str),
+    Supervisor,
+    Panicked,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Cancel {
+    ByClient,
+    ByPrompt,
+    Deleted,
+    /// It was queued behind a turn that failed.
+    BehindFailure,
+    ParentEnded,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Interruption {
+    Crash,
+    Shutdown,
+    LeaseLost,
+}
+
+impl Cause {
+    /// The only way to a [`Failure`], and it takes the effects.
+    pub fn failure(&self, origin: Origin, effects: Effects) -> Failure {
+        let provider = match self {
+            Self::Provider { fault, attempts } => Some(ProviderFailure {
+                status: fault.status,
+                attempts: *attempts,
+                request_id: fault.request_id.clone(),
+            }),
+            _ => None,
+        };
+        let trace_id = uuid::Uuid::new_v4().simple().to_string();
+        Failure { code: self.code(), error: self.sentence(&origin), trace_id, origin, effects, provider }
+    }
+
+    pub fn code(&self) -> FailureCode {
+        match self {
+            Self::ToolFatal(_) => FailureCode::ToolFatal,
+            Self::Provider { fault, .. } => match fault.kind {
+                FaultKind::Transient(_) => FailureCode::ProviderUnavailable,
+                FaultKind::Auth => FailureCode::ProviderAuth,
+                FaultKind::Quota => FailureCode::ProviderQuota,
+                FaultKind::ContextOverflow { .. } | FaultKind::RequestTooLarge => FailureCode::ContextOverflow,
+                _ => FailureCode::ProviderRejected,
+            },
+            Self::ModelGone => FailureCode::ProviderRejected,
+            Self::MissingKey => FailureCode::ProviderAuth,
+            Self::ContextOverflow => FailureCode::ContextOverflow,
+            Self::Cancelled(_) => FailureCode::Cancelled,
+            Self::TimedOut => FailureCode::TimedOut,
+            Self::Interrupted(_) => FailureCode::Interrupted,
+            Self::StorageUnavailable => FailureCode::StorageUnavailable,
+            Self::Internal => FailureCode::Internal,
+        }
+    }
+
+    pub fn sentence(&self, origin: &Origin) -> String {
+        let sentence = match self {
+            Self::ToolFatal(fatal) => return fatal.sentence(origin.tool_name.as_deref().unwrap_or("A tool")),
+            Self::Provider { fault, .. } => return fault.sentence(),
+            Self::ModelGone => {
+                "This session's model is no longer configured or allowed. Choose another with PATCH /sessions/{id}."
+            }
+            Self::MissingKey => "There is no usable key for this session's provider. Set one, then resume.",
+            Self::ContextOverflow => {
+                "The prompt, instructions and tools do not fit the model's context window, even with no history. \
+                 Send a shorter prompt, or choose a model with a larger window."
+            }
+            Self::Cancelled(Cancel::ByClient) => "A client cancelled the turn. Resume to carry on.",
+            Self::Cancelled(Cancel::ByPrompt) => "A new prompt interrupted the turn.",
+            Self::Cancelled(Cancel::Deleted) => "The session was deleted.",
+            Self::Cancelled(Cancel::BehindFailure) => {
+                "The turn ahead of this one failed, so this one never ran. Read that failure, then prompt again."
+            }
+            Self::Cancelled(Cancel::ParentEnded) => "The subagent was stopped because its parent ended. Resume it.",
+            Self::TimedOut => "The subagent ran past its timeout. Resume it to carry on.",
+            Self::Interrupted(Interruption::Crash) => {
+                "The server that ran this turn crashed or lost its lease. Check the effects, then resume."
+            }
+            Self::Interrupted(Interruption::Shutdown) => {
+                "The server was stopped before the turn finished. Check the effects, then resume."
+            }
+            Self::Interrupted(Interruption::LeaseLost) => {
+                "The server that ran this turn lost its lease. Check the effects, then resume."
+            }
+            Self::StorageUnavailable => {
+                "The server's storage could not be written, so the turn was stopped. Check its disk and database, \
+                 then resume."
+            }
+            Self::Internal => "A bug in the server ended the turn. Please report it, with the trace id.",
+        };
+        sentence.to_owned()
+    }
+}
+
+impl Fatal {
+    pub fn sentence(self, tool: &str) -> String {
+        match self {
+            Self::Listed => format!("{tool} failed, and this session lists it in fatal_tools."),
+            Self::ClientSaidSo => format!("The client reported that {tool} failed fatally."),
+            Self::WorkspaceGone => format!("{tool} cannot run: the workspace is gone. Put it back, then resume."),
+            Self::Sandbox(remedy) => format!("{tool} did not run: the sandbox cannot start. {remedy}"),
+            Self::Supervisor => {
+                format!("{tool} did not run: no process could be started. Check the server's limits and disk.")
+            }
+            Self::Panicked => format!("{tool} hit a bug in the server. Please report it, with the trace id."),
+        }
+    }
+}

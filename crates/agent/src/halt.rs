@@ -1,0 +1,65 @@
+//! The latch that stops a run. The first cause wins.
+
+use std::sync::{Arc, OnceLock};
+
+use candor_protocol::Origin;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
+
+use crate::ending::Ending;
+
+/// One per run. A child's trips when its parent's does.
+#[derive(Debug, Default)]
+pub struct Halt {
+    ending: OnceLock<Ending>,
+    token: CancellationToken,
+    parent: Option<Arc<Halt>>,
+}
+
+/// The run has been told to stop. Its [`Halt`] knows why.
+#[derive(Debug, Clone, Copy)]
+pub struct Halted;
+
+impl Halt {
+    pub fn child(self: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self { ending: OnceLock::new(), token: self.token.child_token(), parent: Some(self.clone()) })
+    }
+
+    pub fn trip(&self, ending: Ending) -> Halted {
+        if self.is_tripped() && !ending.reaches_root() {
+            return Halted;
+        }
+        let _first = self.ending.set(ending.clone());
+        if let Some(parent) = self.parent.as_ref().filter(|_| ending.reaches_root()) {
+            parent.trip(ending);
+        }
+        self.token.cancel();
+        Halted
+    }
+
+    pub fn is_tripped(&self) -> bool {
+        self.token.is_cancelled()
+    }
+
+    pub fn check(&self) -> Result<(), Halted> {
+        if self.is_tripped() { Err(Halted) } else { Ok(()) }
+    }
+
+    pub fn tripped(&self) -> WaitForCancellationFuture<'_> {
+        self.token.cancelled()
+    }
+
+    /// Runs `work`, which must be safe to drop at any point, until the latch trips.
+    pub async fn unless_tripped<T>(&self, work: impl Future<Output = T>) -> Result<T, Halted> {
+        tokio::select! {
+            biased;
+            () = self.tripped() => Err(Halted),
+            done = work => Ok(done),
+        }
+    }
+
+    /// How the run must end, if it was stopped while at `origin`.
+    pub fn ending(&self, origin: &Origin) -> Option<Ending> {
+        let inherited = || Some(self.parent.as_ref()?.ending(origin)?.for_child(origin.clone()));
+        self.ending.get().cloned().or_else(inherited)
+    }
+}

@@ -1,0 +1,190 @@
+//! Group commit: one task writes every session's new records in one transaction, and only then publishes them.
+
+use std::{
+    mem,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use candor_protocol::TurnId;
+use candor_store::{Append, Appended, Charge, StoreError};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::{AttemptOutcome, Entry, Record, ledger::Haste, observe};
+use crate::{
+    ending::{Cause, Interruption},
+    lock,
+    services::Services,
+    session::Session,
+};
+
+/// How long a delta may wait for company. With the commit, it keeps text from being held back past 50 ms.
+const LINGER: Duration = Duration::from_millis(30);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// The sessions that have something to commit. Each is listed at most twice, which bounds the list.
+#[derive(Default)]
+pub struct Committer {
+    dirty: Mutex<Dirty>,
+    wake: Notify,
+}
+
+#[derive(Default)]
+struct Dirty {
+    sessions: Vec<Arc<Session>>,
+    haste: Haste,
+    since: Option<Instant>,
+}
+
+/// One session's part of a commit.
+struct Share {
+    session: Arc<Session>,
+    entries: Vec<Entry>,
+    running: Option<TurnId>,
+}
+
+impl Committer {
+    pub fn enlist(&self, session: &Arc<Session>, haste: Haste) {
+        if haste == Haste::Nothing {
+            return;
+        }
+        let mut dirty = lock(&self.dirty);
+        dirty.sessions.push(session.clone());
+        dirty.since.get_or_insert_with(Instant::now);
+        if haste > dirty.haste {
+            dirty.haste = haste;
+            self.wake.notify_one();
+        }
+    }
+
+    async fn until(&self, haste: Haste) {
+        while lock(&self.dirty).haste < haste {
+            self.wake.notified().await;
+        }
+    }
+
+    pub async fn run(services: Arc<Services>) {
+        let committer = &services.committer;
+        loop {
+            committer.until(Haste::Soon).await;
+            let since = lock(&committer.dirty).since.unwrap_or_else(Instant::now);
+            let _ = timeout_at(since + LINGER, committer.until(Haste::Now)).await;
+            let sessions = mem::take(&mut *lock(&committer.dirty)).sessions;
+            let (shares, appends): (Vec<_>, Vec<_>) = sessions.into_iter().filter_map(prepare).unzip();
+            commit(&services, shares, &appends).await;
+        }
+    }
+}
+
+fn prepare(session: Arc<Session>) -> Option<(Share, Append)> {
+    let mut ledger = session.ledger();
+    let pending = ledger.take_pending()?;
+    let state = ledger.state();
+    let (head, status, busy, running) = (state.head, state.status(), state.is_busy(), state.turns.running_id());
+    drop(ledger);
+
+    let entries = pending.entries;
+    let records = entries.iter().map(Entry::encode).collect::<Result<_, _>>();
+    let options = pending.options.map(|options| serde_json::to_string(&options)).transpose();
+    let (Ok(records), Ok(options)) = (records, options) else {
+        session.abandon(Cause::Internal);
+        return None;
+    };
+    let append = Append {
+        session: session.key,
+        after: head - entries.len() as u64,
+        records,
+        hold: busy || session.commands.has_processes(),
+        status,
+        at: entries.last().map_or_else(candor_protocol::Timestamp::now, |entry| entry.at),
+        options,
+        failures: entries
+            .iter()
+            .filter_map(|entry| Some((observe::failure(entry)?.trace_id.clone(), entry.id)))
+            .collect(),
+        charges: entries.iter().filter_map(|entry| charge(&session, entry)).collect(),
+    };
+    Some((Share { session, entries, running }, append))
+}
+
+fn charge(session: &Session, entry: &Entry) -> Option<Charge> {
+    let Record::Attempted(attempt) = &entry.record else { return None };
+    let (purpose, succeeded) = match attempt.outcome {
+        AttemptOutcome::Replied { .. } => ("step", true),
+        AttemptOutcome::Faulted => ("step", false),
+        AttemptOutcome::Summary { succeeded } => ("summary", succeeded),
+    };
+    Some(Charge {
+        tenant: session.tenant.clone(),
+        session_id: session.id.to_string(),
+        turn_id: entry.by.turn.unwrap_or_default(),
+        agent_id: entry.by.agent,
+        model: attempt.gauge.model.clone(),
+        purpose,
+        succeeded,
+        usage: attempt.usage,
+        at: entry.at,
+    })
+}
+
+async fn commit(services: &Services, shares: Vec<Share>, appends: &[Append]) {
+    if shares.is_empty() {
+        return;
+    }
+    let began = Instant::now();
+    let deadline = began + Duration::from_millis(services.settings.cluster.storage_patience_ms);
+    match persist(services, appends, deadline).await {
+        Ok(outcomes) => {
+            metrics::histogram!("candor_commit_seconds").record(began.elapsed());
+            for ((share, append), outcome) in shares.into_iter().zip(appends).zip(outcomes) {
+                conclude(services, share, append, Ok(outcome));
+            }
+        }
+        Err(error) if error.is_transient() || shares.len() == 1 => {
+            shares.into_iter().zip(appends).for_each(|(share, append)| conclude(services, share, append, Err(&error)));
+        }
+        // The store refused something. Only the session that sent it should suffer.
+        Err(_) => {
+            for (share, append) in shares.into_iter().zip(appends) {
+                let alone = persist(services, std::slice::from_ref(append), deadline).await;
+                let outcome = alone.map(|mut outcomes| outcomes.pop().unwrap_or(Appended::Fenced));
+                match outcome {
+                    Ok(outcome) => conclude(services, share, append, Ok(outcome)),
+                    Err(error) => conclude(services, share, append, Err(&error)),
+                }
+            }
+        }
+    }
+}
+
+/// An append is idempotent, so it may be sent again even if the last try's answer was lost.
+async fn persist(services: &Services, appends: &[Append], deadline: Instant) -> Result<Vec<Appended>, StoreError> {
+    let node = services.node.id();
+    loop {
+        match services.store.append(node, appends).await {
+            Err(error) if error.is_transient() && Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+fn conclude(services: &Services, share: Share, append: &Append, outcome: Result<Appended, &StoreError>) {
+    let Share { session, entries, running } = share;
+    match outcome {
+        Ok(Appended::Committed) => {
+            let head = append.after + entries.len() as u64;
+            observe::committed(&session, &entries);
+            services.feeds.publish(session.key, &session.id, entries);
+            session.committed(head, append.hold, running);
+        }
+        Ok(Appended::Fenced) => session.abandon(Cause::Interrupted(Interruption::LeaseLost)),
+        Err(error) => {
+            tracing::error!(session_id = %session.id, %error, "the journal cannot be written");
+            metrics::counter!("candor_commit_failures_total").increment(1);
+            session.abandon(Cause::StorageUnavailable);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! A session's state, with the records that are on their way to the store.
+
+use std::{mem, sync::Arc};
+
+use candor_protocol::{CallId, SessionOptions, Timestamp, TurnId};
+
+use super::{Author, CallResult, Entry, Record};
+use crate::{ending::Cause, halt::Halt, state::State};
+
+/// Deltas stop merging at this size, which bounds an event.
+const MAX_MERGED_BYTES: usize = 64 * 1024;
+
+/// Whoever holds the session's lock decides from `state()` and appends in one step, so admission is atomic.
+///
+/// The state runs ahead of the store. Nothing learnt from it may be shown, and no tool started, until it is committed.
+pub struct Ledger {
+    state: State,
+    options: Arc<SessionOptions>,
+    /// The latch of the turn that runs here.
+    pub halt: Option<Arc<Halt>>,
+    /// The session is being deleted, and admits nothing more.
+    pub deleting: bool,
+    /// This node has the lease, or is about to, so its state is the truth.
+    pub held: bool,
+    /// Why this copy of the session was given up. Nothing more of it reaches the store.
+    pub abandoned: Option<Cause>,
+    /// The turn that the store knows to be running.
+    pub committed_turn: Option<TurnId>,
+    pending: Pending,
+}
+
+/// What the next commit takes.
+#[derive(Default)]
+pub struct Pending {
+    pub entries: Vec<Entry>,
+    pub options: Option<Arc<SessionOptions>>,
+    wanted: Haste,
+    announced: Haste,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Haste {
+    #[default]
+    Nothing,
+    /// Within the committer's linger, so that a burst of tokens costs one row.
+    Soon,
+    Now,
+}
+
+impl Ledger {
+    pub fn new(options: SessionOptions) -> Self {
+        Self {
+            state: State::default(),
+            options: Arc::new(options),
+            halt: None,
+            deleting: false,
+            held: false,
+            abandoned: None,
+            committed_turn: None,
+            pending: Pending::default(),
+        }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn options(&self) -> &Arc<SessionOptions> {
+        &self.options
+    }
+
+    pub fn append(&mut self, by: Author, record: Record) {
+        let can_wait = matches!(
+            record,
+            Record::Text(_)
+                | Record::Thinking(_)
+                | Record::Output { .. }
+                | Record::CallOpened { .. }
+                | Record::Asked { .. }
+        );
+        self.want(if can_wait { Haste::Soon } else { Haste::Now });
+        let mut entry = Entry { id: self.state.next_id(), at: Timestamp::now(), by, record };
+        if let Some(last) = self.pending.entries.last_mut().filter(|last| last.by == by)
+            && merge(&mut last.record, &entry.record)
+        {
+            entry.id = last.id;
+            self.state.apply(&entry);
+        } else {
+            self.state.apply(&entry);
+            self.pending.entries.push(entry);
+        }
+    }
+
+    /// Appends what `next` asks for, until it asks for nothing.
+    pub fn append_all(&mut self, next: impl Fn(&State) -> Option<(Author, Record)>) {
+        while let Some((by, record)) = next(&self.state) {
+            self.append(by, record);
+        }
+    }
+
+    /// Gives a call its one result. A second is dropped.
+    pub fn settle(&mut self, id: CallId, result: CallResult) {
+        if let Some(call) = self.state.calls.get(id).filter(|_| self.state.calls.is_open(id)) {
+            self.append(call.by, Record::Settled { call: id, name: call.name.clone(), result: Box::new(result) });
+        }
+    }
+
+    /// Stored with the next commit.
+    pub fn set_options(&mut self, options: SessionOptions) {
+        self.options = Arc::new(options);
+        self.pending.options = Some(self.options.clone());
+    }
+
+    /// Commits at once, even if there is nothing to write but the lease.
+    pub fn hurry(&mut self) {
+        self.want(Haste::Now);
+    }
+
+    fn want(&mut self, haste: Haste) {
+        self.held = true;
+        self.pending.wanted = self.pending.wanted.max(haste);
+    }
+
+    /// Folds in what another node, or an earlier run of the server, committed.
+    pub fn catch_up(&mut self, entry: &Entry) {
+        if !self.held && entry.id == self.state.next_id() {
+            self.state.apply(entry);
+        }
+    }
+
+    pub fn catch_up_options(&mut self, options: SessionOptions) {
+        if !self.held {
+            self.options = Arc::new(options);
+        }
+    }
+
+    /// What the committer has yet to be told.
+    pub fn announce(&mut self) -> Haste {
+        let pending = &mut self.pending;
+        if pending.wanted > mem::replace(&mut pending.announced, pending.wanted) {
+            pending.wanted
+        } else {
+            Haste::Nothing
+        }
+    }
+
+    pub fn has_pending(&self) -> bool {
+        self.pending.wanted != Haste::Nothing
+    }
+
+    pub fn take_pending(&mut self) -> Option<Pending> {
+        (self.has_pending() && self.abandoned.is_none()).then(|| mem::take(&mut self.pending))
+    }
+}
+
+/// Adds `next` to `last`, if they are neighbouring deltas of one kind.
+fn merge(last: &mut Record, next: &Record) -> bool {
+    let (text, more) = match (last, next) {
+        (Record::Text(text), Record::Text(more)) | (Record::Thinking(text), Record::Thinking(more)) => (text, more),
+        (
+            Record::Output { call, stream, text },
+            Record::Output { call: next_call, stream: next_stream, text: more },
+        ) if (*call, *stream) == (*next_call, *next_stream) => (text, more),
+        _ => return false,
+    };
+    let fits = text.len() + more.len() <= MAX_MERGED_BYTES;
+    if fits {
+        text.push_str(more);
+    }
+    fits
+}

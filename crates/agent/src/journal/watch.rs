@@ -1,0 +1,174 @@
+//! A cursor over a session's committed events.
+
+use std::{sync::Arc, time::Duration};
+
+use candor_protocol::{AgentId, Effects, Event, EventBody, EventId, Origin, Stage, Timestamp, TurnId};
+use candor_store::{SessionKey, SessionRow};
+use tokio::{
+    sync::broadcast::{Receiver, error::RecvError},
+    time::{Instant, sleep},
+};
+
+use super::News;
+use crate::{RefusalKind, ending::Cause, services::Services, state::Admitted};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// Yields each event once, in order, whichever node commits it.
+pub struct Watch {
+    services: Arc<Services>,
+    session: SessionKey,
+    session_id: Arc<str>,
+    /// Absent once the watch is over.
+    news: Option<Receiver<News>>,
+    cursor: EventId,
+    /// The store may hold events past the cursor.
+    behind: bool,
+    /// The watch ends here.
+    through: EventId,
+    /// Only this turn's events, up to its ending.
+    turn: Option<TurnId>,
+    /// What to do once there is nothing more to read.
+    last_word: Option<News>,
+    failing_since: Option<Instant>,
+}
+
+impl Watch {
+    /// Follows a session from just after `cursor`.
+    pub(crate) fn new(services: &Arc<Services>, row: &SessionRow, cursor: EventId) -> Self {
+        Self {
+            services: services.clone(),
+            session: row.key,
+            session_id: row.id.as_str().into(),
+            news: Some(services.feeds.subscribe(row.key)),
+            cursor,
+            behind: true,
+            through: EventId::MAX,
+            turn: None,
+            last_word: None,
+            failing_since: None,
+        }
+    }
+
+    /// Stops after the event with this id.
+    pub fn through(mut self, last: EventId) -> Self {
+        self.through = last;
+        self
+    }
+
+    /// Narrows it to one turn, from where a prompt was admitted. If the watch was opened before that was committed, it
+    /// has `missed_nothing`, and need not ask the store.
+    pub(crate) fn of_turn(mut self, admitted: Admitted, missed_nothing: bool) -> Self {
+        (self.turn, self.cursor, self.behind) = (Some(admitted.turn), admitted.at - 1, !missed_nothing);
+        self
+    }
+
+    /// The next events, at least one, or nothing at the end. It is safe to drop this future and call again.
+    pub async fn next(&mut self) -> Option<Arc<[Event]>> {
+        loop {
+            if self.cursor >= self.through {
+                self.finish();
+            }
+            let news = self.news.as_mut()?;
+            let events = if self.behind {
+                self.read_store().await
+            } else if let Some(last_word) = self.last_word.take() {
+                self.part(last_word)
+            } else {
+                let news = news.recv().await;
+                self.hear(news)
+            };
+            if let Some(events) = events.map(|events| self.select(events)).filter(|events| !events.is_empty()) {
+                return Some(events);
+            }
+        }
+    }
+
+    fn hear(&mut self, news: Result<News, RecvError>) -> Option<Arc<[Event]>> {
+        match news {
+            Ok(News::Events(events)) if events.first()?.id <= Some(self.cursor + 1) => return Some(events),
+            Ok(News::Events(_) | News::Stale) | Err(RecvError::Lagged(_)) => self.behind = true,
+            Ok(News::Broken(turn)) => return self.part(News::Broken(turn)),
+            Ok(News::Shutdown) | Err(RecvError::Closed) => (self.behind, self.last_word) = (true, Some(News::Shutdown)),
+        }
+        None
+    }
+
+    async fn read_store(&mut self) -> Option<Arc<[Event]>> {
+        let store = &self.services.store;
+        let refusal = match super::read(store, self.session, self.cursor, self.through).await {
+            Ok(page) if !page.is_empty() => {
+                self.failing_since = None;
+                return Some(page.into_iter().map(|entry| entry.into_event(&self.session_id)).collect());
+            }
+            Ok(_) => match store.row(self.session).await {
+                Ok(None) => return Some([self.unstored(None, EventBody::SessionClosed {})].into()),
+                Ok(Some(row)) => {
+                    (self.behind, self.failing_since) = (row.head > self.cursor && !row.status.closed, None);
+                    return None;
+                }
+                Err(_) => RefusalKind::Unavailable,
+            },
+            Err(refusal) => refusal.kind,
+        };
+        let patience = Duration::from_millis(self.services.settings.cluster.storage_patience_ms);
+        if refusal != RefusalKind::Unavailable
+            || self.failing_since.get_or_insert_with(Instant::now).elapsed() > patience
+        {
+            return self.part(News::Broken(TurnId::default()));
+        }
+        sleep(RETRY_PAUSE).await;
+        None
+    }
+
+    /// Ends the watch. If storage is why, it says the only true thing: that anything may have happened.
+    fn part(&mut self, why: News) -> Option<Arc<[Event]>> {
+        self.finish();
+        let News::Broken(running) = why else { return None };
+        let origin = Origin { stage: Stage::SaveState, agent_id: AgentId::ROOT, call_id: None, tool_name: None };
+        let failure = Cause::StorageUnavailable.failure(origin, Effects::unvouched());
+        tracing::warn!(session_id = %self.session_id, trace_id = failure.trace_id, "a stream ended with a provisional error");
+        let turn = self.turn.or(Some(running).filter(|turn| turn.0 > 0));
+        Some([self.unstored(turn, EventBody::Error { failure, provisional: true })].into())
+    }
+
+    fn unstored(&self, turn_id: Option<TurnId>, body: EventBody) -> Event {
+        let session_id = self.session_id.clone();
+        Event { id: None, body, session_id, turn_id, agent_id: AgentId::ROOT, timestamp: Timestamp::now() }
+    }
+
+    /// Moves the cursor over `events`, and keeps those that this watch is for.
+    fn select(&mut self, events: Arc<[Event]>) -> Arc<[Event]> {
+        let (cursor, turn) = (self.cursor, self.turn);
+        let is_new = |event: &Event| event.id.is_none_or(|id| id > cursor);
+        let is_closed = |event: &Event| matches!(event.body, EventBody::SessionClosed {});
+        let is_wanted = |event: &Event| {
+            let in_turn = event.turn_id == turn && !matches!(event.body, EventBody::TurnQueued { .. });
+            is_new(event) && (turn.is_none() || in_turn || is_closed(event))
+        };
+        let is_last = |event: &Event| is_wanted(event) && (is_closed(event) || (turn.is_some() && event.is_ending()));
+
+        self.cursor = cursor.max(events.last().and_then(|event| event.id).unwrap_or(0));
+        let last = events.iter().position(is_last);
+        if last.is_some() {
+            self.finish();
+        }
+        let count = last.map_or(events.len(), |last| last + 1);
+        if count == events.len() && events.iter().all(is_wanted) {
+            return events;
+        }
+        events.iter().take(count).filter(|event| is_wanted(event)).cloned().collect()
+    }
+
+    fn finish(&mut self) {
+        if let Some(receiver) = self.news.take() {
+            self.services.feeds.unsubscribe(self.session, receiver);
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}

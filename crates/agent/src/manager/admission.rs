@@ -1,0 +1,185 @@
+//! Which prompts get in, and how turns are called off. Each decision is made and journalled under one lock.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, Weak},
+};
+
+use candor_protocol::{AgentId, Budget, IfBusy, TurnId};
+use candor_store::TenantId;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Refusal,
+    ending::{Cancel, Cause},
+    journal::{Author, Idempotency, Ledger, Prompt, Record},
+    lock, pipeline,
+    session::Session,
+    state::Admitted,
+};
+
+const MAX_QUEUED: usize = 32;
+const MAX_STEERS: usize = 100;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Admission {
+    pub admitted: Admitted,
+    /// Its `Idempotency-Key` had been seen, and nothing new was journalled.
+    pub is_repeat: bool,
+}
+
+/// Lets one of a tenant's prompts through at a time, so that a burst cannot slip past a limit together.
+#[derive(Default)]
+pub struct Turnstiles(Mutex<HashMap<TenantId, Weak<tokio::sync::Mutex<()>>>>);
+
+impl Turnstiles {
+    pub async fn enter(&self, tenant: &TenantId) -> tokio::sync::OwnedMutexGuard<()> {
+        let turnstile = {
+            let mut all = lock(&self.0);
+            all.retain(|_, turnstile| turnstile.strong_count() > 0);
+            let turnstile = all.get(tenant).and_then(Weak::upgrade).unwrap_or_default();
+            all.insert(tenant.clone(), Arc::downgrade(&turnstile));
+            turnstile
+        };
+        turnstile.lock_owned().await
+    }
+}
+
+/// `over_limit` applies only if the prompt is not a repeat, which costs nothing.
+pub async fn prompt(
+    session: &Arc<Session>,
+    prompt: Arc<Prompt>,
+    if_busy: IfBusy,
+    over_limit: Option<Refusal>,
+) -> Result<Admission, Refusal> {
+    admit(session, prompt.idempotency.clone(), over_limit, |ledger| {
+        let (id, turns) = (TurnId(ledger.state().next_id()), &ledger.state().turns);
+        if !turns.in_progress() {
+            pipeline::begin(session, ledger, id, prompt);
+            return Ok(id);
+        }
+        // A turn that has already chosen its ending can no longer be steered, so the prompt follows it instead.
+        let steerable = turns.running_id().filter(|_| ledger.halt.as_ref().is_some_and(|halt| !halt.is_tripped()));
+        match (if_busy, steerable) {
+            (IfBusy::Reject, _) => Err(busy()),
+            (IfBusy::Steer, Some(running)) => steer(ledger, running, prompt),
+            _ if turns.queue.len() >= MAX_QUEUED => {
+                Err(Refusal::conflict("queue_full", format!("At most {MAX_QUEUED} turns can wait.")))
+            }
+            _ => {
+                let interrupts = if_busy == IfBusy::Interrupt;
+                ledger.append(Author::root(id), Record::Queued { prompt, interrupts });
+                if interrupts {
+                    ledger.stop_turn(Cause::Cancelled(Cancel::ByPrompt));
+                }
+                Ok(id)
+            }
+        }
+    })
+    .await
+}
+
+fn steer(ledger: &mut Ledger, running: TurnId, prompt: Arc<Prompt>) -> Result<TurnId, Refusal> {
+    if ledger.state().agent(AgentId::ROOT).conversation.requests.len() > MAX_STEERS {
+        return Err(Refusal::conflict("queue_full", format!("A request can be steered at most {MAX_STEERS} times.")));
+    }
+    ledger.append(Author::root(running), Record::Steered(prompt));
+    Ok(running)
+}
+
+pub async fn resume(
+    session: &Arc<Session>,
+    budget: Option<Budget>,
+    idempotency: Option<Idempotency>,
+    over_limit: Option<Refusal>,
+) -> Result<Admission, Refusal> {
+    admit(session, idempotency.clone(), over_limit, |ledger| {
+        ledger.check_idle()?;
+        let nothing =
+            || Refusal::conflict("nothing_to_resume", "The last turn neither failed nor was blocked. Send a prompt.");
+        let (earlier, asked) = ledger.state().turns.resumable.clone().ok_or_else(nothing)?;
+        let prompt = Prompt {
+            resumed_from: Some(earlier),
+            output_schema: asked.output_schema.clone(),
+            budget: budget.unwrap_or(asked.budget),
+            idempotency,
+            ..Prompt::default()
+        };
+        let id = TurnId(ledger.state().next_id());
+        pipeline::begin(session, ledger, id, Arc::new(prompt));
+        Ok(id)
+    })
+    .await
+}
+
+async fn admit(
+    session: &Arc<Session>,
+    idempotency: Option<Idempotency>,
+    over_limit: Option<Refusal>,
+    place: impl FnOnce(&mut Ledger) -> Result<TurnId, Refusal>,
+) -> Result<Admission, Refusal> {
+    let _exclusive = session.exclusive.lock().await;
+    let decision = session.decide(|ledger| {
+        let seen = idempotency.as_ref().and_then(|sent| Some((sent, ledger.state().turns.by_key(&sent.key)?)));
+        if let Some((sent, (digest, admitted))) = seen {
+            return if *digest == sent.digest {
+                Ok(Admission { admitted: *admitted, is_repeat: true })
+            } else {
+                Err(key_reused())
+            };
+        }
+        ledger.check_open()?;
+        if session.services.draining.is_cancelled() {
+            return Err(Refusal::unavailable("draining", "This server is stopping. Send the request again."));
+        }
+        over_limit.map_or(Ok(()), Err)?;
+        let at = ledger.state().next_id();
+        Ok(Admission { admitted: Admitted { turn: place(ledger)?, at }, is_repeat: false })
+    });
+    decision.await
+}
+
+/// The turn that was stopped or withdrawn, if there was one.
+pub async fn cancel(session: &Arc<Session>, named: Option<TurnId>) -> Result<Option<TurnId>, Refusal> {
+    let still_running = session.commands.has_processes();
+    let decision = session.decide(|ledger| {
+        let turns = &ledger.state().turns;
+        if named.is_some_and(|id| !turns.all.contains_key(&id)) {
+            return Err(Refusal::not_found("turn"));
+        }
+        let Some(id) = named.or(turns.running_id()).or(turns.queue.front().map(|waiting| waiting.id)) else {
+            return Ok(None);
+        };
+        if turns.running_id() == Some(id) {
+            ledger.stop_turn(Cause::Cancelled(Cancel::ByClient));
+        } else if turns.queue.iter().any(|waiting| waiting.id == id) {
+            ledger.append_all(|state| state.close_queued(id, Cancel::ByClient, still_running));
+        } else {
+            return Ok(None);
+        }
+        Ok(Some(id))
+    });
+    decision.await
+}
+
+pub fn key_reused() -> Refusal {
+    Refusal::invalid("Idempotency-Key", "this key came with a different request. Use a new key")
+}
+
+pub fn busy() -> Refusal {
+    Refusal::conflict(
+        "turn_in_progress",
+        "A turn is in progress. Wait for its ending, cancel it, or prompt with `if_busy`.",
+    )
+}
+
+impl Ledger {
+    pub fn check_open(&self) -> Result<(), Refusal> {
+        if self.deleting { Err(Refusal::not_found("session")) } else { Ok(()) }
+    }
+
+    pub fn check_idle(&self) -> Result<(), Refusal> {
+        self.check_open()?;
+        if self.state().turns.in_progress() { Err(busy()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,106 @@
+//! Whatever must be done on the node that holds a session. A command is data, so any node can take the request.
+
+use std::{sync::Arc, time::Duration};
+
+use candor_protocol::{
+    ApproveRequest, Budget, CallId, CheckpointId, CheckpointRequest, IfBusy, SessionPatch, TaskId, TaskRequest,
+    ToolResultRequest, TurnId,
+};
+use candor_store::SessionRow;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{SessionManager, admission, answers, history};
+use crate::{
+    Refusal, calls,
+    journal::{Idempotency, Prompt},
+    session::Session,
+};
+
+const ROUTING_PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Command {
+    Prompt { prompt: Arc<Prompt>, if_busy: IfBusy, over_limit: Option<Refusal> },
+    Resume { budget: Option<Budget>, idempotency: Option<Idempotency>, over_limit: Option<Refusal> },
+    Cancel(Option<TurnId>),
+    Approve(ApproveRequest),
+    Claim(CallId),
+    AnswerCall(ToolResultRequest),
+    Update(SessionPatch),
+    Compact,
+    Checkpoint(CheckpointRequest),
+    Restore { checkpoint: CheckpointId, files: bool },
+    Revert(TurnId),
+    RunTask(TaskRequest),
+    InspectTask(TaskId),
+    StopTask(TaskId),
+    Delete,
+}
+
+impl SessionManager {
+    /// Carries a command out here, or on the session's owner. It is routed again only while it has changed nothing.
+    pub(super) async fn execute(&self, mut row: SessionRow, command: Command) -> Result<Value, Refusal> {
+        let deadline =
+            Instant::now() + Duration::from_millis(self.settings().cluster.lease_ms) + Duration::from_secs(5);
+        loop {
+            let outcome = match row.owner.filter(|owner| *owner != self.services.node.id()) {
+                _ if row.status.closed => Err(Refusal::not_found("session")),
+                _ if !self.has_lease() => Err(Refusal::moved()),
+                Some(owner) => self.forward(owner, row.key, &command, deadline).await,
+                None => self.execute_here(&row, command.clone()).await,
+            };
+            if outcome.as_ref().err() != Some(&Refusal::moved()) || Instant::now() > deadline {
+                return outcome;
+            }
+            sleep(ROUTING_PAUSE).await;
+            row = self.row(row.key).await?;
+        }
+    }
+
+    async fn execute_here(&self, row: &SessionRow, command: Command) -> Result<Value, Refusal> {
+        let session = match self.open(row).await {
+            // What cannot be read can still be deleted.
+            Err(refusal) if refusal.code == "unreadable_journal" && matches!(command, Command::Delete) => {
+                return self.erase(row).await.map(reply);
+            }
+            opened => opened?,
+        };
+        if is_busy_elsewhere(&session) {
+            return Err(Refusal::moved());
+        }
+        let session = &session;
+        match command {
+            Command::Prompt { prompt, if_busy, over_limit } => {
+                admission::prompt(session, prompt, if_busy, over_limit).await.map(reply)
+            }
+            Command::Resume { budget, idempotency, over_limit } => {
+                admission::resume(session, budget, idempotency, over_limit).await.map(reply)
+            }
+            Command::Cancel(turn) => admission::cancel(session, turn).await.map(reply),
+            Command::Approve(request) => answers::approve(session, request).await.map(reply),
+            Command::Claim(call) => answers::claim(session, call).await.map(reply),
+            Command::AnswerCall(request) => answers::answer_call(session, request).await.map(reply),
+            Command::Update(patch) => history::update(session, patch).await.map(reply),
+            Command::Compact => history::compact(session).await.map(reply),
+            Command::Checkpoint(request) => history::checkpoint(session, request).await.map(reply),
+            Command::Restore { checkpoint, files } => history::restore(session, checkpoint, files).await.map(reply),
+            Command::Revert(turn) => history::revert(session, turn).await.map(reply),
+            Command::RunTask(request) => calls::run_for_client(session, request).await.map(reply),
+            Command::InspectTask(task) => calls::inspect_task(session, task).await.map(reply),
+            Command::StopTask(task) => calls::stop_task(session, task).await.map(reply),
+            Command::Delete => self.delete(session, row).await.map(reply),
+        }
+    }
+}
+
+/// Another node took the session after its row was read.
+fn is_busy_elsewhere(session: &Session) -> bool {
+    let ledger = session.ledger();
+    !ledger.held && ledger.state().is_busy()
+}
+
+fn reply(value: impl Serialize) -> Value {
+    json!(value)
+}

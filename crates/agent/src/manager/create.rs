@@ -1,0 +1,199 @@
+//! New sessions, from nothing or as a fork.
+
+use std::path::PathBuf;
+
+use candor_protocol::{CheckpointId, Session, SessionOptions};
+use candor_store::{Created, NewSession, SessionRow};
+use uuid::Uuid;
+
+use super::{SessionHandle, SessionManager, admission, erase, options};
+use crate::{
+    Refusal, RefusalKind, Tenant, blocking, digest,
+    journal::{Author, FORMAT, Idempotency, Record},
+    session::{Images, Snapshotter},
+};
+
+impl SessionManager {
+    pub async fn create(
+        &self,
+        tenant: &Tenant,
+        options: SessionOptions,
+        idempotency: Option<Idempotency>,
+    ) -> Result<SessionHandle, Refusal> {
+        self.create_as(Uuid::new_v4(), tenant, options, idempotency).await
+    }
+
+    /// The session whose id is `name`, or else the one that was made under that name.
+    pub async fn session_named(&self, tenant: &Tenant, name: &str) -> Result<SessionHandle, Refusal> {
+        match self.session(tenant, name).await {
+            Err(refusal) if refusal.kind == RefusalKind::NotFound => {
+                self.session(tenant, &id_for(tenant, name).to_string()).await
+            }
+            found => found,
+        }
+    }
+
+    /// A session that [`Self::session_named`] will find. If there already is one, `options` is not used.
+    pub async fn create_named(
+        &self,
+        tenant: &Tenant,
+        name: &str,
+        options: SessionOptions,
+    ) -> Result<SessionHandle, Refusal> {
+        self.create_as(id_for(tenant, name), tenant, options, None).await
+    }
+
+    async fn create_as(
+        &self,
+        id: Uuid,
+        tenant: &Tenant,
+        mut options: SessionOptions,
+        idempotency: Option<Idempotency>,
+    ) -> Result<SessionHandle, Refusal> {
+        self.check_options(tenant, &mut options)?;
+        let (manager, tenant) = (self.clone(), tenant.clone());
+        self.detached(async move {
+            let mut new = manager.new_session(id, &tenant, &options);
+            new.idempotency = idempotency.map(|sent| (sent.key, sent.digest));
+            match options.repo_path {
+                Some(path) => (new.workspace, new.managed) = (check_folder(&tenant, path).await?, false),
+                None => tokio::fs::create_dir_all(&new.workspace).await.map_err(Refusal::disk)?,
+            }
+            let row = manager.insert(&tenant, new).await?;
+            Ok(SessionHandle { manager, tenant, row })
+        })
+        .await
+    }
+
+    fn new_session(&self, id: Uuid, tenant: &Tenant, options: &SessionOptions) -> NewSession {
+        let id = id.to_string();
+        NewSession {
+            workspace: self.services.managed_workspace(&id).to_string_lossy().into_owned(),
+            id,
+            format: FORMAT,
+            managed: true,
+            options: serde_json::json!(options).to_string(),
+            idempotency: None,
+            copy: None,
+            owner: None,
+            max_sessions: tenant.policy().map(|policy| policy.limits.sessions),
+        }
+    }
+
+    /// Unless the session is new, whatever was put on disk for it goes again.
+    async fn insert(&self, tenant: &Tenant, new: NewSession) -> Result<SessionRow, Refusal> {
+        let id = new.id.clone();
+        let outcome = match self.store().tenant(tenant.id().clone()).create_session(new).await {
+            Ok(Created::New(row)) => return Ok(row),
+            Ok(Created::Repeat(row)) if row.id == id => return Ok(row),
+            Ok(Created::Repeat(row)) => Ok(row),
+            Ok(Created::KeyReused) => Err(admission::key_reused()),
+            Ok(Created::OverLimit) => Err(Refusal::over_limit("sessions", 60)),
+            // The commit may have gone through, and a session must not lose its workspace.
+            Err(error) => return Err(Refusal::storage(error)),
+        };
+        let _ = erase::files(&self.services, &id).await;
+        outcome
+    }
+
+    pub(super) fn describe(&self, row: &SessionRow) -> Result<Session, Refusal> {
+        let options = options::stored(row)?;
+        Ok(Session {
+            id: row.id.clone(),
+            session_id: row.id.clone(),
+            workspace: row.workspace.clone(),
+            managed: row.managed,
+            created_at: row.created_at,
+            last_activity: row.last_activity,
+            turn_in_progress: row.status.turn_in_progress,
+            pending_approval: row.status.pending_approval,
+            last_event_id: row.head,
+            model: options.model.unwrap_or_else(|| self.settings().model.clone()),
+            title: options.title,
+            metadata: options.metadata.into(),
+            approval_policy: options.approval_policy,
+            approval_timeout_seconds: options.approval_timeout_seconds,
+            max_steps: options.max_steps,
+            blocked_tools: options.blocked_tools,
+            fatal_tools: options.fatal_tools,
+            client_tools: options.client_tools.into_iter().map(|tool| tool.name).collect(),
+            mcp_servers: options.mcp_servers,
+            budget: options.budget,
+        })
+    }
+}
+
+/// A client's name for a session never becomes a path, and two tenants' names never meet.
+fn id_for(tenant: &Tenant, name: &str) -> Uuid {
+    let hash = digest(format!("{}/{name}", tenant.id()).as_bytes());
+    hash.get(..32).and_then(|hex| Uuid::parse_str(hex).ok()).unwrap_or_else(Uuid::new_v4)
+}
+
+/// A tenant learns nothing of a folder that is not granted, not even whether it exists.
+async fn check_folder(tenant: &Tenant, path: String) -> Result<String, Refusal> {
+    let tenant = tenant.clone();
+    blocking(move || {
+        let folder = PathBuf::from(path).canonicalize().ok().filter(|folder| folder.is_dir());
+        if tenant.policy().is_some() && !folder.as_ref().is_some_and(|folder| tenant.may_use_folder(folder)) {
+            return Err(Refusal::forbidden(
+                "repo_path",
+                "the operator has not granted you this folder. Leave it out to get a workspace",
+            ));
+        }
+        let folder = folder.and_then(|folder| folder.into_os_string().into_string().ok());
+        folder.ok_or_else(|| Refusal::invalid("repo_path", "expected a folder that exists on the server"))
+    })
+    .await
+}
+
+impl SessionHandle {
+    /// A new session with this one's history, and a managed workspace with a copy of its files.
+    pub async fn fork(&self, checkpoint: Option<CheckpointId>) -> Result<SessionHandle, Refusal> {
+        let original = self.clone();
+        self.manager.detached(async move { original.copy(checkpoint).await }).await
+    }
+
+    async fn copy(self, checkpoint: Option<CheckpointId>) -> Result<SessionHandle, Refusal> {
+        let (source, Self { manager, tenant, .. }) = (self.open().await?, self);
+        let _exclusive = source.exclusive.lock().await;
+        let point = source.decide(|ledger| match checkpoint {
+            Some(id) => {
+                let found = ledger.state().checkpoints.get(&id).ok_or_else(|| Refusal::not_found("checkpoint"))?;
+                Ok((id.0, found.files.clone()))
+            }
+            None => ledger.check_idle().map(|()| (ledger.state().head, None)),
+        });
+        let (through, files) = point.await?;
+        let files = match files {
+            Some(files) => files,
+            None => source.snapshots.take().await?,
+        };
+
+        let options = SessionOptions { repo_path: None, ..SessionOptions::clone(source.ledger().options()) };
+        let mut new = manager.new_session(Uuid::new_v4(), &tenant, &options);
+        // Owned from the start, so that opening it closes the tasks that were running in the original.
+        (new.copy, new.owner) = (Some((source.key, through)), Some(manager.services.node.id()));
+        let (dir, workspace) = (manager.services.session_dir(&new.id), PathBuf::from(&new.workspace));
+        let copy_files = async {
+            tokio::fs::create_dir_all(&workspace).await.map_err(Refusal::disk)?;
+            source.images.blobs.copy_to(&Images::new(&dir).blobs).await.map_err(Refusal::disk)?;
+            let into = Snapshotter::new(&dir, &workspace, &manager.settings().snapshots).snapshots;
+            source.snapshots.with(move |snapshots| snapshots.fork(&files, &into)).await
+        };
+        if let Err(refusal) = copy_files.await {
+            let _ = erase::files(&manager.services, &new.id).await;
+            return Err(refusal);
+        }
+        let row = manager.insert(&tenant, new).await?;
+        let forked = Record::Forked { from: source.id.to_string() };
+        manager
+            .open(&row)
+            .await?
+            .decide(|ledger| {
+                ledger.append(Author::SESSION, forked);
+                Ok(())
+            })
+            .await?;
+        Ok(SessionHandle { row: manager.row(row.key).await?, manager, tenant })
+    }
+}

@@ -1,0 +1,251 @@
+//! What a tenant can ask of one of its sessions.
+
+use std::{io::Read, path::PathBuf, sync::Arc};
+
+use base64::{
+    Engine, alphabet,
+    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
+};
+use candor_files::{MAX_IMAGE_SIDE, Picture, Workspace};
+use candor_protocol::{
+    ApproveRequest, CallId, Checkpoint, CheckpointId, CheckpointRequest, EventId, IfBusy, ImageUpload, LeftOut,
+    PromptRequest, ResumeRequest, SessionPatch, Task, TaskId, TaskRequest, ToolResultRequest, TurnId,
+};
+use candor_snapshots::archive::{self, ArchiveError, Imported};
+use candor_store::SessionRow;
+use candor_tools::Schema;
+use serde::de::DeserializeOwned;
+
+use super::{
+    SessionManager, Undone,
+    admission::Admission,
+    command::Command,
+    options::{self, MAX_LABEL_BYTES},
+};
+use crate::{
+    Refusal, Tenant, blocking,
+    journal::{Idempotency, Prompt, Watch},
+    session::{Images, Session},
+};
+
+const MAX_PROMPT_BYTES: usize = 4 << 20;
+const MAX_PROMPT_IMAGES: usize = 100;
+const MAX_FEEDBACK_BYTES: usize = 16 * 1024;
+const MAX_CLIENT_RESULT_BYTES: usize = 1 << 20;
+const MAX_COMMAND_BYTES: usize = 100_000;
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// A session that a tenant is known to own.
+#[derive(Clone)]
+pub struct SessionHandle {
+    pub(super) manager: SessionManager,
+    pub(super) tenant: Tenant,
+    pub(super) row: SessionRow,
+}
+
+/// A prompt that is durably in the journal.
+pub struct Accepted {
+    pub turn_id: TurnId,
+    /// That turn's events, to its ending.
+    pub events: Watch,
+}
+
+impl SessionHandle {
+    /// The session as it stood when it was looked up.
+    pub fn row(&self) -> &SessionRow {
+        &self.row
+    }
+
+    /// The same session, as it stands now.
+    pub async fn refreshed(&self) -> Result<Self, Refusal> {
+        self.manager.session(&self.tenant, &self.row.id).await
+    }
+
+    pub fn describe(&self) -> Result<candor_protocol::Session, Refusal> {
+        self.manager.describe(&self.row)
+    }
+
+    /// Every event after `cursor`, then each new one.
+    pub fn watch(&self, cursor: EventId) -> Watch {
+        Watch::new(&self.manager.services, &self.row, cursor)
+    }
+
+    pub(super) async fn open(&self) -> Result<Arc<Session>, Refusal> {
+        self.manager.open(&self.row).await
+    }
+
+    pub(super) async fn send<T: DeserializeOwned>(&self, command: Command) -> Result<T, Refusal> {
+        let (manager, row) = (self.manager.clone(), self.row.clone());
+        let reply = self.manager.detached(async move { manager.execute(row, command).await }).await?;
+        serde_json::from_value(reply).map_err(|_| Refusal::internal())
+    }
+
+    fn model(&self) -> Result<String, Refusal> {
+        Ok(options::stored(&self.row)?.model.unwrap_or_default())
+    }
+
+    pub async fn prompt(&self, request: PromptRequest, idempotency: Option<Idempotency>) -> Result<Accepted, Refusal> {
+        let PromptRequest { prompt: text, images: uploads, if_busy, output_schema, budget, stream: _ } = request;
+        if text.trim().is_empty() {
+            return Err(Refusal::invalid("prompt", "expected some text"));
+        }
+        Refusal::bound("prompt", Some(&text), MAX_PROMPT_BYTES)?;
+        if budget != Default::default() {
+            self.manager.check_budget(&budget, &self.model()?)?;
+        }
+        if let Some(schema) = &output_schema {
+            Schema::compile(schema).map_err(|fix| Refusal::invalid("output_schema", fix))?;
+        }
+        if if_busy == IfBusy::Steer && (output_schema.is_some() || budget != Default::default()) {
+            return Err(Refusal::invalid(
+                "if_busy",
+                "a prompt that steers a turn cannot set its output_schema or budget",
+            ));
+        }
+        let (store, mut images) = (Images::new(&self.manager.services.session_dir(&self.row.id)), Vec::new());
+        for picture in decode_images(uploads).await? {
+            images.push(store.keep(picture).await.map_err(Refusal::disk)?);
+        }
+        let prompt = Arc::new(Prompt { text, images, resumed_from: None, output_schema, budget, idempotency });
+        self.admit(|over_limit| Command::Prompt { prompt, if_busy, over_limit }).await
+    }
+
+    pub async fn resume(&self, request: ResumeRequest, idempotency: Option<Idempotency>) -> Result<Accepted, Refusal> {
+        if let Some(budget) = &request.budget {
+            self.manager.check_budget(budget, &self.model()?)?;
+        }
+        self.admit(|over_limit| Command::Resume { budget: request.budget, idempotency, over_limit }).await
+    }
+
+    async fn admit(&self, command: impl FnOnce(Option<Refusal>) -> Command) -> Result<Accepted, Refusal> {
+        let _turnstile = match self.tenant.policy() {
+            Some(_) => Some(self.manager.turnstiles.enter(self.tenant.id()).await),
+            None => None,
+        };
+        let watch = self.watch(self.row.head);
+        let Admission { admitted, is_repeat } = self.send(command(self.over_limit().await?)).await?;
+        let missed_nothing = !is_repeat && !self.manager.store().is_shared();
+        Ok(Accepted { turn_id: admitted.turn, events: watch.of_turn(admitted, missed_nothing) })
+    }
+
+    async fn over_limit(&self) -> Result<Option<Refusal>, Refusal> {
+        let (Some(policy), store) = (self.tenant.policy(), self.manager.store()) else { return Ok(None) };
+        if self.tenant.is_out_of_tokens(store).await? {
+            return Ok(Some(Refusal::over_limit("tokens_per_day", 3600)));
+        }
+        let running = store.tenant(self.tenant.id().clone()).running_turns().await.map_err(Refusal::storage)?;
+        let others = running.saturating_sub(self.row.status.turn_in_progress.into());
+        Ok((others >= policy.limits.running_turns).then(|| Refusal::over_limit("running_turns", 5)))
+    }
+
+    pub async fn cancel(&self, turn: Option<TurnId>) -> Result<Option<TurnId>, Refusal> {
+        self.send(Command::Cancel(turn)).await
+    }
+
+    pub async fn approve(&self, request: ApproveRequest) -> Result<(), Refusal> {
+        Refusal::bound("feedback", request.feedback.as_deref(), MAX_FEEDBACK_BYTES)?;
+        Refusal::bound("request_id", Some(&request.request_id), MAX_LABEL_BYTES)?;
+        self.send(Command::Approve(request)).await
+    }
+
+    pub async fn claim(&self, call: CallId) -> Result<(), Refusal> {
+        self.send(Command::Claim(call)).await
+    }
+
+    pub async fn answer_call(&self, request: ToolResultRequest) -> Result<(), Refusal> {
+        Refusal::bound("content", Some(&request.content), MAX_CLIENT_RESULT_BYTES)?;
+        self.send(Command::AnswerCall(request)).await
+    }
+
+    pub async fn update(&self, patch: SessionPatch) -> Result<(), Refusal> {
+        let options = options::stored(&self.row)?;
+        Refusal::bound("title", patch.title.as_deref(), MAX_LABEL_BYTES)?;
+        if let Some(model) = &patch.model {
+            self.manager.check_model(&self.tenant, model)?;
+        }
+        let model = patch.model.as_deref().or(options.model.as_deref()).unwrap_or_default();
+        self.manager.check_budget(&patch.budget.unwrap_or(options.budget), model)?;
+        self.send(Command::Update(patch)).await
+    }
+
+    pub async fn compact(&self) -> Result<LeftOut, Refusal> {
+        if self.tenant.is_out_of_tokens(self.manager.store()).await? {
+            return Err(Refusal::over_limit("tokens_per_day", 3600));
+        }
+        self.send(Command::Compact).await
+    }
+
+    pub async fn checkpoint(&self, request: CheckpointRequest) -> Result<Checkpoint, Refusal> {
+        Refusal::bound("label", request.label.as_deref(), MAX_LABEL_BYTES)?;
+        let id: CheckpointId = self.send(Command::Checkpoint(request)).await?;
+        self.refreshed().await?.checkpoints_from(id, 1).await?.pop().ok_or_else(Refusal::internal)
+    }
+
+    pub async fn restore(&self, checkpoint: CheckpointId, files: bool) -> Result<Undone, Refusal> {
+        self.send(Command::Restore { checkpoint, files }).await
+    }
+
+    pub async fn revert(&self, turn: TurnId) -> Result<Undone, Refusal> {
+        self.send(Command::Revert(turn)).await
+    }
+
+    pub async fn run_task(&self, request: TaskRequest) -> Result<Task, Refusal> {
+        if request.command.trim().is_empty() {
+            return Err(Refusal::invalid("command", "expected a shell command"));
+        }
+        Refusal::bound("command", Some(&serde_json::json!(request).to_string()), MAX_COMMAND_BYTES)?;
+        self.send(Command::RunTask(request)).await
+    }
+
+    pub async fn stop_task(&self, task: TaskId) -> Result<Task, Refusal> {
+        self.send(Command::StopTask(task)).await
+    }
+
+    pub async fn delete(&self) -> Result<(), Refusal> {
+        self.send(Command::Delete).await
+    }
+
+    /// Works on the files off the async threads, confined to the workspace.
+    pub async fn with_files<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let root = PathBuf::from(&self.row.workspace);
+        let gone = |_| Refusal::conflict("workspace_gone", "The session's workspace is gone. Put it back.");
+        blocking(move || Workspace::open(&root).map(|workspace| work(&workspace))).await.map_err(gone)
+    }
+
+    /// Unpacks a tar into the workspace, between turns. `tar` may block.
+    pub async fn import(&self, tar: impl Read + Send + 'static) -> Result<Result<Imported, ArchiveError>, Refusal> {
+        let session = self.open().await?;
+        let import = async move {
+            let _exclusive = session.exclusive.lock().await;
+            session.ledger().check_idle()?;
+            let (workspace, limit) = (session.workspace.clone(), session.services.settings.snapshots.max_archive_bytes);
+            let staging = session.services.session_dir(&session.id).join("staging");
+            Ok(blocking(move || archive::import(&workspace, &staging, tar, limit)).await)
+        };
+        self.manager.detached(import).await
+    }
+}
+
+/// All are decoded before any is kept, so that a refused prompt leaves nothing behind.
+async fn decode_images(uploads: Vec<ImageUpload>) -> Result<Vec<Picture>, Refusal> {
+    if uploads.len() > MAX_PROMPT_IMAGES {
+        return Err(Refusal::too_large("images", MAX_PROMPT_IMAGES, "images"));
+    }
+    let mut pictures = Vec::new();
+    for (place, mut upload) in uploads.into_iter().enumerate() {
+        let field = format!("images[{place}].data");
+        // As `base64` wraps it, and as a browser's FileReader prefixes it.
+        upload.data.retain(|character| !character.is_ascii_whitespace());
+        let data = upload.data.split_once(";base64,").map_or(upload.data.as_str(), |(_, data)| data);
+        let bytes = BASE64.decode(data).map_err(|_| Refusal::invalid(&field, "expected base64"))?;
+        pictures.push(Images::decode(bytes, MAX_IMAGE_SIDE).await.map_err(|cause| Refusal::invalid(&field, cause))?);
+    }
+    Ok(pictures)
+}

@@ -1,0 +1,178 @@
+//! The [`SessionManager`]: admits requests, keeps sessions in memory, and recovers those whose server is gone.
+
+mod admission;
+mod answers;
+mod cache;
+mod cluster;
+mod command;
+mod create;
+mod diff;
+mod erase;
+mod handle;
+mod history;
+mod messages;
+mod options;
+mod recovery;
+mod upkeep;
+mod views;
+
+use std::{sync::Arc, time::Duration};
+
+use candor_models::Providers;
+use candor_protocol::{FailureRecord, Session, Timestamp};
+use candor_store::{JoinError, SessionKey, Store, Vault};
+pub use diff::Diff;
+pub use handle::{Accepted, SessionHandle};
+pub use history::Undone;
+pub use messages::Transcript;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub use views::Page;
+
+use self::{admission::Turnstiles, cache::Cache};
+use crate::{
+    Accounts, Refusal, Settings, Tenant,
+    journal::{self, Committer, Feeds, Record},
+    node::Node,
+    services::Services,
+};
+
+/// One per node. Clones share it.
+#[derive(Clone)]
+pub struct SessionManager(Arc<Shared>);
+
+/// What a [`SessionManager`]'s clones share.
+pub struct Shared {
+    services: Arc<Services>,
+    cache: Cache,
+    turnstiles: Turnstiles,
+    /// Woken when another node has answered a request.
+    answered: Notify,
+    /// Requests that are being carried out. They finish whether or not their client waits.
+    requests: TaskTracker,
+    /// Cancelled once the drain is over.
+    stopped: CancellationToken,
+}
+
+impl std::ops::Deref for SessionManager {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl SessionManager {
+    /// Joins the cluster. On SQLite, every turn that the last server left open has its ending before this returns.
+    pub async fn start(
+        settings: Settings,
+        store: Store,
+        providers: Providers,
+        vault: Option<Vault>,
+    ) -> Result<Self, JoinError> {
+        let node = Node::join(&store, Duration::from_millis(settings.cluster.lease_ms)).await?;
+        let (abandoned, to_recover) = mpsc::unbounded_channel();
+        let (committer, feeds, draining) = (Committer::default(), Feeds::default(), CancellationToken::new());
+        let services =
+            Arc::new(Services { settings, store, providers, vault, node, committer, feeds, abandoned, draining });
+        tokio::spawn(Committer::run(services.clone()));
+        let (cache, turnstiles, answered, requests, stopped) = Default::default();
+        let manager = Self(Arc::new(Shared { services, cache, turnstiles, answered, requests, stopped }));
+
+        manager.in_background(manager.clone().recover_abandoned(to_recover));
+        manager.in_background(manager.clone().keep_house());
+        if manager.store().is_shared() {
+            manager.in_background(manager.clone().keep_lease());
+            manager.in_background(manager.clone().listen());
+            manager.in_background(manager.clone().keep_adopting());
+        } else if manager.adopt_orphans().await.is_err() {
+            manager.in_background(manager.clone().keep_adopting());
+        }
+        Ok(manager)
+    }
+
+    fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopped.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs `work` to its end, even if the caller goes away.
+    async fn detached<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.requests.spawn(work).await.unwrap_or_else(|_| Err(Refusal::internal()))
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.services.store
+    }
+
+    pub fn accounts(&self) -> Accounts<'_> {
+        Accounts(self.store())
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.services.settings
+    }
+
+    pub fn providers(&self) -> &Providers {
+        &self.services.providers
+    }
+
+    pub fn vault(&self) -> Option<&Vault> {
+        self.services.vault.as_ref()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.services.draining.is_cancelled()
+    }
+
+    pub fn has_lease(&self) -> bool {
+        self.services.node.has_lease()
+    }
+
+    /// The only way to a session, and it takes the tenant.
+    pub async fn session(&self, tenant: &Tenant, id: &str) -> Result<SessionHandle, Refusal> {
+        let row = self.store().tenant(tenant.id().clone()).session(id).await.map_err(Refusal::storage)?;
+        Ok(SessionHandle {
+            manager: self.clone(),
+            tenant: tenant.clone(),
+            row: row.ok_or_else(|| Refusal::not_found("session"))?,
+        })
+    }
+
+    /// Newest first.
+    pub async fn sessions(
+        &self,
+        tenant: &Tenant,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<Session>, Refusal> {
+        let before = cursor.map(serde_json::from_str::<SessionKey>).transpose().map_err(|_| views::bad_cursor())?;
+        let rows =
+            self.store().tenant(tenant.id().clone()).sessions(before, limit + 1).await.map_err(Refusal::storage)?;
+        let page = Page::of(rows, limit, |row| serde_json::json!(row.key));
+        Ok(Page {
+            items: page.items.iter().map(|row| self.describe(row)).collect::<Result<_, _>>()?,
+            next_cursor: page.next_cursor,
+        })
+    }
+
+    pub async fn failure(&self, tenant: &Tenant, trace_id: &str) -> Result<FailureRecord, Refusal> {
+        let missing = || Refusal::not_found("failure");
+        let found = self.store().tenant(tenant.id().clone()).failure(trace_id).await.map_err(Refusal::storage)?;
+        let (row, id) = found.ok_or_else(missing)?;
+        let entry = journal::entry(self.store(), row.key, id).await?;
+        let Record::Ended(ended) = entry.record else { return Err(missing()) };
+        let started_at = Timestamp(ended.began_at);
+        Ok(FailureRecord {
+            failure: ended.verdict.failure().ok_or_else(missing)?.abridged(),
+            session_id: row.id,
+            turn_id: entry.by.turn,
+            agent_id: entry.by.agent,
+            timestamp: entry.at,
+            started_at,
+            elapsed_ms: entry.at.since(started_at).as_millis() as u64,
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! Checks what a client asks for, before anything is stored.
+
+use std::collections::HashSet;
+
+use candor_protocol::{Budget, SessionOptions};
+use candor_store::SessionRow;
+use candor_tools::Definition;
+
+use super::SessionManager;
+use crate::{Refusal, RefusalKind, Tenant};
+
+pub const MAX_LABEL_BYTES: usize = 1024;
+const MAX_INSTRUCTIONS_BYTES: usize = 64 * 1024;
+const MAX_METADATA_BYTES: usize = 16 * 1024;
+const MAX_CLIENT_TOOLS: usize = 128;
+const MAX_TOOL_NAMES: usize = 256;
+const MAX_WAIT_SECONDS: u64 = 24 * 3600;
+const MAX_STEPS: u64 = 10_000;
+const MAX_BUDGET_SECONDS: u64 = 365 * 24 * 3600;
+
+pub fn stored(row: &SessionRow) -> Result<SessionOptions, Refusal> {
+    let unreadable =
+        |_| Refusal::new(RefusalKind::Internal, "unreadable_journal", "This session's options cannot be read.");
+    serde_json::from_str(&row.options).map_err(unreadable)
+}
+
+impl SessionManager {
+    /// Also settles the model, so that a later change of the server's default leaves the session as it is.
+    pub(super) fn check_options(&self, tenant: &Tenant, options: &mut SessionOptions) -> Result<(), Refusal> {
+        let model = options.model.get_or_insert_with(|| self.settings().model.clone());
+        self.check_model(tenant, model)?;
+        self.check_budget(&options.budget, model)?;
+        within("approval_timeout_seconds", options.approval_timeout_seconds, MAX_WAIT_SECONDS)?;
+        within("client_tool_timeout_seconds", options.client_tool_timeout_seconds, MAX_WAIT_SECONDS)?;
+        within("max_steps", options.max_steps.into(), MAX_STEPS)?;
+        Refusal::bound("title", options.title.as_deref(), MAX_LABEL_BYTES)?;
+        Refusal::bound("instructions", options.instructions.as_deref(), MAX_INSTRUCTIONS_BYTES)?;
+        Refusal::bound("metadata", Some(&serde_json::json!(options.metadata).to_string()), MAX_METADATA_BYTES)?;
+        self.check_mcp_servers(tenant, &mut options.mcp_servers)?;
+
+        let clients = check_client_tools(options)?;
+        let known: Vec<_> = candor_tools::builtins().iter().map(|tool| tool.name.clone()).chain(clients).collect();
+        check_tool_names("blocked_tools", &mut options.blocked_tools, &known)?;
+        check_tool_names("fatal_tools", &mut options.fatal_tools, &known)
+    }
+
+    pub(super) fn check_model(&self, tenant: &Tenant, model: &str) -> Result<(), Refusal> {
+        Refusal::bound("model", Some(model), 256)?;
+        if !tenant.may_use_model(model, &self.settings().model) {
+            return Err(Refusal::forbidden("model", "the operator has not allowed you this model"));
+        }
+        self.providers().model(model).map(drop).map_err(|error| Refusal::invalid("model", error))
+    }
+
+    pub(super) fn check_budget(&self, budget: &Budget, model: &str) -> Result<(), Refusal> {
+        budget.tokens.map_or(Ok(()), |tokens| within("budget.tokens", tokens, i64::MAX as u64))?;
+        budget.seconds.map_or(Ok(()), |seconds| within("budget.seconds", seconds, MAX_BUDGET_SECONDS))?;
+        match budget.cost {
+            Some(cost) if cost <= 0.0 => Err(Refusal::invalid("budget.cost", "expected a number above 0")),
+            Some(_) if !self.settings().prices.contains_key(model) => Err(Refusal::invalid(
+                "budget.cost",
+                "the server has no price for this model. Use `tokens`, or configure [prices]",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_mcp_servers(&self, tenant: &Tenant, servers: &mut Vec<String>) -> Result<(), Refusal> {
+        servers.sort_unstable();
+        servers.dedup();
+        let usable: Vec<_> =
+            self.settings().mcp.keys().filter(|name| tenant.may_use_mcp(name)).map(String::as_str).collect();
+        if servers.iter().all(|server| usable.contains(&server.as_str())) {
+            return Ok(());
+        }
+        Err(Refusal::invalid("mcp_servers", format!("expected names from among [{}]", usable.join(", "))))
+    }
+}
+
+fn within(field: &str, value: u64, max: u64) -> Result<(), Refusal> {
+    if (1..=max).contains(&value) {
+        Ok(())
+    } else {
+        Err(Refusal::invalid(field, format!("expected a number from 1 to {max}")))
+    }
+}
+
+fn check_client_tools(options: &SessionOptions) -> Result<HashSet<String>, Refusal> {
+    if options.client_tools.len() > MAX_CLIENT_TOOLS {
+        return Err(Refusal::too_large("client_tools", MAX_CLIENT_TOOLS, "tools"));
+    }
+    let mut names = HashSet::new();
+    for (place, tool) in options.client_tools.iter().enumerate() {
+        let field = format!("client_tools[{place}]");
+        Definition::client(&tool.name, &tool.description, &tool.parameters)
+            .map_err(|fix| Refusal::invalid(&field, fix))?;
+        if !names.insert(tool.name.clone()) {
+            return Err(Refusal::invalid(&field, "another tool has this name"));
+        }
+    }
+    Ok(names)
+}
+
+/// A misspelt name would block nothing, so it is refused. An MCP server's names are not known until it is asked.
+fn check_tool_names(field: &str, names: &mut [String], known: &[String]) -> Result<(), Refusal> {
+    if names.len() > MAX_TOOL_NAMES {
+        return Err(Refusal::too_large(field, MAX_TOOL_NAMES, "names"));
+    }
+    for (place, name) in names.iter_mut().enumerate() {
+        Refusal::bound(field, Some(name), MAX_LABEL_BYTES)?;
+        let is_prefix = name.strip_suffix('*').is_some_and(|prefix| known.iter().any(|tool| tool.starts_with(prefix)));
+        if known.contains(name) || is_prefix || name.starts_with("mcp__") {
+            continue;
+        }
+        let unknown = || {
+            Refusal::invalid(
+                &format!("{field}[{place}]"),
+                format!("expected mcp__SERVER__TOOL, or one of: {}", known.join(", ")),
+            )
+        };
+        name.clone_from(known.iter().find(|tool| tool.eq_ignore_ascii_case(name.trim())).ok_or_else(unknown)?);
+    }
+    Ok(())
+}

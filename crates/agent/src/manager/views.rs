@@ -1,0 +1,220 @@
+//! What a session's routes read. A view waits for the commit of what it saw, so it never shows what a crash could undo.
+
+use std::{fmt::Display, str::FromStr, time::Duration};
+
+use candor_protocol::{
+    AgentId, CallId, Checkpoint, CheckpointId, Event, EventBody, EventId, LogSlice, Outcome, OutputStream,
+    PendingApproval, Task, TaskId, TaskStatus, Turn, TurnId, TurnStatus,
+};
+
+use super::{SessionHandle, command::Command};
+use crate::{
+    Refusal,
+    journal::{self, Entry, Record, Verdict},
+    session::Images,
+    state::{self, State},
+};
+
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Absent on the last page.
+    pub next_cursor: Option<String>,
+}
+
+impl<T> Page<T> {
+    /// `items` holds one more than `limit` if there is another page.
+    pub fn of<C: Display>(mut items: Vec<T>, limit: usize, cursor: impl Fn(&T) -> C) -> Self {
+        let has_more = items.len() > limit;
+        items.truncate(limit);
+        Self { next_cursor: items.last().filter(|_| has_more).map(|last| cursor(last).to_string()), items }
+    }
+}
+
+pub fn bad_cursor() -> Refusal {
+    Refusal::invalid("cursor", "expected the next_cursor of an earlier page")
+}
+
+pub fn parse_cursor<T: FromStr + Default>(cursor: Option<&str>) -> Result<T, Refusal> {
+    cursor.map_or_else(|| Ok(T::default()), |cursor| cursor.parse().map_err(|_| bad_cursor()))
+}
+
+impl SessionHandle {
+    pub(super) async fn view<T>(&self, view: impl FnOnce(&State) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        self.open().await?.decide(|ledger| view(ledger.state())).await
+    }
+
+    /// The same session after an event that `is_wanted`, or after `wait` if none comes.
+    async fn after_event(&self, wait: Duration, is_wanted: impl Fn(&Event) -> bool) -> Result<Self, Refusal> {
+        let mut watch = self.watch(self.row.head);
+        let found = async { while watch.next().await.is_some_and(|events| !events.iter().any(&is_wanted)) {} };
+        let _ = tokio::time::timeout(wait, found).await;
+        self.refreshed().await
+    }
+
+    /// A turn, once it has ended or `wait` has passed.
+    pub async fn turn(&self, id: TurnId, wait: Duration) -> Result<Turn, Refusal> {
+        let turn = self.read_turn(id).await?;
+        if turn.ended_at.is_some() || wait.is_zero() {
+            return Ok(turn);
+        }
+        self.after_event(wait, |event| event.turn_id == Some(id) && event.is_ending()).await?.read_turn(id).await
+    }
+
+    /// Oldest first. With a `wait`, once no turn is in progress or that time has passed.
+    pub async fn turns(&self, cursor: Option<&str>, limit: usize, wait: Duration) -> Result<Page<Turn>, Refusal> {
+        let TurnId(after) = parse_cursor(cursor)?;
+        let last_open =
+            self.view(|state| Ok(state.turns.queue.back().map(|waiting| waiting.id).or(state.turns.running_id())));
+        let session = match last_open.await?.filter(|_| !wait.is_zero()) {
+            Some(id) => self.after_event(wait, |event| event.turn_id == Some(id) && event.is_ending()).await?,
+            None => self.clone(),
+        };
+        let ids = session.view(|state| {
+            Ok(state.turns.all.range(TurnId(after.saturating_add(1))..).map(|(id, _)| *id).take(limit + 1).collect())
+        });
+        let Page { items: ids, next_cursor } = Page::of(ids.await?, limit, |id| *id);
+        let mut items = Vec::new();
+        for id in ids {
+            items.push(session.read_turn(id).await?);
+        }
+        Ok(Page { items, next_cursor })
+    }
+
+    async fn read_turn(&self, id: TurnId) -> Result<Turn, Refusal> {
+        let session = self.open().await?;
+        let found = session.decide(|ledger| {
+            let state = ledger.state();
+            let turn = state.turns.all.get(&id).ok_or_else(|| Refusal::not_found("turn"))?;
+            // Only the node that runs a turn knows that none of its processes is alive.
+            let still_running = state.calls.has_run_a_command() && (!ledger.held || session.commands.has_processes());
+            let (usage, cost, effects) = (turn.spent.usage, turn.spent.cost, state.turn_effects(id, still_running));
+            Ok((Turn { usage, cost, effects, ..Turn::queued(id) }, turn.ended.unwrap_or(state.head)))
+        });
+        let (mut turn, through) = found.await?;
+        let mut reply_began = 0;
+        journal::scan(self.manager.store(), self.row.key, id.0 - 1, through, |entry| {
+            if entry.by.turn == Some(id) && entry.by.agent == AgentId::ROOT {
+                fill_in(&mut turn, &mut reply_began, entry);
+            }
+        })
+        .await?;
+        Ok(turn)
+    }
+
+    pub async fn approvals(&self, cursor: Option<&str>, limit: usize) -> Result<Page<PendingApproval>, Refusal> {
+        let (after, call) =
+            (parse_cursor::<CallId>(cursor)?, |pending: &PendingApproval| pending.approval.tool_call.call_id);
+        let mut pending: Vec<_> = self
+            .view(|state| Ok(state.approvals.pending().filter(|each| call(each) > after).cloned().collect()))
+            .await?;
+        pending.sort_by_key(call);
+        Ok(Page::of(pending, limit, call))
+    }
+
+    /// Oldest first.
+    pub async fn checkpoints(&self, cursor: Option<&str>, limit: usize) -> Result<Page<Checkpoint>, Refusal> {
+        let CheckpointId(after) = parse_cursor(cursor)?;
+        let found = self.checkpoints_from(CheckpointId(after.saturating_add(1)), limit + 1).await?;
+        Ok(Page::of(found, limit, |checkpoint| checkpoint.checkpoint_id))
+    }
+
+    pub(super) async fn checkpoints_from(&self, first: CheckpointId, count: usize) -> Result<Vec<Checkpoint>, Refusal> {
+        let describe = |(&id, checkpoint): (&CheckpointId, &state::Checkpoint)| Checkpoint {
+            checkpoint_id: id,
+            tape_id: self.row.id.clone(),
+            session_id: self.row.id.clone(),
+            entry_count: id.0 - 1,
+            window_start: checkpoint.conversation.summarised_through,
+            created_at: checkpoint.at,
+            label: checkpoint.label.clone(),
+            files: checkpoint.files.is_some(),
+        };
+        self.view(|state| Ok(state.checkpoints.range(first..).take(count).map(describe).collect())).await
+    }
+
+    /// The commands that were left to run in the background, oldest first.
+    pub async fn tasks(&self, cursor: Option<&str>, limit: usize) -> Result<Page<Task>, Refusal> {
+        let TaskId(after) = parse_cursor(cursor)?;
+        let ids = self.view(|state| {
+            let calls = state.calls.range(CallId(after.saturating_add(1))..).filter(|(_, call)| call.in_background);
+            Ok(calls.map(|(id, _)| TaskId(id.0)).take(limit + 1).collect())
+        });
+        let Page { items: ids, next_cursor } = Page::of(ids.await?, limit, |id| *id);
+        let mut items = Vec::new();
+        for id in ids {
+            items.push(self.task(id, Duration::ZERO).await?);
+        }
+        Ok(Page { items, next_cursor })
+    }
+
+    /// Any command, once it has ended or `wait` has passed.
+    pub async fn task(&self, id: TaskId, wait: Duration) -> Result<Task, Refusal> {
+        let task: Task = self.send(Command::InspectTask(id)).await?;
+        if task.status != TaskStatus::Running || wait.is_zero() {
+            return Ok(task);
+        }
+        let ends_it = |event: &Event| match &event.body {
+            EventBody::TaskEnded { call_id, .. } => call_id.0 == id.0,
+            EventBody::ToolResultDelta { call_id, result, .. } => {
+                call_id.0 == id.0 && result.outcome != Outcome::Running
+            }
+            _ => false,
+        };
+        self.after_event(wait, ends_it).await?.send(Command::InspectTask(id)).await
+    }
+
+    pub async fn task_log(
+        &self,
+        id: TaskId,
+        stream: OutputStream,
+        offset: u64,
+        limit: usize,
+    ) -> Result<LogSlice, Refusal> {
+        let session = self.open().await?;
+        if !session.read(|state| state.calls.get(CallId(id.0)).is_some_and(state::Call::is_command)) {
+            return Err(Refusal::not_found("task"));
+        }
+        candor_commands::read_log(&session.commands.log_dir, id, stream, offset, limit).await.map_err(Refusal::disk)
+    }
+
+    pub async fn blob(&self, id: &str) -> Result<Vec<u8>, Refusal> {
+        let images = Images::new(&self.manager.services.session_dir(&self.row.id));
+        images.blobs.get(id).await.map_err(Refusal::disk)?.ok_or_else(|| Refusal::not_found("blob"))
+    }
+
+    /// The id of the event that the turn in progress began with, if there is one.
+    pub async fn running_turn(&self) -> Result<Option<(TurnId, EventId)>, Refusal> {
+        self.view(|state| Ok(state.turns.running_id().and_then(|id| Some((id, state.turns.all.get(&id)?.began?.0)))))
+            .await
+    }
+}
+
+/// `reply_began` is where in the text the latest attempt starts, which a retry goes back to.
+fn fill_in(turn: &mut Turn, reply_began: &mut usize, entry: Entry) {
+    if entry.id == turn.turn_id.0 {
+        turn.created_at = entry.at;
+    }
+    match entry.record {
+        Record::Queued { prompt, .. } => turn.prompt.clone_from(&prompt.text),
+        Record::Began(prompt) => {
+            (turn.status, turn.prompt, turn.resumed_from) =
+                (TurnStatus::Running, prompt.text.clone(), prompt.resumed_from);
+        }
+        Record::Asked { .. } => *reply_began = turn.text.len(),
+        Record::Text(text) => turn.text.push_str(&text),
+        Record::Retrying { .. } => turn.text.truncate(*reply_began),
+        Record::Ended(ended) => {
+            let verdict = ended.verdict;
+            turn.status = match verdict {
+                Verdict::Completed { .. } => TurnStatus::Completed,
+                Verdict::Blocked { .. } => TurnStatus::Blocked,
+                Verdict::Failed(_) => TurnStatus::Failed,
+            };
+            (turn.reason, turn.output) = (verdict.reason(), verdict.output().cloned());
+            (turn.effects, turn.failure) =
+                (verdict.effects().clone(), verdict.failure().map(|failure| failure.abridged()));
+            turn.ended_at = Some(entry.at);
+        }
+        _ => {}
+    }
+}

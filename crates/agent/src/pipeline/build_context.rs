@@ -1,0 +1,110 @@
+//! Stage 3: the next request, made to fit before the provider has to refuse it.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use candor_models::{Image, Request, ToolSpec};
+use candor_protocol::{BlockReason, Stage, Usage};
+
+use super::Run;
+use crate::{
+    context::{self, Load, Room},
+    ending::{Cause, Ending},
+    halt::Halted,
+    journal::Record,
+    state::Conversation,
+};
+
+/// Each trim makes progress, so this is reached only by a bug.
+const MAX_TRIMS: usize = 16;
+const CHILD_PROMPT: &str = "You are a subagent. Nobody can answer your questions, and only your last reply reaches the \
+    agent that sent you, so make it a complete report.";
+
+/// The images of the last request, encoded, by blob and longest side. Most are in the next one too.
+pub type ImageCache = HashMap<(String, u32), Image>;
+
+pub struct Context<'a> {
+    system: Cow<'a, str>,
+    tools: Vec<ToolSpec>,
+    images: &'a ImageCache,
+    pub conversation: Conversation,
+    pub room: Room,
+    pub load: Load,
+}
+
+impl Context<'_> {
+    pub fn request<'a>(&'a self, cache_key: &'a str) -> Request<'a> {
+        let image = |blob: &str| self.images.get(&(blob.to_owned(), self.room.image_side)).cloned();
+        Request {
+            system: &self.system,
+            messages: context::messages(&self.conversation, image),
+            tools: &self.tools,
+            cache_key,
+            max_output_tokens: self.room.output_cap(&self.load),
+        }
+    }
+}
+
+#[tracing::instrument(skip_all)]
+pub async fn build_context<'a>(
+    run: &'a Run,
+    nudge: Option<String>,
+    images: &'a mut ImageCache,
+) -> Result<Context<'a>, Halted> {
+    check_budget(run).await?;
+    let system = match run.by.agent.is_root() {
+        true => Cow::Borrowed(run.turn.system_prompt.as_str()),
+        false => Cow::Owned(format!("{}\n\n{CHILD_PROMPT}", run.turn.system_prompt)),
+    };
+    // Under the lock that a fatal failure trips the latch under, so no request follows one.
+    let (room, tools) = run.session.write(|ledger| {
+        run.halt.check()?;
+        let conversation = &ledger.state().agent(run.by.agent).conversation;
+        let tools = run.turn.toolbox.offer(&conversation.found_tools, run.may_have_children());
+        let room = Room::new(&run.turn.model, ledger.state(), &system, &tools);
+        let gauge = run.gauge(ledger.state(), Usage::default(), room.permille(Load::of(conversation, &room).tokens));
+        ledger.append(run.by, Record::Asked { gauge, nudge });
+        Ok((room, tools))
+    })?;
+
+    let conversation = fit(run, &room).await?;
+    let load = Load::of(&conversation, &room);
+    if room.is_hopeless(&load) {
+        return Err(run.fail_in(Stage::BuildContext, Cause::ContextOverflow));
+    }
+    load_images(run, &conversation, room.image_side, images).await;
+    Ok(Context { system, tools, images, conversation, room, load })
+}
+
+async fn check_budget(run: &Run) -> Result<(), Halted> {
+    let spent_all = run.session.read(|state| {
+        let turn = run.by.turn.and_then(|id| state.turns.all.get(&id));
+        state.turns.spent.exhausts(&run.turn.options.budget)
+            || turn.is_some_and(|turn| turn.spent.exhausts(&run.turn.prompt.budget))
+    });
+    let tenant_spent_all = run.turn.tenant.is_out_of_tokens(&run.session.services.store).await;
+    if spent_all || tenant_spent_all.map_err(|_| run.fail_in(Stage::BuildContext, Cause::StorageUnavailable))? {
+        return Err(run.halt.trip(Ending::Blocked(BlockReason::Budget)));
+    }
+    Ok(())
+}
+
+async fn fit(run: &Run, room: &Room) -> Result<Conversation, Halted> {
+    for _ in 0..MAX_TRIMS {
+        let conversation = run.session.read(|state| state.agent(run.by.agent).conversation.clone());
+        let Some((reason, plan)) = context::plan(&conversation, room) else { return Ok(conversation) };
+        context::carry_out(run, &conversation, room, reason, plan).await?;
+    }
+    Err(run.fail_in(Stage::BuildContext, Cause::ContextOverflow))
+}
+
+async fn load_images(run: &Run, conversation: &Conversation, max_side: u32, cache: &mut ImageCache) {
+    let mut known = std::mem::take(cache);
+    for image in conversation.images() {
+        let key = (image.blob.clone(), max_side);
+        let encoded = match known.remove(&key).or_else(|| cache.remove(&key)) {
+            Some(encoded) => Some(encoded),
+            None => run.session.images.for_model(image, max_side).await,
+        };
+        cache.extend(encoded.map(|encoded| (key, encoded)));
+    }
+}

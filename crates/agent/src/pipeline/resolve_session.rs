@@ -1,0 +1,51 @@
+//! Stage 1: whose session this is, and which model and key it may use today.
+
+use std::sync::Arc;
+
+use candor_models::Model;
+use candor_protocol::{SessionOptions, Stage};
+
+use super::Handle;
+use crate::{Tenant, ending::Cause, halt::Halted, services::Services};
+
+pub struct Resolved {
+    pub tenant: Tenant,
+    pub options: Arc<SessionOptions>,
+    pub model: Model,
+}
+
+#[tracing::instrument(skip_all)]
+pub async fn resolve_session(handle: &Handle) -> Result<Resolved, Halted> {
+    let services = &handle.session.services;
+    let fail = |cause| handle.fail_in(Stage::ResolveSession, cause);
+    // Among several nodes, the turn is this one's only once its beginning is committed. A lone node has no rival, and
+    // sends its first request while the commit is under way.
+    if services.store.is_shared() {
+        handle.commit(|_| ()).await?;
+    }
+    let tenant = Tenant::load(&services.store, &handle.session.tenant).await;
+    let tenant = tenant.map_err(|_| fail(Cause::StorageUnavailable))?;
+    let options = handle.session.ledger().options().clone();
+    let name = options.model.as_deref().unwrap_or(&services.settings.model);
+    let model = services.providers.model(name).ok().filter(|_| tenant.may_use_model(name, &services.settings.model));
+    let model = with_key(services, &tenant, model.ok_or_else(|| fail(Cause::ModelGone))?).await.map_err(fail)?;
+    if model.lacks_key() {
+        return Err(fail(Cause::MissingKey));
+    }
+    Ok(Resolved { tenant, options, model })
+}
+
+/// A tenant that has brought any key of its own never spends the operator's.
+async fn with_key(services: &Services, tenant: &Tenant, model: Model) -> Result<Model, Cause> {
+    let Some(policy) = tenant.policy() else { return Ok(model) };
+    let scope = services.store.tenant(tenant.id().clone());
+    let stored = scope.provider_keys().await.map_err(|_| Cause::StorageUnavailable)?;
+    if stored.is_empty() && !policy.own_keys_only {
+        return Ok(model);
+    }
+    let key = match services.vault.as_ref() {
+        Some(vault) => scope.provider_key(vault, model.provider()).await.map_err(|_| Cause::MissingKey)?,
+        None => None,
+    };
+    Ok(model.with_key(key))
+}

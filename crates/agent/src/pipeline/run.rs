@@ -1,0 +1,162 @@
+//! What the stages work with.
+
+use std::{
+    ops::Deref,
+    sync::{Arc, atomic::AtomicUsize},
+    time::Instant,
+};
+
+use candor_files::Seen;
+use candor_models::Model;
+use candor_protocol::{AgentId, BlockReason, Origin, SessionOptions, Stage, Usage};
+use candor_snapshots::SnapshotId;
+use candor_tools::Schema;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    Tenant,
+    calls::Toolbox,
+    ending::{Cause, Ending},
+    halt::{Halt, Halted},
+    journal::{Attempt, AttemptOutcome, Author, Gauge, Ledger, Prompt, Record},
+    session::Session,
+    state::State,
+};
+
+/// All that it takes to end a run. It exists before the first stage, so even that one's failure has an ending.
+#[derive(Clone)]
+pub struct Handle {
+    pub session: Arc<Session>,
+    pub by: Author,
+    pub halt: Arc<Halt>,
+    pub children: TaskTracker,
+}
+
+/// What is settled once for a turn, and shared with its children.
+pub struct Turn {
+    pub tenant: Tenant,
+    pub options: Arc<SessionOptions>,
+    pub prompt: Arc<Prompt>,
+    pub model: Model,
+    pub toolbox: Toolbox,
+    pub system_prompt: String,
+    pub output_schema: Option<Schema>,
+    pub began: Instant,
+    /// The workspace before the first call that can change it.
+    pub before: OnceCell<Option<SnapshotId>>,
+    pub children_started: AtomicUsize,
+}
+
+/// One agent's part in a turn.
+pub struct Run {
+    handle: Handle,
+    pub turn: Arc<Turn>,
+    /// 0 for the root agent.
+    pub depth: u32,
+    pub seen: Arc<Seen>,
+}
+
+impl Handle {
+    pub fn new(session: &Arc<Session>, by: Author, halt: Arc<Halt>) -> Self {
+        Self { session: session.clone(), by, halt, children: TaskTracker::new() }
+    }
+
+    pub fn append(&self, record: Record) {
+        self.session.write(|ledger| ledger.append(self.by, record));
+    }
+
+    /// Returns once all that `write` appended is durable. A session that cannot commit has already tripped the latch.
+    pub async fn commit<T>(&self, write: impl FnOnce(&mut Ledger) -> T) -> Result<T, Halted> {
+        self.session.commit(write).await.map_err(|_| Halted)
+    }
+
+    /// Waits until `check` finds what it looks for, or the run is stopped.
+    pub async fn until<T>(&self, check: impl Fn(&State) -> Option<T>) -> Result<T, Halted> {
+        self.halt.unless_tripped(self.session.until(check)).await?.map_err(|_| Halted)
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.session.read(|state| state.origin(self.by.agent))
+    }
+
+    pub fn fail(&self, cause: Cause) -> Halted {
+        self.halt.trip(Ending::failed(cause, self.origin()))
+    }
+
+    pub fn fail_in(&self, stage: Stage, cause: Cause) -> Halted {
+        self.halt.trip(Ending::failed(cause, Origin { stage, ..self.origin() }))
+    }
+
+    fn has_running_children(&self, state: &State) -> bool {
+        state.running_children().any(|(_, child)| child.parent == self.by.agent)
+    }
+
+    /// Waits for the run's background children. True as soon as a report or a prompt needs a reply.
+    pub async fn has_more_to_read(&self) -> Result<bool, Halted> {
+        self.until(|state| {
+            let more = state.agent(self.by.agent).conversation.needs_reply();
+            (more || !self.has_running_children(state)).then_some(more)
+        })
+        .await
+    }
+
+    /// Ends the run well, unless a prompt has just come. The lock makes sure that none is left unanswered.
+    pub fn complete(&self, output: Option<Value>) -> Option<Halted> {
+        self.session.read(|state| {
+            (!state.agent(self.by.agent).conversation.needs_reply())
+                .then(|| self.halt.trip(Ending::Completed { output }))
+        })
+    }
+
+    /// Ends the run short of an answer, once its children have finished theirs.
+    pub async fn block(&self, reason: BlockReason) -> Result<Halted, Halted> {
+        self.until(|state| (!self.has_running_children(state)).then_some(())).await?;
+        Ok(self.halt.trip(Ending::Blocked(reason)))
+    }
+}
+
+impl Run {
+    pub fn root(handle: Handle, turn: Turn) -> Self {
+        let seen = handle.session.seen_by(AgentId::ROOT);
+        Self { handle, turn: Arc::new(turn), depth: 0, seen }
+    }
+
+    /// A child works under its parent's latch, budget and rights.
+    pub fn child(&self, agent: AgentId) -> Self {
+        let handle = Handle::new(&self.session, Author { agent, ..self.by }, self.halt.child());
+        Self { handle, turn: self.turn.clone(), depth: self.depth + 1, seen: self.session.seen_by(agent) }
+    }
+
+    pub fn may_have_children(&self) -> bool {
+        self.depth < self.session.services.settings.subagents.max_depth
+    }
+
+    /// How the turn stands, once `more` is counted.
+    pub fn gauge(&self, state: &State, mut more: Usage, context_permille: u64) -> Gauge {
+        more += self.by.turn.and_then(|id| state.turns.all.get(&id)).map(|turn| turn.spent.usage).unwrap_or_default();
+        Gauge {
+            model: self.turn.model.name().to_owned(),
+            elapsed_ms: self.turn.began.elapsed().as_millis() as u64,
+            tokens_in: more.input_tokens,
+            tokens_out: more.output_tokens,
+            context_permille,
+        }
+    }
+
+    /// Records one request to the provider, and what it cost.
+    pub fn charge(&self, ledger: &mut Ledger, usage: Usage, context_permille: u64, outcome: AttemptOutcome) {
+        let cost = self.session.services.settings.prices.get(self.turn.model.name()).map(|price| price.of(usage));
+        let gauge = self.gauge(ledger.state(), usage, context_permille);
+        ledger.append(self.by, Record::Attempted(Box::new(Attempt { gauge, usage, cost, outcome })));
+    }
+}
+
+impl Deref for Run {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}

@@ -1,0 +1,99 @@
+//! Why a request was not carried out. A refused request has changed nothing.
+
+use std::{borrow::Cow, fmt};
+
+use candor_store::StoreError;
+use serde::{Deserialize, Serialize};
+
+/// Serialisable, because the node that refuses may not be the one that was asked.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub kind: RefusalKind,
+    /// For programs.
+    pub code: Cow<'static, str>,
+    /// For people: the field, and the fix.
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RefusalKind {
+    /// An answer to an approval that is not pending.
+    Stale,
+    Forbidden,
+    NotFound,
+    Conflict,
+    TooLarge,
+    Invalid,
+    OverLimit {
+        retry_after_seconds: u64,
+    },
+    Unavailable,
+    Internal,
+}
+
+impl Refusal {
+    pub fn new(kind: RefusalKind, code: &'static str, detail: impl Into<String>) -> Self {
+        Self { kind, code: code.into(), detail: detail.into() }
+    }
+
+    pub fn invalid(field: &str, fix: impl fmt::Display) -> Self {
+        Self::new(RefusalKind::Invalid, "invalid_value", format!("{field}: {fix}"))
+    }
+
+    pub fn too_large(field: &str, limit: usize, unit: &str) -> Self {
+        Self::new(RefusalKind::TooLarge, "too_large", format!("{field}: the limit is {limit} {unit}"))
+    }
+
+    pub fn forbidden(field: &str, why: &str) -> Self {
+        Self::new(RefusalKind::Forbidden, "forbidden", format!("{field}: {why}"))
+    }
+
+    pub fn not_found(what: &str) -> Self {
+        Self::new(RefusalKind::NotFound, "not_found", format!("There is no such {what}."))
+    }
+
+    pub fn conflict(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Conflict, code, detail)
+    }
+
+    pub fn over_limit(limit: &str, retry_after_seconds: u64) -> Self {
+        let detail =
+            format!("Over the limit `{limit}`. Try again in {retry_after_seconds} s, or ask for a higher one.");
+        Self::new(RefusalKind::OverLimit { retry_after_seconds }, "over_limit", detail)
+    }
+
+    pub fn unavailable(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Unavailable, code, detail)
+    }
+
+    pub fn storage(error: StoreError) -> Self {
+        Self::unavailable("storage_unavailable", format!("The database cannot be used ({error}). Try again shortly."))
+    }
+
+    pub fn disk(error: std::io::Error) -> Self {
+        let detail = format!("The data folder cannot be used ({}). Try again shortly.", error.kind());
+        Self::unavailable("storage_unavailable", detail)
+    }
+
+    /// Another node got to the session first. Nothing was changed, so the request can be routed again.
+    pub(crate) fn moved() -> Self {
+        Self::unavailable("session_moved", "The session is moving between nodes. Try again shortly.")
+    }
+
+    pub fn internal() -> Self {
+        Self::new(RefusalKind::Internal, "internal", "A bug in the server stopped this request. Please report it.")
+    }
+
+    /// Refuses `text` if it is longer than `limit` bytes.
+    pub fn bound(field: &str, text: Option<&str>, limit: usize) -> Result<(), Self> {
+        if text.is_some_and(|text| text.len() > limit) { Err(Self::too_large(field, limit, "bytes")) } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,100 @@
+//! What the operator decides.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use candor_commands::{CommandSettings, SandboxSettings};
+use candor_models::RetrySettings;
+use candor_protocol::Usage;
+use candor_snapshots::SnapshotSettings;
+use candor_tools::mcp::ServerSettings;
+use serde::Deserialize;
+
+pub struct Settings {
+    /// Absolute.
+    pub data_dir: PathBuf,
+    /// The default, as `PROVIDER/NAME`.
+    pub model: String,
+    /// This binary, which is run again to supervise commands.
+    pub program: PathBuf,
+    /// Variables that hold the server's secrets. No command inherits them.
+    pub secret_variables: Arc<[String]>,
+    pub retry: RetrySettings,
+    pub commands: Arc<CommandSettings>,
+    pub sandbox: SandboxSettings,
+    pub snapshots: SnapshotSettings,
+    pub mcp: BTreeMap<String, Arc<ServerSettings>>,
+    /// By `PROVIDER/NAME`.
+    pub prices: BTreeMap<String, Price>,
+    pub subagents: SubagentSettings,
+    pub cluster: ClusterSettings,
+    pub retention: RetentionSettings,
+}
+
+/// Per million tokens, in any one currency.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    /// By default, as `input`.
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+impl Price {
+    pub(crate) fn of(&self, usage: Usage) -> f64 {
+        let uncached =
+            usage.input_tokens.saturating_sub(usage.cache_read_tokens).saturating_sub(usage.cache_write_tokens);
+        let parts = [
+            (uncached, self.input),
+            (usage.output_tokens, self.output),
+            (usage.cache_read_tokens, self.cache_read.unwrap_or(self.input)),
+            (usage.cache_write_tokens, self.cache_write.unwrap_or(self.input)),
+        ];
+        parts.iter().map(|&(tokens, price)| tokens as f64 * price / 1e6).sum()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SubagentSettings {
+    /// With 0 there are no subagents; with 1, children have none of their own.
+    pub max_depth: u32,
+    /// Runs of children in one turn, at any depth.
+    pub max_per_turn: usize,
+    /// At one time, in one session.
+    pub max_running: usize,
+    /// For a call that names none.
+    pub timeout_seconds: u64,
+}
+
+impl Default for SubagentSettings {
+    fn default() -> Self {
+        Self { max_depth: 2, max_per_turn: 32, max_running: 8, timeout_seconds: 3600 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ClusterSettings {
+    pub lease_ms: u64,
+    /// How long a turn waits for storage that cannot be written, before it fails.
+    pub storage_patience_ms: u64,
+    /// How long running turns get to finish after SIGTERM.
+    pub drain_ms: u64,
+}
+
+impl Default for ClusterSettings {
+    fn default() -> Self {
+        Self { lease_ms: 15_000, storage_patience_ms: 5_000, drain_ms: 30_000 }
+    }
+}
+
+/// By default, everything is kept.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct RetentionSettings {
+    /// Sessions are erased after this long without an event.
+    pub session_days: Option<f64>,
+    pub usage_days: Option<f64>,
+}

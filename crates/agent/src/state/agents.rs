@@ -1,0 +1,132 @@
+//! The root agent and its children, and what a child hands back.
+
+use std::fmt::Write;
+
+use candor_protocol::{
+    AgentId, BlockReason, CallId, EventId, Failure, Outcome, Stage, Timestamp, TurnId, TurnStatus, Usage, wire_name,
+};
+use serde::Serialize;
+
+use super::{Calls, Conversation, Item};
+use crate::{
+    journal::{CallResult, Verdict},
+    text::clip,
+};
+
+const MAX_REPORT_BYTES: usize = 16 * 1024;
+const MAX_REPORTED_CALLS: usize = 50;
+
+#[derive(Debug, Default)]
+pub struct Agent {
+    pub parent: AgentId,
+    pub conversation: Conversation,
+    pub stage: Stage,
+    /// Whether its model has written any text or thinking, in any run.
+    pub wrote: bool,
+    /// For a child: its present run.
+    pub run: Option<ChildRun>,
+    /// For a child: how its last run ended.
+    pub report: Option<Report>,
+    pub last_turn: Option<TurnId>,
+    /// Its conversation has been let go, so it cannot be resumed.
+    pub retired: bool,
+}
+
+#[derive(Debug)]
+pub struct ChildRun {
+    pub call: CallId,
+    pub background: bool,
+    pub began: (EventId, Timestamp),
+    pub usage: Usage,
+    pub denied_calls: u64,
+}
+
+/// The `result` of a `subagent` call.
+#[derive(Debug, Clone, Serialize)]
+pub struct Report {
+    agent_id: AgentId,
+    status: TurnStatus,
+    reason: Option<BlockReason>,
+    report: String,
+    calls: Vec<ReportedCall>,
+    failure: Option<Failure>,
+    #[serde(skip)]
+    retry: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+struct ReportedCall {
+    call_id: CallId,
+    tool_name: String,
+    arguments: String,
+    state: String,
+}
+
+impl Report {
+    pub fn running(agent_id: AgentId) -> CallResult {
+        let text = format!("Subagent {agent_id} is running. Its report will reach you by itself; do not wait for it.");
+        let (status, report, retry) = (TurnStatus::Running, String::new(), String::new());
+        let data = Self { agent_id, status, reason: None, report, calls: Vec::new(), failure: None, retry };
+        CallResult::new(Outcome::Running, false, text).with_data(data)
+    }
+
+    pub(super) fn new(agent_id: AgentId, agent: &Agent, since: EventId, verdict: &Verdict, calls: &Calls) -> Self {
+        let items = agent.conversation.items.iter().filter(|item| item.at() > since);
+        let mut texts = items.filter_map(|item| match &**item {
+            Item::Assistant(reply) if !reply.text.trim().is_empty() => Some(reply.text.as_str()),
+            // A summary holds what the child wrote before it was compacted.
+            Item::User { at, text, .. } if *at == agent.conversation.summarised_through => Some(text.as_str()),
+            _ => None,
+        });
+        let own = calls.range(CallId(since)..).rev().filter(|(_, call)| call.by.agent == agent_id);
+        let mut calls: Vec<_> = own
+            .take(MAX_REPORTED_CALLS)
+            .map(|(&call_id, call)| ReportedCall {
+                call_id,
+                tool_name: call.name.clone(),
+                arguments: call.brief.clone(),
+                state: wire_name(call.state),
+            })
+            .collect();
+        calls.reverse();
+        let (status, text) = match verdict {
+            Verdict::Completed { .. } => (TurnStatus::Completed, texts.next_back().unwrap_or_default().to_owned()),
+            Verdict::Blocked { .. } => (TurnStatus::Blocked, texts.collect::<Vec<_>>().join("\n\n")),
+            Verdict::Failed(_) => (TurnStatus::Failed, texts.collect::<Vec<_>>().join("\n\n")),
+        };
+        let mut report = clip(&text, MAX_REPORT_BYTES).into_owned();
+        if status != TurnStatus::Completed && !calls.is_empty() {
+            report.push_str("\n\nCalls made:");
+            for call in &calls {
+                let _ = write!(report, "\n- {} {} ({})", call.tool_name, call.arguments, call.state);
+            }
+        }
+        let (reason, failure) = (verdict.reason(), verdict.failure().map(Failure::abridged));
+        Self { agent_id, status, reason, report, calls, failure, retry: wire_name(verdict.effects().retry) }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// What the parent's model reads.
+    pub fn text(&self) -> String {
+        let Self { agent_id, report, retry, .. } = self;
+        let cause = match (&self.failure, self.reason) {
+            (Some(failure), _) => {
+                let (code, state) = (wire_name(failure.code), wire_name(failure.effects.state));
+                format!("failed ({code}). {}\nEffects: {state}.", failure.error)
+            }
+            (None, Some(reason)) => format!("stopped before it was done ({}).", wire_name(reason)),
+            (None, None) => return format!("Subagent {agent_id} is done. Its report:\n{report}"),
+        };
+        format!(
+            "Subagent {agent_id} {cause} Starting it afresh is: {retry}. To carry on with its history, call subagent \
+             with resume: \"{agent_id}\".\nWhat it wrote and did before that:\n{report}"
+        )
+    }
+
+    pub fn result(&self) -> CallResult {
+        CallResult::new(Outcome::Completed, self.has_failed(), self.text()).with_data(self)
+    }
+}

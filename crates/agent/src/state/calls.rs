@@ -1,0 +1,168 @@
+//! Every call of a session, and how far each got. Effects are read from here.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeBounds,
+};
+
+use candor_protocol::{AgentId, CallEffect, CallId, CallState, EventId, Outcome, Task, TaskStatus, ToolKind};
+
+use crate::{
+    journal::{Aside, Author, CallResult},
+    text::start,
+};
+
+/// Stands in for a name that the model made up, which is payload.
+const UNKNOWN_TOOL: &str = "unknown_tool";
+const BRIEF_BYTES: usize = 200;
+
+#[derive(Debug, Default)]
+pub struct Calls {
+    all: BTreeMap<CallId, Call>,
+    /// Made in full, and still without a result.
+    open: BTreeSet<CallId>,
+    /// Commands that run on in the background.
+    running: BTreeSet<CallId>,
+    has_run_a_command: bool,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub by: Author,
+    /// As the model wrote it.
+    pub name: String,
+    /// Absent if no tool has that name.
+    pub kind: Option<ToolKind>,
+    pub state: CallState,
+    /// The start of its arguments, to remind the model by.
+    pub brief: String,
+    pub child: Option<AgentId>,
+    pub claimed: bool,
+    /// A digest of the client's answer.
+    pub answer: Option<String>,
+    pub in_background: bool,
+    /// The record that says how it came out.
+    pub outcome_at: Option<EventId>,
+}
+
+impl Call {
+    /// The name that a failure may hold.
+    pub fn public_name(&self) -> &str {
+        if self.kind.is_some() { &self.name } else { UNKNOWN_TOOL }
+    }
+
+    /// Whether it started a command, and so has a task.
+    pub fn is_command(&self) -> bool {
+        self.name == "bash_run" && self.state.has_started()
+    }
+
+    pub fn effect(&self, call_id: CallId) -> CallEffect {
+        CallEffect {
+            call_id,
+            turn_id: self.by.turn,
+            agent_id: self.by.agent,
+            tool_name: self.public_name().to_owned(),
+            kind: self.kind.unwrap_or(ToolKind::External),
+            state: self.state,
+        }
+    }
+}
+
+impl Calls {
+    pub fn get(&self, id: CallId) -> Option<&Call> {
+        self.all.get(&id)
+    }
+
+    /// In the order in which they were opened.
+    pub fn range(&self, ids: impl RangeBounds<CallId>) -> impl DoubleEndedIterator<Item = (&CallId, &Call)> {
+        self.all.range(ids)
+    }
+
+    pub fn has_run_a_command(&self) -> bool {
+        self.has_run_a_command
+    }
+
+    pub fn is_open(&self, id: CallId) -> bool {
+        self.open.contains(&id)
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = (CallId, &Call)> {
+        self.among(&self.open)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (CallId, &Call)> {
+        self.among(&self.running)
+    }
+
+    fn among<'a>(&'a self, ids: &'a BTreeSet<CallId>) -> impl Iterator<Item = (CallId, &'a Call)> {
+        ids.iter().filter_map(|&id| Some((id, self.get(id)?)))
+    }
+
+    pub fn in_doubt(&self, ids: impl RangeBounds<CallId>) -> impl DoubleEndedIterator<Item = (&CallId, &Call)> {
+        self.range(ids).filter(|(_, call)| call.state == CallState::Unknown)
+    }
+
+    /// The calls that putting files back does not undo.
+    pub fn beyond_files(&self, ids: impl RangeBounds<CallId>) -> impl Iterator<Item = CallEffect> {
+        let started = self.range(ids).filter(|(_, call)| call.state.has_started());
+        started
+            .map(|(&id, call)| call.effect(id))
+            .filter(|call| matches!(call.kind, ToolKind::Exec | ToolKind::External))
+    }
+
+    pub(super) fn opened(&mut self, id: CallId, by: Author, name: &str, kind: Option<ToolKind>) {
+        let call = Call {
+            by,
+            name: name.to_owned(),
+            kind,
+            state: CallState::Emitted,
+            brief: String::new(),
+            child: None,
+            claimed: false,
+            answer: None,
+            in_background: false,
+            outcome_at: None,
+        };
+        self.all.insert(id, call);
+    }
+
+    pub(super) fn made(&mut self, id: CallId, arguments: &str) {
+        self.update(id, |call| call.brief = start(arguments, BRIEF_BYTES).into_owned());
+        self.open.insert(id);
+    }
+
+    pub(super) fn started(&mut self, id: CallId, kind: ToolKind) {
+        self.update(id, |call| (call.state, call.kind) = (CallState::Started, Some(kind)));
+        self.has_run_a_command |= kind == ToolKind::Exec;
+    }
+
+    pub(super) fn settled(&mut self, id: CallId, at: EventId, result: &CallResult) {
+        self.open.remove(&id);
+        let Some(call) = self.all.get_mut(&id) else { return };
+        if let Some(Aside::Answered(digest)) = &result.aside {
+            call.answer = Some(digest.clone());
+        }
+        match result.outcome {
+            // A `subagent` call stands or falls with its child's ending, which may already be in.
+            _ if call.child.is_some() => {}
+            Outcome::Running => {
+                call.in_background = true;
+                self.running.insert(id);
+            }
+            Outcome::Completed => (call.state, call.outcome_at) = (CallState::Completed, Some(at)),
+            Outcome::Unknown => (call.state, call.outcome_at) = (CallState::Unknown, Some(at)),
+            Outcome::NotRun => {}
+        }
+    }
+
+    pub(super) fn task_ended(&mut self, at: EventId, task: &Task) {
+        let id = CallId(task.task_id.0);
+        let state = if task.status == TaskStatus::Exited { CallState::Completed } else { CallState::Unknown };
+        self.running.remove(&id);
+        self.update(id, |call| (call.state, call.outcome_at) = (state, Some(at)));
+    }
+
+    pub(super) fn update(&mut self, id: CallId, change: impl FnOnce(&mut Call)) {
+        self.all.get_mut(&id).map(change);
+    }
+}

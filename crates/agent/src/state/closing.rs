@@ -1,0 +1,124 @@
+//! The one way to end a run: close all that it opened, innermost first, then fold its effects.
+//!
+//! A live turn and crash recovery both come here. Each step is worked out from the state alone, so a journal that is
+//! cut in the middle of a closing is closed like any other.
+
+use candor_protocol::{AgentId, CallId, Effects, Origin, Outcome, Stage, Task, TaskId, Timestamp, TurnId};
+use candor_snapshots::SnapshotId;
+
+use super::{Call, State};
+use crate::{
+    ending::{Cancel, Cause, Ending},
+    journal::{Answer, Author, CallResult, Ended, Record, Verdict},
+};
+
+/// What the journal cannot know of itself.
+#[derive(Debug, Clone)]
+pub struct Closing {
+    pub ending: Ending,
+    pub still_running: bool,
+    pub after: Option<SnapshotId>,
+    /// What the logs hold of commands that the server lost sight of.
+    pub lost: Vec<Task>,
+}
+
+type Step = Option<(Author, Record)>;
+
+impl Closing {
+    pub fn new(ending: Ending, still_running: bool) -> Self {
+        Self { ending, still_running, after: None, lost: Vec::new() }
+    }
+
+    fn lost_task(&self, call: CallId) -> Task {
+        let task_id = TaskId(call.0);
+        let logged = self.lost.iter().find(|task| task.task_id == task_id);
+        logged.cloned().unwrap_or(Task { task_id, ..Task::default() })
+    }
+}
+
+impl State {
+    /// The next record that closes the run of `by`, or nothing once it has ended.
+    pub fn close_run(&self, by: Author, closing: &Closing) -> Step {
+        let turn = by.turn.filter(|_| by.turn == self.turns.running_id())?;
+        if !by.agent.is_root() && self.agent(by.agent).run.is_none() {
+            return None;
+        }
+        if let Some(pending) = self.approvals.pending().find(|pending| pending.agent_id == by.agent) {
+            let answer = Answer::lapsed(pending.approval.request_id.clone(), "The turn ended before an answer came.");
+            return Some((by, Record::ApprovalAnswered(answer)));
+        }
+        if let Some((child, _)) = self.running_children().find(|(_, child)| child.parent == by.agent) {
+            let ending = closing.ending.for_child(self.origin(child));
+            return self.close_run(Author { agent: child, ..by }, &Closing { ending, after: None, ..closing.clone() });
+        }
+        if let Some((id, call)) = self.calls.open().find(|(_, call)| call.by == by) {
+            return Some(self.close_call(id, call, closing));
+        }
+        Some((by, Record::Ended(Box::new(self.ended(turn, by.agent, closing)))))
+    }
+
+    /// The next record that closes a session whose server is gone, or nothing once all is closed.
+    pub fn close_orphan(&self, closing: &Closing) -> Step {
+        let task = || {
+            let (id, call) = self.calls.running().next()?;
+            Some((call.by, Record::TaskEnded(Box::new(closing.lost_task(id)))))
+        };
+        let clients_command = || {
+            let (id, call) = self.calls.open().find(|(_, call)| call.by.turn.is_none())?;
+            Some(self.close_call(id, call, closing))
+        };
+        let turn = || self.close_run(Author::root(self.turns.running_id()?), closing);
+        task().or_else(clients_command).or_else(turn).or_else(|| self.close_doomed(closing.still_running))
+    }
+
+    /// The next record that ends a turn which was queued behind a failure.
+    pub fn close_doomed(&self, still_running: bool) -> Step {
+        let doomed = self.turns.queue.iter().find(|waiting| waiting.doomed)?;
+        self.close_queued(doomed.id, Cancel::BehindFailure, still_running)
+    }
+
+    /// The next record that withdraws a queued turn. It too has a beginning and an ending.
+    pub fn close_queued(&self, id: TurnId, why: Cancel, still_running: bool) -> Step {
+        let waiting = self.turns.queue.iter().find(|waiting| waiting.id == id)?;
+        if self.turns.all.get(&id)?.began.is_none() {
+            return Some((Author::root(id), Record::Withdrawn(waiting.prompt.clone())));
+        }
+        let origin = Origin { stage: Stage::ResolveSession, agent_id: AgentId::ROOT, call_id: None, tool_name: None };
+        let closing = Closing::new(Ending::failed(Cause::Cancelled(why), origin), still_running);
+        Some((Author::root(id), Record::Ended(Box::new(self.ended(id, AgentId::ROOT, &closing)))))
+    }
+
+    fn close_call(&self, id: CallId, call: &Call, closing: &Closing) -> (Author, Record) {
+        let result = if let Some(report) = call.child.and_then(|child| self.agent(child).report.as_ref()) {
+            report.result()
+        } else if call.is_command() {
+            let task = closing.lost_task(id);
+            let text = format!("{}\n{}", CallResult::unknown("it was cut off").text, candor_commands::describe(&task));
+            CallResult::new(Outcome::Unknown, true, text).with_data(task)
+        } else if call.state.has_started() {
+            CallResult::unknown("the turn ended while this call ran")
+        } else {
+            CallResult::not_run("Not run: the turn ended before this call started.")
+        };
+        (call.by, Record::Settled { call: id, name: call.name.clone(), result: Box::new(result) })
+    }
+
+    fn ended(&self, turn: TurnId, agent: AgentId, closing: &Closing) -> Ended {
+        let (effects, usage, denied_calls, began) = match (&self.agent(agent).run, self.turns.all.get(&turn)) {
+            (Some(run), _) => {
+                (self.child_effects(agent, closing.still_running), run.usage, run.denied_calls, Some(run.began))
+            }
+            (None, Some(own)) => {
+                (self.turn_effects(turn, closing.still_running), own.spent.usage, own.denied_calls, own.began)
+            }
+            (None, None) => (Effects::unvouched(), Default::default(), 0, None),
+        };
+        let verdict = match &closing.ending {
+            Ending::Completed { output } => Verdict::Completed { effects, output: output.clone() },
+            Ending::Blocked(reason) => Verdict::Blocked { effects, reason: *reason },
+            Ending::Failed(cause, origin) => Verdict::Failed(cause.failure((**origin).clone(), effects)),
+        };
+        let Timestamp(began_at) = began.map(|(_, at)| at).unwrap_or_default();
+        Ended { verdict, usage, denied_calls, began_at, after: closing.after.clone() }
+    }
+}

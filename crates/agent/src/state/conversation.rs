@@ -1,0 +1,260 @@
+//! What one agent's model has been told, and has said.
+
+use std::{mem, sync::Arc};
+
+use candor_models::Native;
+use candor_protocol::{CallId, EventId, TaskId};
+
+use super::notices;
+use crate::{
+    journal::{Aside, CallResult, Rule, StoredImage, Trim},
+    text::clip,
+};
+
+/// A result this short costs less than the note that would replace it.
+pub const SHORT_RESULT: usize = 240;
+const MAX_FOUND_TOOLS: usize = 32;
+const MAX_RULES: usize = 16;
+
+/// Cheap to clone, which is how a checkpoint keeps it and a request reads it outside the lock.
+#[derive(Debug, Clone, Default)]
+pub struct Conversation {
+    pub items: Vec<Arc<Item>>,
+    /// What waits for the next request. Joining only then keeps `items` append-only, as prompt caches and signed
+    /// reasoning need, and never puts a notice before a reply that did not see it.
+    inbox: Vec<Mail>,
+    /// The reply that is being streamed.
+    draft: Reply,
+    /// The request being worked on, then any prompts that steered it. A summary keeps them word for word.
+    pub requests: Vec<Arc<Item>>,
+    pub rules: Vec<Arc<Rule>>,
+    pub todos: String,
+    pub found_tools: Vec<String>,
+    /// The tokens that the provider counted in the last request, and those that we guessed.
+    pub calibration: Option<(u64, u64)>,
+    /// The last event that a summary stands in for.
+    pub summarised_through: EventId,
+}
+
+#[derive(Debug, Clone)]
+pub enum Item {
+    User { at: EventId, text: String, images: Vec<StoredImage> },
+    Assistant(Reply),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Reply {
+    pub at: EventId,
+    pub text: String,
+    pub thinking: String,
+    pub native: Option<Native>,
+    pub calls: Vec<Exchange>,
+}
+
+/// A call and its result in one place, so that no trim can part them.
+#[derive(Debug, Clone)]
+pub struct Exchange {
+    pub id: CallId,
+    pub native_id: Option<String>,
+    pub name: String,
+    pub arguments: String,
+    pub result: String,
+    pub is_error: bool,
+    pub images: Vec<StoredImage>,
+}
+
+#[derive(Debug, Clone)]
+struct Mail {
+    item: Arc<Item>,
+    urgency: Urgency,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// The run does not end before the model has read it.
+    NeedsReply,
+    /// It can wait for the next turn.
+    News,
+    TaskNews(TaskId),
+}
+
+impl Item {
+    pub fn at(&self) -> EventId {
+        match self {
+            Self::User { at, .. } | Self::Assistant(Reply { at, .. }) => *at,
+        }
+    }
+
+    pub fn calls(&self) -> &[Exchange] {
+        match self {
+            Self::User { .. } => &[],
+            Self::Assistant(reply) => &reply.calls,
+        }
+    }
+
+    /// Oldest first.
+    pub fn images(&self) -> impl Iterator<Item = &StoredImage> {
+        let attached = match self {
+            Self::User { images, .. } => images.as_slice(),
+            Self::Assistant(_) => &[],
+        };
+        attached.iter().chain(self.calls().iter().flat_map(|call| &call.images))
+    }
+
+    fn calls_mut(&mut self) -> &mut [Exchange] {
+        match self {
+            Self::User { .. } => &mut [],
+            Self::Assistant(reply) => &mut reply.calls,
+        }
+    }
+}
+
+impl Conversation {
+    pub fn images(&self) -> impl Iterator<Item = &StoredImage> {
+        self.items.iter().flat_map(|item| item.images())
+    }
+
+    pub fn replies_with_reasoning(&self) -> usize {
+        self.items.iter().filter(|item| matches!(&***item, Item::Assistant(reply) if reply.native.is_some())).count()
+    }
+
+    pub fn needs_reply(&self) -> bool {
+        self.inbox.iter().any(|mail| mail.urgency == Urgency::NeedsReply)
+    }
+
+    /// A prompt. Unless it `adds_to` the request being worked on, it takes that one's place.
+    pub(super) fn request(&mut self, at: EventId, text: String, images: Vec<StoredImage>, adds_to: bool) {
+        let item = Arc::new(Item::User { at, text, images });
+        if !adds_to {
+            self.requests.clear();
+        }
+        self.requests.push(item.clone());
+        self.inbox.push(Mail { item, urgency: Urgency::NeedsReply });
+    }
+
+    /// A word from the server.
+    pub(super) fn notify(&mut self, at: EventId, text: &str, urgency: Urgency) {
+        let item = Arc::new(Item::User { at, text: notices::marked(text), images: Vec::new() });
+        self.inbox.push(Mail { item, urgency });
+    }
+
+    /// Moves the news of tasks that this agent will not now read to one that will.
+    pub(super) fn take_task_news(&mut self) -> Self {
+        let inbox = self.inbox.extract_if(.., |mail| matches!(mail.urgency, Urgency::TaskNews(_))).collect();
+        Self { inbox, ..Self::default() }
+    }
+
+    pub(super) fn receive(&mut self, news: Self) {
+        self.inbox.extend(news.inbox);
+    }
+
+    pub(super) fn deliver(&mut self) {
+        self.items.extend(self.inbox.drain(..).map(|mail| mail.item));
+    }
+
+    pub(super) fn draft(&mut self) -> &mut Reply {
+        &mut self.draft
+    }
+
+    pub(super) fn void_draft(&mut self) {
+        self.draft = Reply::default();
+    }
+
+    pub(super) fn accept_draft(&mut self, at: EventId, native: Option<Native>) {
+        self.items.push(Arc::new(Item::Assistant(Reply { at, native, ..mem::take(&mut self.draft) })));
+    }
+
+    /// Keeps the text of a reply that broke off, since the user has read it.
+    pub(super) fn salvage_draft(&mut self, at: EventId) {
+        self.draft.thinking.clear();
+        if self.draft.text.trim().is_empty() { self.void_draft() } else { self.accept_draft(at, None) }
+    }
+
+    pub(super) fn add_call(&mut self, call: Exchange) {
+        if let Some(Item::Assistant(reply)) = self.items.last_mut().map(Arc::make_mut) {
+            reply.calls.push(call);
+        }
+    }
+
+    pub(super) fn settle(&mut self, at: EventId, id: CallId, result: &CallResult) {
+        let calls = self.items.last_mut().map(|item| Arc::make_mut(item).calls_mut()).unwrap_or_default();
+        if let Some(call) = calls.iter_mut().find(|call| call.id == id) {
+            (call.result, call.is_error, call.images) = (result.text.clone(), result.is_error, result.images.clone());
+        }
+        match &result.aside {
+            Some(Aside::Todos(todos)) => self.todos.clone_from(todos),
+            Some(Aside::Found(names)) => self.remember_tools(names),
+            Some(Aside::Rules(rules)) => rules.iter().for_each(|rule| self.learn_rule(at, rule)),
+            Some(Aside::TaskRead(task)) => self.inbox.retain(|mail| mail.urgency != Urgency::TaskNews(*task)),
+            Some(Aside::Denied | Aside::Answered(_)) | None => {}
+        }
+    }
+
+    fn remember_tools(&mut self, names: &[String]) {
+        self.found_tools.retain(|known| !names.contains(known));
+        self.found_tools.extend_from_slice(names);
+        self.found_tools.drain(..self.found_tools.len().saturating_sub(MAX_FOUND_TOOLS));
+    }
+
+    pub fn knows_rule(&self, rule: &Rule) -> bool {
+        self.rules.iter().any(|known| **known == *rule)
+    }
+
+    fn learn_rule(&mut self, at: EventId, rule: &Rule) {
+        if !self.knows_rule(rule) {
+            self.rules.retain(|known| known.path != rule.path);
+            self.rules.push(Arc::new(rule.clone()));
+            self.rules.drain(..self.rules.len().saturating_sub(MAX_RULES));
+            self.notify(at, &notices::rule(rule), Urgency::News);
+        }
+    }
+
+    pub fn trim(&mut self, trim: &Trim) {
+        match trim {
+            Trim::Images { count, for_good } => self.drop_images(*count, *for_good),
+            Trim::Output { items } => {
+                let old = self.items.iter_mut().take(*items);
+                let long = old.filter(|item| item.calls().iter().any(|call| call.result.len() > SHORT_RESULT));
+                let calls = long.flat_map(|item| Arc::make_mut(item).calls_mut());
+                for call in calls.filter(|call| call.result.len() > SHORT_RESULT) {
+                    call.result = notices::output_left_out(&call.result);
+                }
+            }
+            Trim::Clip { bytes } => {
+                let newest = self.items.iter_mut().rfind(|item| !item.calls().is_empty());
+                for call in newest.map(|item| Arc::make_mut(item).calls_mut()).unwrap_or_default() {
+                    call.result = clip(&call.result, *bytes).into_owned();
+                }
+            }
+            Trim::Summary { items, text } => {
+                let at = self.items.drain(..self.items.len().min(*items)).map(|item| item.at()).max().unwrap_or(0);
+                self.items.insert(0, Arc::new(Item::User { at, text: text.clone(), images: Vec::new() }));
+                self.summarised_through = at;
+            }
+            Trim::Reasoning => {
+                for item in &mut self.items {
+                    if let Item::Assistant(reply) = Arc::make_mut(item) {
+                        reply.native = None;
+                    }
+                }
+            }
+        }
+    }
+
+    fn drop_images(&mut self, mut count: usize, for_good: bool) {
+        let mut drop_from = |text: &mut String, images: &mut Vec<StoredImage>| {
+            for image in images.drain(..count.min(images.len())) {
+                text.push_str(&notices::image_left_out(&image, for_good));
+                count -= 1;
+            }
+        };
+        for item in self.items.iter_mut().filter(|item| item.images().next().is_some()) {
+            match Arc::make_mut(item) {
+                Item::User { text, images, .. } => drop_from(text, images),
+                Item::Assistant(reply) => {
+                    reply.calls.iter_mut().for_each(|call| drop_from(&mut call.result, &mut call.images));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! What each record does to the state.
+
+use candor_protocol::{AgentId, CallId, CallState, CheckpointId, EventId, Stage, Task, ToolKind, TurnId};
+
+use super::{
+    Agent, Checkpoint, Conversation, Exchange, Report, State, agents::ChildRun, conversation::Urgency, notices,
+};
+use crate::journal::{Aside, Attempt, AttemptOutcome, CallResult, Ended, Entry, FileWork, Prompt, Record, Verdict};
+
+/// How many ended children keep their conversations, and so can be resumed.
+const MAX_RESUMABLE_CHILDREN: usize = 64;
+
+impl State {
+    /// Folds in the next record, or more text for the last one.
+    pub fn apply(&mut self, entry: &Entry) {
+        self.head = entry.id;
+        let (at, agent, turn) = (entry.id, entry.by.agent, entry.by.turn.unwrap_or_default());
+        match &entry.record {
+            Record::Queued { prompt, interrupts } => {
+                self.turns.admit(turn, entry, prompt);
+                self.turns.queued(turn, prompt, *interrupts);
+            }
+            Record::Began(prompt) => {
+                self.turns.admit(turn, entry, prompt);
+                self.turns.began(turn, entry, prompt);
+                self.root.stage = Stage::LoadState;
+                self.prompted(entry, prompt, false);
+            }
+            Record::Withdrawn(_) => self.turns.withdrawn(turn, entry),
+            Record::Steered(prompt) => {
+                self.turns.admit(turn, entry, prompt);
+                self.prompted(entry, prompt, true);
+            }
+            Record::ChildBegan { call, goal, background, .. } => self.child_began(entry, *call, goal, *background),
+            Record::Asked { nudge, .. } => {
+                self.advance(entry, Stage::RunModel);
+                if let Some(nudge) = nudge {
+                    self.conversation(agent).notify(at, nudge, Urgency::News);
+                }
+                self.conversation(agent).deliver();
+            }
+            Record::Text(text) => self.wrote(entry).draft().text.push_str(text),
+            Record::Thinking(text) => self.wrote(entry).draft().thinking.push_str(text),
+            Record::CallOpened { name, kind } => self.calls.opened(CallId(at), entry.by, name, *kind),
+            Record::Attempted(attempt) => self.attempted(entry, attempt),
+            Record::CallMade { call, name, arguments, native_id } => {
+                self.calls.made(*call, arguments);
+                if entry.by.turn.is_some() {
+                    self.advance(entry, Stage::RunTools);
+                    self.conversation(agent).add_call(Exchange {
+                        id: *call,
+                        native_id: native_id.clone(),
+                        name: name.clone(),
+                        arguments: arguments.clone(),
+                        result: String::new(),
+                        is_error: true,
+                        images: Vec::new(),
+                    });
+                }
+            }
+            Record::Retrying { learnt, .. } => {
+                self.conversation(agent).void_draft();
+                self.learnt.extend(learnt.iter().map(|learnt| (learnt.model.clone(), (**learnt).clone())));
+            }
+            Record::Trimmed { trim, .. } => self.conversation(agent).trim(trim),
+            Record::ApprovalAsked { approval, grant } => self.approvals.asked(entry, approval, grant.clone()),
+            Record::ApprovalAnswered(answer) => self.approvals.answered(answer),
+            Record::Started { call, kind, before, .. } => {
+                self.calls.started(*call, *kind);
+                self.baseline = self.baseline.take().or_else(|| before.clone());
+                if let Some(turn) = self.turns.of(entry).filter(|turn| *kind != ToolKind::Read && !turn.touched_files) {
+                    (turn.touched_files, turn.before) = (true, before.clone());
+                }
+            }
+            Record::Claimed { call } => self.calls.update(*call, |call| call.claimed = true),
+            Record::Output { .. } => {}
+            Record::Settled { call, result, .. } => self.settled(entry, *call, result),
+            Record::TaskEnded(task) => self.task_ended(entry, task),
+            Record::Ended(ended) if agent.is_root() => self.turn_ended(entry, turn, ended),
+            Record::Ended(ended) => self.child_ended(entry, &ended.verdict),
+            Record::Checkpointed { label, files } => {
+                let (conversation, history) = (self.root.conversation.clone(), self.turns.history.clone());
+                let checkpoint =
+                    Checkpoint { at: entry.at, label: label.clone(), files: files.clone(), conversation, history };
+                self.checkpoints.insert(CheckpointId(at), checkpoint);
+            }
+            Record::Restored { checkpoint, files, .. } => {
+                self.begin_file_work(at, files);
+                self.restored(entry, *checkpoint, files.is_some());
+            }
+            Record::Reverted { files, .. } => {
+                self.begin_file_work(at, files);
+                if let Some(turn) = self.turns.of(entry).filter(|_| files.is_some()) {
+                    self.root.conversation.notify(at, &notices::reverted(&turn.brief), Urgency::News);
+                }
+            }
+            Record::FilesRestored { .. } => self.file_work = None,
+            // Any change of options is also the way to have a model's limits learnt afresh.
+            Record::Updated { .. } => self.learnt.clear(),
+            Record::Forked { .. } => self.turns.forget_keys(),
+            Record::Closed => self.closed = true,
+        }
+    }
+
+    fn conversation(&mut self, agent: AgentId) -> &mut Conversation {
+        &mut self.agent_mut(agent).conversation
+    }
+
+    fn begin_file_work(&mut self, at: EventId, files: &Option<FileWork>) {
+        self.file_work = files.clone();
+        self.file_history.extend(files.clone().map(|files| (at, files)));
+    }
+
+    fn advance(&mut self, entry: &Entry, stage: Stage) {
+        self.agent_mut(entry.by.agent).stage = stage;
+        if let Some(turn) = self.turns.of(entry) {
+            turn.active_at = entry.at;
+        }
+    }
+
+    fn wrote(&mut self, entry: &Entry) -> &mut Conversation {
+        if let Some(turn) = self.turns.of(entry) {
+            turn.wrote = true;
+        }
+        self.agent_mut(entry.by.agent).wrote = true;
+        self.conversation(entry.by.agent)
+    }
+
+    fn prompted(&mut self, entry: &Entry, prompt: &Prompt, steers: bool) {
+        match prompt.resumed_from {
+            Some(_) => self.root.conversation.notify(entry.id, notices::RESUME, Urgency::NeedsReply),
+            None => self.root.conversation.request(entry.id, notices::prompt(prompt), prompt.images.clone(), steers),
+        }
+    }
+
+    fn attempted(&mut self, entry: &Entry, attempt: &Attempt) {
+        self.turns.spent.charge(attempt.usage, attempt.cost);
+        if let Some(turn) = self.turns.of(entry) {
+            turn.spent.charge(attempt.usage, attempt.cost);
+        }
+        self.each_run_above(entry.by.agent, |run| run.usage += attempt.usage);
+        if let AttemptOutcome::Replied { native, guess } = &attempt.outcome {
+            let conversation = self.conversation(entry.by.agent);
+            conversation.accept_draft(entry.id, native.clone());
+            conversation.calibration = Some((attempt.usage.input_tokens, *guess));
+        }
+    }
+
+    /// Visits the run of `agent` and of each of its ancestors, the root left out.
+    fn each_run_above(&mut self, mut agent: AgentId, visit: impl Fn(&mut ChildRun)) {
+        while let Some(child) = self.children.get_mut(&agent) {
+            child.run.as_mut().map(&visit);
+            agent = child.parent;
+        }
+    }
+
+    fn settled(&mut self, entry: &Entry, call: CallId, result: &CallResult) {
+        self.calls.settled(call, entry.id, result);
+        let Some(turn) = self.turns.of(entry) else { return };
+        if result.aside == Some(Aside::Denied) {
+            turn.denied_calls += 1;
+            self.each_run_above(entry.by.agent, |run| run.denied_calls += 1);
+        }
+        self.conversation(entry.by.agent).settle(entry.id, call, result);
+    }
+
+    fn task_ended(&mut self, entry: &Entry, task: &Task) {
+        self.calls.task_ended(entry.id, task);
+        let Some(call) = self.calls.get(CallId(task.task_id.0)) else { return };
+        let notice = notices::task_ended(task, call);
+        let reader = if self.agent(entry.by.agent).run.is_some() { entry.by.agent } else { AgentId::ROOT };
+        self.conversation(reader).notify(entry.id, &notice, Urgency::TaskNews(task.task_id));
+    }
+
+    fn turn_ended(&mut self, entry: &Entry, id: TurnId, ended: &Ended) {
+        let ran = self.turns.running_id() == Some(id);
+        self.turns.ended(id, entry, ended);
+        if let Some(turn) = self.turns.all.get(&id).filter(|_| ran) {
+            let changed = turn.before.clone().zip(turn.after.clone()).filter(|(before, after)| before != after);
+            self.file_history.extend(changed.map(|(from, to)| (entry.id, FileWork { from, to })));
+            self.explain(entry, CallId(turn.effects_from), &ended.verdict);
+        }
+    }
+
+    /// Leaves word of how a run ended, and of the calls that it left in doubt, for its model's next request.
+    fn explain(&mut self, entry: &Entry, since: CallId, verdict: &Verdict) {
+        let agent = entry.by.agent;
+        let cause = match verdict {
+            Verdict::Completed { .. } => return,
+            Verdict::Blocked { reason, .. } => notices::blocked(*reason).map(str::to_owned),
+            Verdict::Failed(failure) => Some(notices::failed(failure)),
+        };
+        let doubts =
+            notices::doubts(self.calls.in_doubt(since..).filter(|(_, call)| self.is_under(call.by.agent, agent)));
+        let notice = cause.into_iter().chain(doubts).collect::<Vec<_>>().join("\n");
+        self.conversation(agent).salvage_draft(entry.id);
+        if !notice.is_empty() {
+            self.conversation(agent).notify(entry.id, &notice, Urgency::News);
+        }
+    }
+
+    fn child_began(&mut self, entry: &Entry, call: CallId, goal: &str, background: bool) {
+        let id = entry.by.agent;
+        let parent = self.calls.get(call).map(|call| call.by.agent).filter(|parent| *parent < id).unwrap_or_default();
+        self.calls.update(call, |call| call.child = Some(id));
+        let child = self.children.entry(id).or_insert_with(|| Agent { parent, ..Agent::default() });
+        child.conversation.request(entry.id, goal.to_owned(), Vec::new(), child.last_turn.is_some());
+        child.run = Some(ChildRun {
+            call,
+            background,
+            began: (entry.id, entry.at),
+            usage: Default::default(),
+            denied_calls: 0,
+        });
+        (child.stage, child.report, child.last_turn) = (Stage::LoadState, None, entry.by.turn);
+    }
+
+    fn child_ended(&mut self, entry: &Entry, verdict: &Verdict) {
+        let id = entry.by.agent;
+        let Some(run) = self.agent_mut(id).run.take() else { return };
+        self.calls.update(run.call, |call| call.state = CallState::Completed);
+        self.explain(entry, CallId(run.began.0), verdict);
+        let report = Report::new(id, self.agent(id), run.began.0, verdict, &self.calls);
+        let (parent, task_news) = (self.agent(id).parent, self.conversation(id).take_task_news());
+        self.conversation(parent).receive(task_news);
+        if run.background {
+            self.conversation(parent).notify(entry.id, &report.text(), Urgency::NeedsReply);
+        }
+        self.agent_mut(id).report = Some(report);
+        let resumable = self.children.iter_mut().rev().filter(|(_, child)| child.run.is_none() && !child.retired);
+        for (_, old) in resumable.filter(|(_, child)| child.last_turn != entry.by.turn).skip(MAX_RESUMABLE_CHILDREN) {
+            (old.retired, old.conversation, old.report) = (true, Conversation::default(), None);
+        }
+    }
+
+    fn restored(&mut self, entry: &Entry, id: CheckpointId, files: bool) {
+        let Some(checkpoint) = self.checkpoints.get(&id) else { return };
+        (self.root.conversation, self.turns.history) = (checkpoint.conversation.clone(), checkpoint.history.clone());
+        self.turns.resumable = None;
+        // Going back in the conversation undoes no command, so the warnings stay.
+        let doubts = notices::doubts(self.calls.in_doubt(..)).unwrap_or_default();
+        let notice = format!("{}\n{doubts}", notices::restored(files));
+        self.root.conversation.notify(entry.id, notice.trim_end(), Urgency::News);
+    }
+}

@@ -1,0 +1,137 @@
+//! A session's state: a fold over its journal, and nothing more.
+//!
+//! Nothing here does I/O or reads a clock. A live turn, crash recovery, a takeover and a fork all get their state from
+//! the same [`State::apply`], so they cannot disagree.
+
+mod agents;
+mod approvals;
+mod calls;
+mod closing;
+mod conversation;
+mod fold;
+pub mod notices;
+mod turns;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use agents::{Agent, Report};
+pub use calls::{Call, Calls};
+use candor_protocol::{AgentId, CallId, CallState, CheckpointId, Effects, EventId, Origin, Stage, Timestamp, TurnId};
+use candor_snapshots::SnapshotId;
+use candor_store::Status;
+pub use closing::Closing;
+pub use conversation::{Conversation, Exchange, Item, SHORT_RESULT};
+pub use turns::Admitted;
+
+use crate::journal::{FileWork, Learnt};
+
+#[derive(Debug, Default)]
+pub struct State {
+    /// The last record folded.
+    pub head: EventId,
+    pub turns: turns::Turns,
+    pub calls: Calls,
+    pub approvals: approvals::Approvals,
+    root: Agent,
+    children: BTreeMap<AgentId, Agent>,
+    pub checkpoints: BTreeMap<CheckpointId, Checkpoint>,
+    /// By model name.
+    pub learnt: HashMap<String, Learnt>,
+    /// The workspace before the session first changed it.
+    pub baseline: Option<SnapshotId>,
+    /// Each change to the files that was the session's own doing, with the record that tells of it.
+    pub file_history: Vec<(EventId, FileWork)>,
+    /// A revert or restore that has not finished with the files.
+    pub file_work: Option<FileWork>,
+    pub closed: bool,
+}
+
+#[derive(Debug)]
+pub struct Checkpoint {
+    pub at: Timestamp,
+    pub label: Option<String>,
+    pub files: Option<SnapshotId>,
+    pub conversation: Conversation,
+    history: Vec<TurnId>,
+}
+
+impl State {
+    /// The id that the next record will have.
+    pub fn next_id(&self) -> EventId {
+        self.head + 1
+    }
+
+    /// The root agent, if there is no such child.
+    pub fn agent(&self, id: AgentId) -> &Agent {
+        self.children.get(&id).unwrap_or(&self.root)
+    }
+
+    fn agent_mut(&mut self, id: AgentId) -> &mut Agent {
+        self.children.get_mut(&id).unwrap_or(&mut self.root)
+    }
+
+    pub fn child(&self, id: AgentId) -> Option<&Agent> {
+        self.children.get(&id)
+    }
+
+    pub fn running_children(&self) -> impl Iterator<Item = (AgentId, &Agent)> {
+        self.children.iter().filter(|(_, child)| child.run.is_some()).map(|(&id, child)| (id, child))
+    }
+
+    /// Whether `agent` is `ancestor`, or one of its descendants.
+    pub fn is_under(&self, mut agent: AgentId, ancestor: AgentId) -> bool {
+        // A child's id is above its parent's, so this walk ends.
+        while agent > ancestor {
+            agent = self.agent(agent).parent;
+        }
+        agent == ancestor
+    }
+
+    /// Whether anything is unfinished, so that a node must hold the session.
+    pub fn is_busy(&self) -> bool {
+        self.turns.in_progress()
+            || self.calls.open().chain(self.calls.running()).next().is_some()
+            || self.file_work.is_some()
+            || self.closed
+    }
+
+    pub fn status(&self) -> Status {
+        let pending_approval = self.approvals.pending().next().is_some();
+        Status { turn_in_progress: self.turns.in_progress(), pending_approval, closed: self.closed }
+    }
+
+    /// The effects of a turn that has not ended, and of the turns that it carries on from.
+    pub fn turn_effects(&self, id: TurnId, still_running: bool) -> Effects {
+        let Some(turn) = self.turns.all.get(&id).filter(|_| self.turns.running_id() == Some(id)) else {
+            return Effects::of(Vec::new(), false, still_running);
+        };
+        let calls = self.calls.range(CallId(turn.effects_from)..).filter(|(_, call)| call.by.turn.is_some());
+        Effects::of(calls.map(|(&id, call)| call.effect(id)).collect(), turn.wrote, still_running)
+    }
+
+    /// The effects of all of a child's runs, its own children included.
+    fn child_effects(&self, child: AgentId, still_running: bool) -> Effects {
+        let calls = self.calls.range(CallId(child.0)..).filter(|(_, call)| self.is_under(call.by.agent, child));
+        let wrote = self.children.range(child..).any(|(&id, agent)| agent.wrote && self.is_under(id, child));
+        Effects::of(calls.map(|(&id, call)| call.effect(id)).collect(), wrote, still_running)
+    }
+
+    /// Where an agent is now, for a failure that comes from outside it.
+    pub fn origin(&self, agent: AgentId) -> Origin {
+        let mut open = self.calls.open().filter(|(_, call)| call.by.agent == agent && call.by.turn.is_some());
+        match open.find(|(_, call)| call.state == CallState::Started) {
+            Some((id, _)) => self.origin_in_call(id),
+            None => Origin { stage: self.agent(agent).stage, agent_id: agent, call_id: None, tool_name: None },
+        }
+    }
+
+    pub fn origin_in_call(&self, id: CallId) -> Origin {
+        let call = self.calls.get(id);
+        Origin {
+            stage: Stage::RunTools,
+            agent_id: call.map(|call| call.by.agent).unwrap_or_default(),
+            call_id: Some(id),
+            tool_name: call.map(|call| call.public_name().to_owned()),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The server's own words to a model.
+
+use std::fmt::Write;
+
+use candor_protocol::{BlockReason, CallId, Failure, Task, TaskStatus};
+
+use super::Call;
+use crate::{
+    journal::{Prompt, Rule, StoredImage},
+    text::start,
+};
+
+/// `file_read` takes this before a blob's id.
+pub const BLOB_PREFIX: &str = "blob:";
+/// Older calls in doubt are named without their arguments.
+const DOUBTS_IN_FULL: usize = 20;
+const MAX_DOUBTS: usize = 500;
+
+pub const RESUME: &str = "Carry on with the request from where you stopped. Do not repeat work that is done.";
+
+/// Sets the server's words apart from the user's.
+pub fn marked(text: &str) -> String {
+    format!("<notice>\n{text}\n</notice>")
+}
+
+pub fn prompt(prompt: &Prompt) -> String {
+    let Some(schema) = &prompt.output_schema else { return prompt.text.clone() };
+    let ask = format!("When the work is done, reply with only a JSON value that satisfies this JSON Schema:\n{schema}");
+    format!("{}\n\n{}", prompt.text, marked(&ask))
+}
+
+pub fn failed(failure: &Failure) -> String {
+    format!("Your work was cut short. {}", failure.error)
+}
+
+pub fn blocked(reason: BlockReason) -> Option<&'static str> {
+    match reason {
+        BlockReason::MaxOutput => Some("Your last reply was cut off at the output limit."),
+        BlockReason::RepeatedCalls => Some("You were stopped for repeating a call. Take another approach."),
+        _ => None,
+    }
+}
+
+/// Names each call whose outcome nobody knows.
+pub fn doubts<'a>(calls: impl DoubleEndedIterator<Item = (&'a CallId, &'a Call)>) -> Option<String> {
+    let mut lines = String::new();
+    for (newness, (_, call)) in calls.rev().take(MAX_DOUBTS).enumerate() {
+        let arguments = if newness < DOUBTS_IN_FULL { call.brief.as_str() } else { "" };
+        let _ = write!(lines, "\n- unknown: {} {arguments}", call.name);
+    }
+    let lead =
+        "These calls started, but their outcome is unknown. They may have taken effect; check before you repeat one:";
+    (!lines.is_empty()).then(|| format!("{lead}{lines}"))
+}
+
+pub fn task_ended(task: &Task, call: &Call) -> String {
+    let whose = if call.by.turn.is_some() { "Your background task" } else { "The user's command" };
+    let doubt = if task.status == TaskStatus::Exited { "" } else { " It was cut off, so its outcome is unknown." };
+    format!("{whose} {} has ended: {}{doubt}\n{}", task.task_id, call.brief, candor_commands::describe(task))
+}
+
+pub fn rule(rule: &Rule) -> String {
+    format!("Instructions from {}, for the files in its folder:\n{}", rule.path, rule.text)
+}
+
+pub fn output_left_out(result: &str) -> String {
+    format!("{}\n[The rest of this old output is left out to save room.]", start(result, 120))
+}
+
+pub fn image_left_out(image: &StoredImage, for_good: bool) -> String {
+    if for_good {
+        return "\n[An image is left out, because this model cannot be sent it.]".to_owned();
+    }
+    format!("\n[An older image is left out. To see it again, call file_read with the path {BLOB_PREFIX}{}]", image.blob)
+}
+
+pub fn restored(files: bool) -> &'static str {
+    if files {
+        "The user took this conversation, and the files, back to this point."
+    } else {
+        "The user took this conversation back to this point. The files stayed as they were, so they may have changed."
+    }
+}
+
+pub fn reverted(prompt: &str) -> String {
+    format!(
+        "The user reverted the file changes that you made for the request {prompt:?}. Read files again before you edit."
+    )
+}

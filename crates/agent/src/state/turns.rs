@@ -1,0 +1,175 @@
+//! The turns of a session: which runs, which wait, and what each has spent.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use candor_protocol::{Budget, EventId, FailureCode, Timestamp, TurnId, Usage};
+use candor_snapshots::SnapshotId;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    journal::{Ended, Entry, Prompt, Verdict},
+    text::start,
+};
+
+const KEY_LIFETIME: Duration = Duration::from_secs(48 * 3600);
+
+#[derive(Debug, Default)]
+pub struct Turns {
+    pub all: BTreeMap<TurnId, Turn>,
+    pub running: Option<(TurnId, Arc<Prompt>)>,
+    pub queue: VecDeque<Waiting>,
+    /// The last turn that ran, if it failed or was blocked.
+    pub resumable: Option<(TurnId, Arc<Prompt>)>,
+    /// The turns that make up the conversation, in the order in which they ran. A restore takes some away.
+    pub history: Vec<TurnId>,
+    pub spent: Spent,
+    keys: HashMap<String, (String, Admitted)>,
+    key_ages: VecDeque<(Timestamp, String)>,
+}
+
+/// What is kept in memory of every turn. The rest is read from the journal when it is asked for.
+#[derive(Debug, Clone, Default)]
+pub struct Turn {
+    /// The start of its prompt, to remind the model by.
+    pub brief: String,
+    pub began: Option<(EventId, Timestamp)>,
+    pub ended: Option<EventId>,
+    /// When it last made progress. Time that the server spent dead is not charged to a budget.
+    pub active_at: Timestamp,
+    /// Where its effects start: at its own beginning, or that of the first turn that it carries on from.
+    pub effects_from: EventId,
+    pub wrote: bool,
+    pub spent: Spent,
+    pub denied_calls: u64,
+    /// Whether a call that can change files has started.
+    pub touched_files: bool,
+    pub before: Option<SnapshotId>,
+    pub after: Option<SnapshotId>,
+}
+
+#[derive(Debug)]
+pub struct Waiting {
+    pub id: TurnId,
+    pub prompt: Arc<Prompt>,
+    interrupts: bool,
+    /// A turn ahead of it failed, so it must not run.
+    pub doomed: bool,
+}
+
+/// Where a prompt went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Admitted {
+    pub turn: TurnId,
+    /// The event that admitted it.
+    pub at: EventId,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Spent {
+    pub usage: Usage,
+    pub cost: Option<f64>,
+    pub time: Duration,
+}
+
+impl Spent {
+    pub fn charge(&mut self, usage: Usage, cost: Option<f64>) {
+        self.usage += usage;
+        self.cost = cost.map(|cost| cost + self.cost.unwrap_or(0.0)).or(self.cost);
+    }
+
+    pub fn exhausts(&self, budget: &Budget) -> bool {
+        budget.tokens.is_some_and(|tokens| self.usage.total() >= tokens)
+            || budget.cost.is_some_and(|cost| self.cost.unwrap_or(0.0) >= cost)
+            || self.time_left(budget) == Some(Duration::ZERO)
+    }
+
+    pub fn time_left(&self, budget: &Budget) -> Option<Duration> {
+        budget.seconds.map(|seconds| Duration::from_secs(seconds).saturating_sub(self.time))
+    }
+}
+
+impl Turns {
+    pub fn running_id(&self) -> Option<TurnId> {
+        self.running.as_ref().map(|(id, _)| *id)
+    }
+
+    pub fn in_progress(&self) -> bool {
+        self.running.is_some() || !self.queue.is_empty()
+    }
+
+    /// The digest of the request that first came with this key, and where it went.
+    pub fn by_key(&self, key: &str) -> Option<&(String, Admitted)> {
+        self.keys.get(key)
+    }
+
+    pub(super) fn of(&mut self, entry: &Entry) -> Option<&mut Turn> {
+        self.all.get_mut(&entry.by.turn?)
+    }
+
+    pub(super) fn admit(&mut self, id: TurnId, entry: &Entry, prompt: &Prompt) {
+        self.all.entry(id).or_insert_with(|| Turn { brief: start(&prompt.text, 80).into_owned(), ..Turn::default() });
+        while let Some((_, old)) = self.key_ages.pop_front_if(|(at, _)| entry.at.since(*at) > KEY_LIFETIME) {
+            self.keys.remove(&old);
+        }
+        if let Some(sent) = prompt.idempotency.as_ref().filter(|sent| !self.keys.contains_key(&sent.key)) {
+            self.keys.insert(sent.key.clone(), (sent.digest.clone(), Admitted { turn: id, at: entry.id }));
+            self.key_ages.push_back((entry.at, sent.key.clone()));
+        }
+    }
+
+    pub(super) fn forget_keys(&mut self) {
+        self.keys.clear();
+        self.key_ages.clear();
+    }
+
+    pub(super) fn queued(&mut self, id: TurnId, prompt: &Arc<Prompt>, interrupts: bool) {
+        self.queue.push_back(Waiting { id, prompt: prompt.clone(), interrupts, doomed: false });
+    }
+
+    pub(super) fn began(&mut self, id: TurnId, entry: &Entry, prompt: &Arc<Prompt>) {
+        let earlier = prompt.resumed_from.and_then(|earlier| self.all.get(&earlier));
+        let carried = earlier.map(|earlier| (earlier.effects_from, earlier.wrote));
+        self.mark_begun(entry, carried);
+        self.queue.retain(|waiting| waiting.id != id);
+        self.running = Some((id, prompt.clone()));
+        self.resumable = None;
+        self.history.push(id);
+    }
+
+    pub(super) fn withdrawn(&mut self, id: TurnId, entry: &Entry) {
+        self.mark_begun(entry, None);
+        self.queue.iter_mut().filter(|waiting| waiting.id == id).for_each(|waiting| waiting.doomed = true);
+    }
+
+    fn mark_begun(&mut self, entry: &Entry, carried: Option<(EventId, bool)>) {
+        if let Some(turn) = self.of(entry) {
+            (turn.began, turn.active_at) = (Some((entry.id, entry.at)), entry.at);
+            (turn.effects_from, turn.wrote) = carried.unwrap_or((entry.id, false));
+        }
+    }
+
+    pub(super) fn ended(&mut self, id: TurnId, entry: &Entry, ended: &Ended) {
+        let code = ended.verdict.failure().map(|failure| failure.code);
+        if let Some(turn) = self.all.get_mut(&id) {
+            let until = if code == Some(FailureCode::Interrupted) { turn.active_at } else { entry.at };
+            turn.spent.time = until.since(Timestamp(ended.began_at));
+            (turn.ended, turn.after) = (Some(entry.id), ended.after.clone());
+            self.spent.time += turn.spent.time;
+        }
+        self.queue.retain(|waiting| waiting.id != id);
+        let Some(ran) = self.running.take_if(|(running, _)| *running == id) else { return };
+        self.resumable = Some(ran).filter(|_| !matches!(ended.verdict, Verdict::Completed { .. }));
+        if let Some(code) = code {
+            // The prompt that asked for this cancellation is the one thing that may run on top of it.
+            let spared = self.queue.iter().rposition(|waiting| waiting.interrupts && code == FailureCode::Cancelled);
+            for (place, waiting) in self.queue.iter_mut().enumerate() {
+                waiting.doomed |= spared.is_none_or(|spared| place < spared);
+                waiting.interrupts = false;
+            }
+        }
+    }
+}

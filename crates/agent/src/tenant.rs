@@ -1,0 +1,81 @@
+//! Who a session belongs to, and what they may use.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use candor_protocol::{TenantPolicy, Timestamp};
+use candor_store::{Store, TenantId};
+
+use crate::{Refusal, RefusalKind};
+
+const DAY_MS: u64 = 24 * 3600 * 1000;
+
+#[derive(Debug, Clone)]
+pub struct Tenant {
+    id: TenantId,
+    policy: Option<Arc<TenantPolicy>>,
+}
+
+impl Tenant {
+    /// The one person whose server this is. Nothing is withheld from them.
+    pub fn local() -> Self {
+        Self { id: TenantId::local(), policy: None }
+    }
+
+    /// `policy` is JSON, as the store keeps it.
+    pub fn hosted(id: TenantId, policy: &str) -> Result<Self, Refusal> {
+        let unreadable = |_| Refusal::new(RefusalKind::Internal, "internal", "This tenant's policy cannot be read.");
+        Ok(Self { id, policy: Some(serde_json::from_str(policy).map_err(unreadable)?) })
+    }
+
+    /// With the policy as it is now.
+    pub(crate) async fn load(store: &Store, id: &TenantId) -> Result<Self, Refusal> {
+        if id.is_local() {
+            return Ok(Self::local());
+        }
+        let stored = store.tenant(id.clone()).settings().await.map_err(Refusal::storage)?;
+        Self::hosted(id.clone(), &stored.ok_or_else(|| Refusal::not_found("tenant"))?)
+    }
+
+    pub fn id(&self) -> &TenantId {
+        &self.id
+    }
+
+    /// Absent for the local tenant.
+    pub fn policy(&self) -> Option<&TenantPolicy> {
+        self.policy.as_deref()
+    }
+
+    pub(crate) fn may_use_model(&self, model: &str, default: &str) -> bool {
+        let matches = |allowed: &String| match allowed.strip_suffix('*') {
+            Some(prefix) => model.starts_with(prefix),
+            None => model == allowed,
+        };
+        self.policy().is_none_or(|policy| match &policy.models {
+            Some(allowed) => allowed.iter().any(matches),
+            None => model == default,
+        })
+    }
+
+    pub(crate) fn may_use_mcp(&self, server: &str) -> bool {
+        self.policy().is_none_or(|policy| policy.mcp_servers.iter().any(|allowed| allowed == server))
+    }
+
+    /// A grant does not cover what is deeper inside it: the tenant could turn that into a symlink to anywhere.
+    pub(crate) fn may_use_folder(&self, canonical: &Path) -> bool {
+        let resolve = |path: &str| PathBuf::from(path).canonicalize().ok();
+        let matches = |granted: &String| match granted.strip_suffix("/*") {
+            Some(parent) => resolve(parent).is_some_and(|parent| canonical.parent() == Some(&parent)),
+            None => resolve(granted).is_some_and(|granted| granted == canonical),
+        };
+        self.policy().is_none_or(|policy| policy.folders.iter().any(matches))
+    }
+
+    pub(crate) async fn is_out_of_tokens(&self, store: &Store) -> Result<bool, Refusal> {
+        let Some(limit) = self.policy().and_then(|policy| policy.limits.tokens_per_day) else { return Ok(false) };
+        let since = Timestamp(Timestamp::now().0.saturating_sub(DAY_MS));
+        Ok(store.tenant(self.id.clone()).tokens_since(since).await.map_err(Refusal::storage)? >= limit)
+    }
+}
