@@ -1,0 +1,120 @@
+//! `candor serve`: wires the layers together, and stops them well.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use candor_agent::SessionManager;
+use candor_server::HttpSettings;
+use clap::Args;
+use metrics_exporter_prometheus::PrometheusHandle;
+use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    signal::unix::{SignalKind, signal},
+};
+
+use crate::{ConfigFile, config::Config, telemetry};
+
+const BACKLOG: u32 = 4096;
+/// Commands inherit the limit, and some programs walk every descriptor up to it.
+const MAX_OPEN_FILES: u64 = 65_536;
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// The address and port to listen on [default: 127.0.0.1:4180]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// The default model
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+}
+
+/// A server that has recovered its sessions and holds its port.
+pub struct Server {
+    pub address: SocketAddr,
+    manager: SessionManager,
+    listener: TcpListener,
+    router: Router,
+    http: HttpSettings,
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<()> {
+        let mut config = self.file.load()?;
+        (config.listen, config.model) = (self.listen.or(config.listen), self.model.or(config.model));
+        telemetry::start_logs(&config.log)?;
+        for name in &config.stray_variables {
+            tracing::warn!("{name} is no setting, and is ignored");
+        }
+        let stop = stop_signal()?;
+        let server = Server::start(&config, Some(telemetry::start_metrics()?)).await?;
+        let (model, keys_required) = (&server.manager.settings().model, config.access()?.required);
+        tracing::info!(model, keys_required, "listening on http://{}", server.address);
+        server.run(stop).await;
+        Ok(())
+    }
+}
+
+impl Server {
+    pub async fn start(config: &Config, metrics: Option<PrometheusHandle>) -> Result<Self> {
+        let providers = config.providers()?;
+        let model = config.model(&providers)?;
+        let (address, access, vault) = (config.address()?, config.access()?, Config::vault()?);
+        let listener =
+            bind(address).with_context(|| format!("cannot listen on {address}. Choose another with --listen"))?;
+        adjust_process();
+        let store = config.open_store().await?;
+        let manager = SessionManager::start(config.settings(&providers, model)?, store, providers, vault).await?;
+        let router = candor_server::router(manager.clone(), &config.http, access, metrics);
+        Ok(Self { address: listener.local_addr()?, manager, listener, router, http: config.http.clone() })
+    }
+
+    /// Serves until `stop`, then drains.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let drained = async {
+            stop.await;
+            tracing::info!("stopping: running turns get {} ms to finish", self.manager.settings().cluster.drain_ms);
+            self.manager.drain().await;
+        };
+        candor_server::serve(self.listener, self.router, &self.http, drained).await;
+        self.manager.store().close().await;
+    }
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Both are improvements that the server can do without.
+fn adjust_process() {
+    let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(MAX_OPEN_FILES, |maximum| maximum.min(MAX_OPEN_FILES));
+    let _ =
+        process::setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
+    // So that a command which runs as the same user cannot read the server's keys from /proc.
+    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+}
+
+/// The handlers are in place when this returns, so a signal during start-up also leads to a drain.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // With a handler, a write past the file size limit is an error like a full disk, and does not kill the server.
+    drop(signal(SignalKind::from_raw(process::Signal::XFSZ.as_raw()))?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        // Someone at a terminal who asks again means now. The next start gives open turns their endings.
+        tokio::spawn(async move {
+            interrupt.recv().await;
+            std::process::exit(130);
+        });
+    })
+}

@@ -1,0 +1,175 @@
+//! Who is calling. A handler gets at a tenant, a session or the admin routes only by naming one of these extractors.
+
+use std::ops::Deref;
+
+use axum::{
+    extract::FromRequestParts,
+    http::{StatusCode, header, request::Parts},
+};
+use candor_agent::{Refusal, SessionHandle, Tenant, digest};
+use candor_protocol::Timestamp;
+use candor_store::Role;
+
+use crate::{App, extract::path_parameters, problem::Problem};
+
+/// Carries a session token, for `EventSource` and `<img>`, which cannot send headers. A key is never accepted there.
+pub const TOKEN_PARAMETER: &str = "token";
+
+/// A tenant, by its key or by a token for one of its sessions.
+#[derive(Clone)]
+pub struct Caller {
+    pub tenant: Tenant,
+    pub key_id: Option<String>,
+    pub expires_at: Option<Timestamp>,
+    /// For a token: the one session that it opens.
+    pub only_session: Option<String>,
+}
+
+/// A tenant, by its key.
+pub struct KeyHolder(pub Caller);
+
+/// The session in the path, known to be the caller's.
+pub struct Owned {
+    pub session: SessionHandle,
+    pub caller: Caller,
+}
+
+/// An admin key's holder. It manages tenants, and cannot read their sessions.
+pub struct Admin;
+
+/// An admin, or the person whose server this is.
+pub struct Operator;
+
+enum Identity {
+    Caller(Caller),
+    Admin,
+}
+
+impl Caller {
+    fn owner() -> Self {
+        Self { tenant: Tenant::local(), key_id: None, expires_at: None, only_session: None }
+    }
+
+    pub fn needs_key(&self) -> Result<(), Problem> {
+        match self.only_session {
+            Some(_) => Err(Problem::forbidden("A session token cannot do this. Use a key.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Another tenant's session, or one that the token is not for, does not exist.
+    pub async fn session(&self, app: &App, id: &str) -> Result<SessionHandle, Problem> {
+        self.may_open(app.manager.session(&self.tenant, id).await?)
+    }
+
+    pub fn may_open(&self, session: SessionHandle) -> Result<SessionHandle, Problem> {
+        let is_allowed = self.only_session.as_ref().is_none_or(|only| *only == session.row().id);
+        if is_allowed { Ok(session) } else { Err(Refusal::not_found("session").into()) }
+    }
+}
+
+async fn identify(parts: &Parts, app: &App) -> Result<Identity, Problem> {
+    let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
+    let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+    let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    let in_header = bearer
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, key)| key.trim())
+        .or(text("x-api-key"));
+    let mut query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    let in_query = query.find(|(name, _)| name == TOKEN_PARAMETER).map(|(_, token)| token);
+    let secret = in_header.or(in_query.as_deref());
+    let secret =
+        secret.ok_or_else(|| unauthorized("Send a key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."))?;
+
+    // Digests are compared, so the time taken says nothing of the key.
+    let is_owners = |key: &String| digest(key.as_bytes()) == digest(secret.as_bytes());
+    if in_header.is_some() && app.access.owner_key.as_ref().is_some_and(is_owners) {
+        return Ok(Identity::Caller(Caller::owner()));
+    }
+    let found = app.manager.store().authenticate(secret).await.map_err(Refusal::storage)?;
+    let found = found.filter(|found| in_header.is_some() || found.session_id.is_some());
+    let found = found
+        .ok_or_else(|| unauthorized("This key or token is unknown, expired or revoked. A key cannot go in the URL."))?;
+    let tenant = match found.role {
+        Role::Admin => return Ok(Identity::Admin),
+        Role::Tenant(id) if id.is_local() => Tenant::local(),
+        Role::Tenant(id) => Tenant::hosted(id, &found.settings)?,
+    };
+    Ok(Identity::Caller(Caller {
+        tenant,
+        key_id: found.key_id,
+        expires_at: found.expires_at,
+        only_session: found.session_id,
+    }))
+}
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        if !app.access.required {
+            return Ok(Self::owner());
+        }
+        match identify(parts, app).await? {
+            Identity::Caller(caller) => app.limits.count_request(&caller.tenant).map(|()| caller),
+            Identity::Admin => Err(Problem::forbidden("An admin key only manages tenants. Use a tenant's key.")),
+        }
+    }
+}
+
+impl FromRequestParts<App> for KeyHolder {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let caller = Caller::from_request_parts(parts, app).await?;
+        caller.needs_key().map(|()| Self(caller))
+    }
+}
+
+impl FromRequestParts<App> for Owned {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let caller = Caller::from_request_parts(parts, app).await?;
+        let parameters = path_parameters(parts).await?;
+        let (_, id) = parameters.iter().next().ok_or_else(Problem::no_route)?;
+        Ok(Self { session: caller.session(app, id).await?, caller })
+    }
+}
+
+impl Deref for Owned {
+    type Target = SessionHandle;
+
+    fn deref(&self) -> &SessionHandle {
+        &self.session
+    }
+}
+
+impl FromRequestParts<App> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        match identify(parts, app).await? {
+            Identity::Admin => Ok(Self),
+            Identity::Caller(_) => {
+                Err(Problem::forbidden("This needs an admin key: see `candor keys create --admin`."))
+            }
+        }
+    }
+}
+
+impl FromRequestParts<App> for Operator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        if !app.access.required {
+            return Ok(Self);
+        }
+        match identify(parts, app).await? {
+            Identity::Admin => Ok(Self),
+            Identity::Caller(caller) if caller.tenant.policy().is_none() => caller.needs_key().map(|()| Self),
+            Identity::Caller(_) => Err(Problem::forbidden("Only the operator may read this.")),
+        }
+    }
+}

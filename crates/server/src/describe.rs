@@ -1,0 +1,41 @@
+//! The API description, generated from the handlers.
+
+use utoipa::{
+    OpenApi,
+    openapi::{
+        self, ContentBuilder, Ref, ResponseBuilder,
+        security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+
+use crate::{problem::Problem, routes};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Candor", description = "An HTTP/SSE session server for coding agents. Every enumeration is open."),
+    components(schemas(Problem, candor_protocol::Event, candor_protocol::OutputStream)),
+    security(("bearer" = []), ("api_key" = [])),
+)]
+struct Base;
+
+/// What `openapi.yaml` holds.
+pub fn openapi() -> openapi::OpenApi {
+    let mut api = Base::openapi().merge_from(routes::all().into_openapi());
+    let components = api.components.get_or_insert_default();
+    components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.add_security_scheme("api_key", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-API-Key"))));
+    let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
+    let refusal = ResponseBuilder::new()
+        .description("Refused. Nothing was changed.")
+        .content("application/problem+json", problem);
+    components.responses.insert("Refusal".to_owned(), refusal.into());
+
+    for item in api.paths.paths.values_mut() {
+        for operation in
+            [&mut item.get, &mut item.put, &mut item.post, &mut item.delete, &mut item.patch].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".to_owned(), Ref::from_response_name("Refusal").into());
+        }
+    }
+    api
+}

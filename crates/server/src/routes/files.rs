@@ -1,0 +1,168 @@
+//! The workspace, for an editor or a CI job.
+
+use std::{path::PathBuf, sync::atomic::AtomicBool};
+
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use candor_files::{Condition, Listing, Matches, Search};
+use candor_snapshots::archive::{self, Imported};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{Reply, SessionId};
+use crate::{
+    App,
+    auth::Owned,
+    body::RawBody,
+    extract::{Paging, Query},
+    problem::Problem,
+    transfer,
+};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_files))
+        .routes(routes!(search_files))
+        .routes(routes!(read_file, write_file, delete_file))
+        .routes(routes!(download_workspace, upload_workspace))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ListQuery {
+    /// The workspace's root by default.
+    directory: Option<String>,
+    /// 100 by default.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+/// Lists a folder.
+#[utoipa::path(get, path = "/sessions/{id}/files", tag = "files", params(SessionId, ListQuery),
+    responses((status = 200, description = "A page.", body = Listing)))]
+async fn list_files(session: Owned, Query(query): Query<ListQuery>) -> Reply<Listing> {
+    let (directory, paging) =
+        (query.directory.unwrap_or_else(|| ".".to_owned()), Paging::new(query.limit, query.cursor));
+    let limit = paging.limit()?;
+    session
+        .with_files(move |files| files.list(&directory, paging.cursor(), limit))
+        .await?
+        .map(Json)
+        .map_err(Problem::file)
+}
+
+/// Finds lines in the files that are not ignored.
+#[utoipa::path(get, path = "/sessions/{id}/files/search", tag = "files", params(SessionId, Search),
+    responses((status = 200, description = "A page.", body = Matches)))]
+async fn search_files(session: Owned, Query(search): Query<Search>) -> Reply<Matches> {
+    session
+        .with_files(move |files| files.search(&search, &AtomicBool::new(false)))
+        .await?
+        .map(Json)
+        .map_err(Problem::file)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct FilePath {
+    /// Relative to the workspace.
+    path: String,
+}
+
+/// Reads a file's bytes, with an `ETag`.
+#[utoipa::path(get, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath), responses(
+    (status = 200, description = "The file.", content_type = "application/octet-stream", headers(("ETag" = String))),
+    (status = 304, description = "It matches `If-None-Match`."),
+))]
+async fn read_file(
+    session: Owned,
+    Query(FilePath { path }): Query<FilePath>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let content = session.with_files(move |files| files.get(&path)).await?.map_err(Problem::file)?;
+    let etag = format!("\"{}\"", content.etag);
+    if etags(&headers, header::IF_NONE_MATCH).is_some_and(|known| known.contains(&etag)) {
+        return Ok((StatusCode::NOT_MODIFIED, [(header::ETAG, etag)]).into_response());
+    }
+    // Never a type that a browser would run: the file may be the model's work.
+    let kind = [(header::CONTENT_TYPE, "application/octet-stream"), (header::CACHE_CONTROL, "private, no-cache")];
+    Ok((kind, [(header::ETAG, etag)], content.bytes).into_response())
+}
+
+#[derive(Serialize, ToSchema)]
+struct Written {
+    /// As the `ETag` header has it.
+    etag: String,
+}
+
+/// Writes a file atomically. With `If-Match`, or `If-None-Match: *` for a new one, it is 412 if someone got there first.
+#[utoipa::path(put, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath),
+    request_body(content_type = "application/octet-stream"),
+    responses((status = 200, description = "It is written.", body = Written, headers(("ETag" = String)))))]
+async fn write_file(
+    session: Owned,
+    Query(FilePath { path }): Query<FilePath>,
+    headers: HeaderMap,
+    RawBody(bytes): RawBody,
+) -> Result<Response, Problem> {
+    let condition = condition(&headers)?;
+    let etag = session.with_files(move |files| files.put(&path, &bytes, condition)).await?.map_err(Problem::file)?;
+    let etag = format!("\"{etag}\"");
+    Ok(([(header::ETAG, etag.clone())], Json(Written { etag })).into_response())
+}
+
+/// Deletes a file. It takes `If-Match`.
+#[utoipa::path(delete, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath),
+    responses((status = 204, description = "It is gone.")))]
+async fn delete_file(
+    session: Owned,
+    Query(FilePath { path }): Query<FilePath>,
+    headers: HeaderMap,
+) -> Result<StatusCode, Problem> {
+    let condition = condition(&headers)?;
+    session.with_files(move |files| files.remove(&path, condition)).await?.map_err(Problem::file)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// A proxy that compresses marks a tag as weak. It still names the same bytes.
+fn etags(headers: &HeaderMap, name: header::HeaderName) -> Option<Vec<String>> {
+    let tags = headers.get_all(&name).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
+    headers.contains_key(&name).then(|| tags.map(|tag| tag.trim().trim_start_matches("W/").to_owned()).collect())
+}
+
+fn condition(headers: &HeaderMap) -> Result<Condition, Problem> {
+    match (etags(headers, header::IF_MATCH), etags(headers, header::IF_NONE_MATCH)) {
+        (None, None) => Ok(Condition::Any),
+        (Some(tags), None) if tags == ["*"] => Ok(Condition::Exists),
+        (Some(tags), None) => Ok(Condition::Matches(tags)),
+        (None, Some(tags)) if tags == ["*"] => Ok(Condition::Absent),
+        (_, Some(_)) => Err(Problem::invalid("If-None-Match", "a write takes only `*` here, and no If-Match with it")),
+    }
+}
+
+/// Downloads the whole workspace as a tar, `.git` and ignored files included.
+#[utoipa::path(get, path = "/sessions/{id}/workspace", tag = "files", params(SessionId),
+    responses((status = 200, description = "The tar.", content_type = "application/x-tar")))]
+async fn download_workspace(session: Owned, State(app): State<App>) -> Result<Response, Problem> {
+    let (root, limit) = (PathBuf::from(&session.row().workspace), app.manager.settings().snapshots.max_archive_bytes);
+    let tar = transfer::download(move |out| archive::export(&root, out, limit).map_err(Problem::archive)).await?;
+    Ok(([(header::CONTENT_TYPE, "application/x-tar")], tar).into_response())
+}
+
+/// Unpacks a tar, gzipped or not, over the workspace, between turns.
+#[utoipa::path(put, path = "/sessions/{id}/workspace", tag = "files", params(SessionId), request_body(content_type = "application/x-tar"),
+    responses((status = 200, description = "What was unpacked.", body = Imported)))]
+async fn upload_workspace(session: Owned, body: Body) -> Reply<Imported> {
+    let _permit = transfer::begin()?;
+    session.import(transfer::upload(body)).await?.map(Json).map_err(Problem::archive)
+}

@@ -1,0 +1,48 @@
+//! The routes, a file per topic. Each handler's attribute is its entry in `openapi.yaml`.
+
+mod admin;
+mod answers;
+mod events;
+mod files;
+mod health;
+mod history;
+mod prompts;
+mod sessions;
+mod tasks;
+mod tenant;
+mod turns;
+
+use axum::Json;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{App, adapters, problem::Problem};
+
+type Reply<T> = Result<Json<T>, Problem>;
+
+/// Describes the `{id}` that [`Owned`](crate::auth::Owned) reads.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it exists only to be described")]
+struct SessionId {
+    /// The session.
+    id: String,
+}
+
+pub fn all() -> OpenApiRouter<App> {
+    let topics = [
+        health::routes,
+        sessions::routes,
+        prompts::routes,
+        events::routes,
+        answers::routes,
+        turns::routes,
+        tasks::routes,
+        history::routes,
+        files::routes,
+        tenant::routes,
+        admin::routes,
+        adapters::routes,
+    ];
+    topics.into_iter().fold(OpenApiRouter::new(), |all, topic| all.merge(topic()))
+}

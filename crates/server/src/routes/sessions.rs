@@ -1,0 +1,130 @@
+//! Making, finding, changing and deleting sessions.
+
+use axum::{Json, extract::State, http::HeaderMap};
+use candor_agent::Refusal;
+use candor_protocol::{ForkRequest, Session, SessionOptions, SessionPatch, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{Reply, SessionId};
+use crate::{
+    App,
+    auth::{KeyHolder, Owned},
+    body::{Body, Fields},
+    extract::{Paging, Query, idempotency},
+    problem::Problem,
+};
+
+const DEFAULT_TOKEN_SECONDS: u64 = 3600;
+const MAX_TOKEN_SECONDS: u64 = 24 * 3600;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(create_session, list_sessions))
+        .routes(routes!(get_session, update_session, delete_session))
+        .routes(routes!(fork_session))
+        .routes(routes!(create_token))
+}
+
+/// Makes a session.
+#[utoipa::path(post, path = "/sessions", tag = "sessions", request_body = Option<SessionOptions>,
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "A repeat gets the first request's session.")),
+    responses((status = 200, description = "The session.", body = Session)))]
+async fn create_session(
+    KeyHolder(caller): KeyHolder,
+    State(app): State<App>,
+    headers: HeaderMap,
+    body: Fields,
+) -> Reply<Session> {
+    let idempotency = idempotency(&headers, "sessions", &body)?;
+    Ok(Json(app.manager.create(&caller.tenant, body.parse()?, idempotency).await?.describe()?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct SessionList {
+    sessions: Vec<Session>,
+    next_cursor: Option<String>,
+}
+
+/// Lists your sessions, newest first.
+#[utoipa::path(get, path = "/sessions", tag = "sessions", params(Paging), responses((status = 200, description = "A page.", body = SessionList)))]
+async fn list_sessions(
+    KeyHolder(caller): KeyHolder,
+    State(app): State<App>,
+    Query(paging): Query<Paging>,
+) -> Reply<SessionList> {
+    let page = app.manager.sessions(&caller.tenant, paging.cursor(), paging.limit()?).await?;
+    Ok(Json(SessionList { sessions: page.items, next_cursor: page.next_cursor }))
+}
+
+/// Reads a session.
+#[utoipa::path(get, path = "/sessions/{id}", tag = "sessions", params(SessionId), responses((status = 200, description = "The session.", body = Session)))]
+async fn get_session(session: Owned) -> Reply<Session> {
+    Ok(Json(session.describe()?))
+}
+
+/// Changes the model, title, approval policy or budget, between turns.
+#[utoipa::path(patch, path = "/sessions/{id}", tag = "sessions", params(SessionId), request_body = SessionPatch,
+    responses((status = 200, description = "The session.", body = Session)))]
+async fn update_session(session: Owned, Body(patch): Body<SessionPatch>) -> Reply<Session> {
+    session.caller.needs_key()?;
+    session.update(patch).await?;
+    Ok(Json(session.refreshed().await?.describe()?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Closed {
+    /// `closed`.
+    status: &'static str,
+    session_id: String,
+}
+
+/// Cancels the session's turn, stops its processes and erases its data. A `repo_path` is never deleted.
+#[utoipa::path(delete, path = "/sessions/{id}", tag = "sessions", params(SessionId), responses((status = 200, description = "It is gone.", body = Closed)))]
+async fn delete_session(session: Owned) -> Reply<Closed> {
+    session.caller.needs_key()?;
+    session.delete().await?;
+    Ok(Json(Closed { status: "closed", session_id: session.row().id.clone() }))
+}
+
+/// Makes a new session with this one's history, and its own copy of the files that snapshots hold.
+#[utoipa::path(post, path = "/sessions/{id}/fork", tag = "history", params(SessionId), request_body = Option<ForkRequest>,
+    responses((status = 200, description = "The new session.", body = Session)))]
+async fn fork_session(session: Owned, Body(request): Body<ForkRequest>) -> Reply<Session> {
+    session.caller.needs_key()?;
+    Ok(Json(session.fork(request.checkpoint_id).await?.describe()?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct TokenRequest {
+    /// An hour by default.
+    #[schema(minimum = 1, maximum = 86400)]
+    ttl_seconds: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Token {
+    /// Send it as a key, or as `?token=`.
+    token: String,
+    expires_at: Timestamp,
+}
+
+/// Makes a short-lived token that opens this session alone, for a browser.
+#[utoipa::path(post, path = "/sessions/{id}/tokens", tag = "sessions", params(SessionId), request_body = Option<TokenRequest>,
+    responses((status = 200, description = "The token, shown this once.", body = Token)))]
+async fn create_token(session: Owned, State(app): State<App>, Body(request): Body<TokenRequest>) -> Reply<Token> {
+    let caller = &session.caller;
+    caller.needs_key()?;
+    let seconds = request.ttl_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS);
+    if !(1..=MAX_TOKEN_SECONDS).contains(&seconds) {
+        return Err(Problem::invalid("ttl_seconds", format!("expected a number from 1 to {MAX_TOKEN_SECONDS}")));
+    }
+    let asked = Timestamp(Timestamp::now().0 + seconds * 1000);
+    let expires_at = caller.expires_at.map_or(asked, |key_expires| key_expires.min(asked));
+    let scope = app.manager.store().tenant(caller.tenant.id().clone());
+    let token =
+        scope.create_token(session.row().key, caller.key_id.as_deref(), expires_at).await.map_err(Refusal::storage)?;
+    Ok(Json(Token { token: token.ok_or_else(|| Refusal::not_found("session"))?, expires_at }))
+}

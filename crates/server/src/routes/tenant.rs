@@ -1,0 +1,170 @@
+//! A tenant's own account: what it has used, and its provider keys.
+
+use axum::{Json, extract::State, http::StatusCode};
+use candor_agent::{Page, Refusal};
+use candor_protocol::{AgentId, Timestamp, TurnId, Usage};
+use candor_store::{Scope, UsageFilter, UsageRow};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::Reply;
+use crate::{
+    App,
+    auth::KeyHolder,
+    body::Body,
+    extract::{Last, Paging, Query},
+    problem::Problem,
+};
+
+const MAX_KEY_BYTES: usize = 4096;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(get_usage))
+        .routes(routes!(list_provider_keys))
+        .routes(routes!(put_provider_key, delete_provider_key))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UsageQuery {
+    /// Inclusive, in UTC.
+    #[param(value_type = Option<String>, format = DateTime)]
+    from: Option<Timestamp>,
+    /// Exclusive, in UTC.
+    #[param(value_type = Option<String>, format = DateTime)]
+    to: Option<Timestamp>,
+    session_id: Option<String>,
+    model: Option<String>,
+    /// 100 by default.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct UsageReport {
+    /// One for each request to a provider, oldest first.
+    attempts: Vec<Attempt>,
+    /// Of all pages.
+    total: Usage,
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Attempt {
+    timestamp: Timestamp,
+    session_id: String,
+    /// Null for a compaction that a client asked for.
+    turn_id: Option<TurnId>,
+    agent_id: AgentId,
+    model: String,
+    /// `step` or `summary`.
+    purpose: String,
+    succeeded: bool,
+    usage: Usage,
+}
+
+/// Reads your usage ledger. It holds no payload, and outlives the sessions.
+#[utoipa::path(get, path = "/usage", tag = "tenant", params(UsageQuery), responses((status = 200, description = "A page.", body = UsageReport)))]
+async fn get_usage(
+    KeyHolder(caller): KeyHolder,
+    State(app): State<App>,
+    Query(query): Query<UsageQuery>,
+) -> Reply<UsageReport> {
+    usage_report(app.manager.store().tenant(caller.tenant.id().clone()), query).await
+}
+
+pub async fn usage_report(scope: Scope, query: UsageQuery) -> Reply<UsageReport> {
+    let UsageQuery { from, to, session_id, model, limit, cursor } = query;
+    let (filter, paging) = (UsageFilter { from, to, session_id, model }, Paging::new(limit, cursor));
+    let cursor = paging.cursor().map(str::parse).transpose().map_err(|fix| Problem::invalid("cursor", fix))?;
+    let rows = scope.usage(&filter, cursor, paging.limit()? + 1).await.map_err(Refusal::storage)?;
+    let page = Page::of(rows, paging.limit()?, |row| row.cursor);
+    let attempt = |UsageRow { session_id, turn_id, agent_id, model, purpose, succeeded, usage, at, .. }| {
+        let turn_id = Some(turn_id).filter(|turn| *turn != TurnId::default());
+        Attempt { timestamp: at, session_id, turn_id, agent_id, model, purpose, succeeded, usage }
+    };
+    let total = scope.usage_total(&filter).await.map_err(Refusal::storage)?;
+    Ok(Json(UsageReport {
+        attempts: page.items.into_iter().map(attempt).collect(),
+        total,
+        next_cursor: page.next_cursor,
+    }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct ProviderKeyList {
+    provider_keys: Vec<StoredProviderKey>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct StoredProviderKey {
+    provider: String,
+    updated_at: Timestamp,
+}
+
+/// Lists the providers that you have stored a key for. The keys cannot be read back.
+#[utoipa::path(get, path = "/provider-keys", tag = "tenant", responses((status = 200, description = "All of them.", body = ProviderKeyList)))]
+async fn list_provider_keys(KeyHolder(caller): KeyHolder, State(app): State<App>) -> Reply<ProviderKeyList> {
+    let stored =
+        app.manager.store().tenant(caller.tenant.id().clone()).provider_keys().await.map_err(Refusal::storage)?;
+    let provider_keys =
+        stored.into_iter().map(|(provider, updated_at)| StoredProviderKey { provider, updated_at }).collect();
+    Ok(Json(ProviderKeyList { provider_keys }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ProviderKey {
+    api_key: String,
+}
+
+/// Stores your own key for a provider, encrypted. While you have any, the operator's keys are never used for you.
+#[utoipa::path(put, path = "/provider-keys/{provider}", tag = "tenant", params(("provider" = String, Path)), request_body = ProviderKey,
+    responses((status = 204, description = "It is stored.")))]
+async fn put_provider_key(
+    KeyHolder(caller): KeyHolder,
+    State(app): State<App>,
+    Last(provider): Last<String>,
+    Body(ProviderKey { api_key }): Body<ProviderKey>,
+) -> Result<StatusCode, Problem> {
+    let (manager, key) = (&app.manager, api_key.trim());
+    if caller.tenant.policy().is_none() {
+        return Err(Problem::forbidden("The server's owner sets provider keys in its environment."));
+    }
+    if !manager.providers().names().contains(&provider.as_str()) {
+        return Err(Refusal::not_found("provider").into());
+    }
+    if !(1..=MAX_KEY_BYTES).contains(&key.len()) || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Problem::invalid(
+            "api_key",
+            format!("expected 1 to {MAX_KEY_BYTES} ASCII characters, with no spaces"),
+        ));
+    }
+    let no_vault = || {
+        Refusal::conflict(
+            "no_secret_key",
+            "This server cannot keep provider keys: its operator must set CANDOR_SECRET_KEY.",
+        )
+    };
+    let scope = manager.store().tenant(caller.tenant.id().clone());
+    scope.set_provider_key(manager.vault().ok_or_else(no_vault)?, &provider, key).await.map_err(Refusal::storage)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Forgets your key for a provider.
+#[utoipa::path(delete, path = "/provider-keys/{provider}", tag = "tenant", params(("provider" = String, Path)),
+    responses((status = 204, description = "It is gone.")))]
+async fn delete_provider_key(
+    KeyHolder(caller): KeyHolder,
+    State(app): State<App>,
+    Last(provider): Last<String>,
+) -> Result<StatusCode, Problem> {
+    let scope = app.manager.store().tenant(caller.tenant.id().clone());
+    let was_there = scope.delete_provider_key(&provider).await.map_err(Refusal::storage)?;
+    if was_there { Ok(StatusCode::NO_CONTENT) } else { Err(Refusal::not_found("provider key").into()) }
+}

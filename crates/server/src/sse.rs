@@ -1,0 +1,69 @@
+//! Server-sent events.
+
+use std::{convert::Infallible, fmt::Display, io::Write, pin::pin, time::Duration};
+
+use axum::{
+    body::Body,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use candor_agent::Watch;
+use futures_util::{Stream, StreamExt};
+use serde::Serialize;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use crate::limits::StreamPermit;
+
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+
+/// A watch's events, each commit's in one write.
+pub fn events(mut watch: Watch, permit: StreamPermit) -> Response {
+    let frames = async_stream::stream! {
+        while let Some(events) = watch.next().await {
+            let mut out = Vec::with_capacity(256 * events.len());
+            events.iter().for_each(|event| frame(&mut out, event.id, Some(event.body.name()), event));
+            drop(events);
+            yield out;
+        }
+    };
+    respond(frames, permit)
+}
+
+/// JSON never holds a raw line break, so the data is one line whatever a model or a tool wrote.
+pub fn frame(out: &mut Vec<u8>, id: Option<impl Display>, name: Option<&str>, data: &impl Serialize) {
+    // Writing to a `Vec` cannot fail, and neither can serialising these types.
+    let _ = id.map(|id| writeln!(out, "id: {id}"));
+    let _ = name.map(|name| writeln!(out, "event: {name}"));
+    out.extend_from_slice(b"data: ");
+    let _ = serde_json::to_writer(&mut *out, data);
+    out.extend_from_slice(b"\n\n");
+}
+
+/// Sends whole frames as they come, with keep-alives between, until they end or the permit lapses.
+pub fn respond(frames: impl Stream<Item = Vec<u8>> + Send + 'static, permit: StreamPermit) -> Response {
+    let body = async_stream::stream! {
+        let (mut frames, mut lapsed) = (pin!(frames), pin!(permit.lapsed()));
+        let mut keep_alive = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
+        keep_alive.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        // Some proxies and clients hold the headers back until the body has begun.
+        yield Ok::<_, Infallible>(COMMENT);
+        loop {
+            let next = tokio::select! {
+                biased;
+                () = &mut lapsed => None,
+                frames = frames.next() => frames.map(Bytes::from),
+                _ = keep_alive.tick() => Some(COMMENT),
+            };
+            let Some(bytes) = next else { break };
+            yield Ok(bytes);
+        }
+    };
+    let headers = [
+        (header::CONTENT_TYPE, "text/event-stream"),
+        (header::CACHE_CONTROL, "no-cache, no-transform"),
+        (header::HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
+    (headers, Body::from_stream(body)).into_response()
+}

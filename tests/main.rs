@@ -1,0 +1,13 @@
+//! End-to-end tests. They run the real binary with real databases and real processes; only the model is scripted.
+
+#![allow(clippy::unwrap_used, reason = "in a test, a failed unwrap is a failed test")]
+
+mod adapters;
+mod cli;
+mod commands;
+mod editor;
+mod harness;
+mod hosting;
+mod providers;
+mod trust;
+mod turns;
