@@ -2,6 +2,7 @@
 
 mod accounts;
 mod config;
+mod demo;
 mod doctor;
 mod serve;
 mod telemetry;

@@ -14,7 +14,12 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use crate::{ConfigFile, config::Config, telemetry};
+use crate::{
+    ConfigFile,
+    config::Config,
+    demo::{self, Demo},
+    telemetry,
+};
 
 const BACKLOG: u32 = 4096;
 /// Commands inherit the limit, and some programs walk every descriptor up to it.
@@ -30,6 +35,9 @@ pub struct Serve {
     /// The default model
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
+    /// Try Candor with a scripted model and temporary data. It needs no key
+    #[arg(long, conflicts_with = "model")]
+    demo: bool,
 }
 
 /// A server that has recovered its sessions and holds its port.
@@ -50,9 +58,13 @@ impl Serve {
             tracing::warn!("{name} is no setting, and is ignored");
         }
         let stop = stop_signal()?;
+        let demo = if self.demo { Some(Demo::start(&mut config).await?) } else { None };
         let server = Server::start(&config, Some(telemetry::start_metrics()?)).await?;
         let (model, keys_required) = (&server.manager.settings().model, config.access()?.required);
         tracing::info!(model, keys_required, "listening on http://{}", server.address);
+        if demo.is_some() {
+            crate::print(demo::welcome(server.address, keys_required))?;
+        }
         server.run(stop).await;
         Ok(())
     }
