@@ -1,1 +1,44 @@
-//! harness
+//! Runs the real binary against a scripted model. Every call blocks, and panics with the reason when it fails.
+//!
+//! ```ignore
+//! let rig = Setup::new().toml("retry.max_attempts = 2").start();
+//! let session = rig.session(script![reply!["Looking.", bash("ls")], Http::error(500), "Done."]);
+//! let turn = session.prompt("Go.").ok();
+//! assert_eq!(turn.text(), "Looking.Done.");
+//! assert!(rig.model.last().news().contains("exit"));
+//! ```
+//!
+//! Much is checked without being asked for: each request to the model against a strict provider's rules, each
+//! refusal's form, each turn against the promises that hold for all turns, and at the end each journal and the log.
+//!
+//! With `CANDOR_TEST_STORE=postgres`, a server whose test does not pin its database runs on PostgreSQL.
+
+#![allow(dead_code, unused_imports, unused_macros, reason = "tests and benchmarks each use a part of the harness")]
+
+mod client;
+mod encode;
+mod model;
+mod request;
+mod rig;
+mod script;
+mod server;
+mod session;
+mod stream;
+mod support;
+mod turn;
+
+pub use candor_models::Api;
+pub use client::{Client, Response, block_on};
+pub use encode::{DONE, chunk, frame};
+pub use model::Model;
+pub use request::Request;
+pub use rig::{Database, PROVIDER_KEY, PROVIDERS, Rig, Setup};
+pub use rustix::process::Signal;
+pub use script::{CUT, Gate, Http, Part, Reply, bash, call, pause, raw, raw_call, thinking};
+pub(crate) use script::{reply, script};
+pub use serde_json::{Value, json};
+pub use server::{BINARY, Ran, Server};
+pub use session::Session;
+pub use stream::Stream;
+pub use support::{Json, PATIENCE, Port, assert_contains, assert_lacks, eventually, image, is_alive, png, wait_until};
+pub use turn::{Turn, is_ending};
