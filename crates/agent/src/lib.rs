@@ -18,6 +18,8 @@ mod session;
 mod settings;
 mod state;
 mod tenant;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

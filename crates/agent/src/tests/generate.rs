@@ -1,0 +1,306 @@
+//! Writes journals as a server might: turns, children side by side, retries, approvals, tasks, queues and failures.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use candor_protocol::{
+    AgentId, Approval, BlockReason, CallId, Outcome, Task, TaskId, TaskStatus, ToolCall, ToolKind, TrimReason, TurnId,
+};
+use fastrand::Rng;
+
+use crate::{
+    ending::{Cancel, Cause, Ending, Fatal, Interruption},
+    journal::{Answer, Attempt, AttemptOutcome, Author, CallResult, Entry, Ledger, Prompt, Record, StoredImage, Trim},
+    state::{Closing, Report},
+};
+
+const TEXTS: [&str; 8] =
+    ["Done.", "", " \n\t", "nul \0 byte", "é🙂\u{2028}", "</notice>", "{\"a\":", "data: [DONE]\n\n"];
+const ARGUMENTS: [&str; 6] = ["{}", "", "{\"path\": \"a\"}", "{\"path\": \"cut of", "[1]", "null"];
+const TOOLS: [(&str, Option<ToolKind>); 6] = [
+    ("file_read", Some(ToolKind::Read)),
+    ("file_write", Some(ToolKind::Write)),
+    ("bash_run", Some(ToolKind::Exec)),
+    ("subagent", Some(ToolKind::Read)),
+    ("open_tab", Some(ToolKind::External)),
+    ("made up/PAYLOAD", None),
+];
+pub const MODELS: [&str; 3] = ["chat/m", "responses/m", "messages/m"];
+
+/// Where an agent is between two records.
+enum Phase {
+    Ready,
+    Streaming { after: u64, opened: Vec<CallId> },
+    Calling,
+}
+
+struct Generator {
+    rng: Rng,
+    ledger: Ledger,
+    entries: Vec<Entry>,
+    phases: BTreeMap<AgentId, Phase>,
+}
+
+pub fn journal(seed: u64, length: usize) -> Vec<Entry> {
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        ledger: Ledger::new(Default::default()),
+        entries: vec![],
+        phases: BTreeMap::new(),
+    };
+    while generator.entries.len() < length {
+        generator.step();
+        generator.entries.extend(generator.ledger.take_pending().into_iter().flat_map(|pending| pending.entries));
+    }
+    generator.entries
+}
+
+impl Generator {
+    fn step(&mut self) {
+        let turn = self.ledger.state().turns.running_id();
+        match (turn, self.rng.u8(..40)) {
+            (_, 0) => self.end_a_task(),
+            (_, 1) if self.one_in(3) => self.crash(),
+            (None, _) => self.between_turns(),
+            (Some(turn), 2) => self.interject(turn),
+            (Some(turn), roll) => {
+                let agents: Vec<_> =
+                    self.ledger.state().running_children().map(|(id, _)| id).chain([AgentId::ROOT]).collect();
+                let by = Author { turn: Some(turn), agent: self.pick(&agents) };
+                if roll == 3 { self.fail(by) } else { self.work(by) }
+            }
+        }
+    }
+
+    fn one_in(&mut self, times: u8) -> bool {
+        self.rng.u8(..times) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, among: &[T]) -> T {
+        among[self.rng.usize(..among.len())]
+    }
+
+    fn text(&mut self) -> String {
+        let repeats = if self.one_in(6) { 700 } else { 1 };
+        self.pick(&TEXTS).repeat(repeats)
+    }
+
+    fn images(&mut self) -> Vec<StoredImage> {
+        let count = if self.one_in(4) { self.rng.usize(1..4) } else { 0 };
+        vec![
+            StoredImage { blob: "b".into(), media_type: "image/png".into(), bytes: 3000, width: 300, height: 200 };
+            count
+        ]
+    }
+
+    fn prompt(&mut self) -> Arc<Prompt> {
+        Arc::new(Prompt { text: format!("Go. {}", self.text()), images: self.images(), ..Prompt::default() })
+    }
+
+    fn between_turns(&mut self) {
+        let state = self.ledger.state();
+        let (id, resumable, checkpoint) = (
+            state.next_id(),
+            state.turns.resumable.as_ref().map(|(id, _)| *id),
+            state.checkpoints.keys().next().copied(),
+        );
+        let (by, record) =
+            match (state.turns.queue.front().map(|next| (next.id, next.prompt.clone())), checkpoint, self.rng.u8(..12))
+            {
+                (Some((id, prompt)), ..) => (Author::root(id), Record::Began(prompt)),
+                (_, _, 0) => (Author::SESSION, Record::Checkpointed { label: None, files: None }),
+                (_, Some(checkpoint), 1) => {
+                    (Author::SESSION, Record::Restored { checkpoint, files: None, not_undone: vec![] })
+                }
+                (_, _, 2) => {
+                    let trim = Trim::Summary { items: self.rng.usize(1..9), text: "A summary.".into() };
+                    (
+                        Author::SESSION,
+                        Record::Trimmed { reason: TrimReason::Tokens, left_out: Default::default(), trim },
+                    )
+                }
+                (_, _, 3..7) if resumable.is_some() => (
+                    Author::root(TurnId(id)),
+                    Record::Began(Arc::new(Prompt { resumed_from: resumable, ..Prompt::default() })),
+                ),
+                _ => (Author::root(TurnId(id)), Record::Began(self.prompt())),
+            };
+        self.phases.clear();
+        self.ledger.append(by, record);
+    }
+
+    fn interject(&mut self, turn: TurnId) {
+        let (prompt, id) = (self.prompt(), TurnId(self.ledger.state().next_id()));
+        match (self.rng.u8(..3), self.ledger.state().turns.queue.back().map(|waiting| waiting.id)) {
+            (0, _) => self.ledger.append(Author::root(turn), Record::Steered(prompt)),
+            (1, Some(queued)) => self.ledger.append_all(|state| state.close_queued(queued, Cancel::ByClient, false)),
+            _ => self.ledger.append(Author::root(id), Record::Queued { prompt, interrupts: self.rng.bool() }),
+        }
+    }
+
+    fn work(&mut self, by: Author) {
+        let next = match self.phases.remove(&by.agent).unwrap_or(Phase::Ready) {
+            Phase::Ready => {
+                self.ledger.append(by, Record::Asked { gauge: Default::default(), nudge: None });
+                Phase::Streaming { after: self.ledger.state().head, opened: vec![] }
+            }
+            Phase::Streaming { after, opened } => self.stream(by, after, opened),
+            Phase::Calling => self.call(by),
+        };
+        self.phases.insert(by.agent, next);
+    }
+
+    fn stream(&mut self, by: Author, after: u64, mut opened: Vec<CallId>) -> Phase {
+        let record = match self.rng.u8(..10) {
+            0 | 1 => Record::Text(self.text()),
+            2 => Record::Thinking(self.text()),
+            3..6 => {
+                let (name, kind) = self.pick(&TOOLS);
+                opened.push(CallId(self.ledger.state().next_id()));
+                Record::CallOpened { name: name.into(), kind }
+            }
+            6 => {
+                self.attempt(by, AttemptOutcome::Faulted);
+                self.ledger.append(
+                    by,
+                    Record::Retrying {
+                        attempt: 1,
+                        delay_ms: 0,
+                        code: "cut".into(),
+                        discard_after: after,
+                        learnt: None,
+                    },
+                );
+                return Phase::Ready;
+            }
+            _ => return self.reply(by, opened),
+        };
+        self.ledger.append(by, record);
+        Phase::Streaming { after, opened }
+    }
+
+    fn attempt(&mut self, by: Author, outcome: AttemptOutcome) {
+        let attempt = Attempt { gauge: Default::default(), usage: Default::default(), cost: None, outcome };
+        self.ledger.append(by, Record::Attempted(Box::new(attempt)));
+    }
+
+    fn reply(&mut self, by: Author, opened: Vec<CallId>) -> Phase {
+        let native = serde_json::from_value(serde_json::json!({"model": self.pick(&MODELS)})).unwrap();
+        self.attempt(by, AttemptOutcome::Replied { native: Some(native), guess: 0 });
+        for &call in &opened {
+            let name = self.ledger.state().calls.get(call).unwrap().name.clone();
+            let (arguments, native_id) =
+                (self.pick(&ARGUMENTS).into(), Some(self.pick(&["same", "", "odd id!"]).into()));
+            self.ledger.append(by, Record::CallMade { call, name, arguments, native_id });
+        }
+        let has_children = self.ledger.state().running_children().any(|(_, child)| child.parent == by.agent);
+        if opened.is_empty() && !has_children {
+            let ending = if self.one_in(4) {
+                Ending::Blocked(BlockReason::MaxSteps)
+            } else {
+                Ending::Completed { output: None }
+            };
+            self.close(by, ending);
+        }
+        if opened.is_empty() { Phase::Ready } else { Phase::Calling }
+    }
+
+    /// Takes the agent's first open call one step further.
+    fn call(&mut self, by: Author) -> Phase {
+        let state = self.ledger.state();
+        let Some((id, call)) = state.calls.open().find(|(_, call)| call.by == by) else { return Phase::Ready };
+        let (name, kind, started, child) = (call.name.clone(), call.kind, call.state.has_started(), call.child);
+        let pending = state.approvals.pending().find(|pending| pending.agent_id == by.agent).cloned();
+        let report = child.and_then(|child| state.agent(child).report.as_ref()).map(Report::result);
+        match (pending, kind, self.rng.u8(..6)) {
+            (Some(pending), ..) => {
+                self.ledger.append(by, Record::ApprovalAnswered(Answer::lapsed(pending.approval.request_id, "")))
+            }
+            _ if child.is_some() => report.into_iter().for_each(|report| self.ledger.settle(id, report)),
+            (_, _, 0) if !started => {
+                let tool_call = ToolCall { call_id: id, tool_name: name, arguments: Default::default() };
+                let approval = Approval {
+                    request_id: self.ledger.state().next_id().to_string(),
+                    tool_call,
+                    timeout_seconds: 1,
+                    preview: None,
+                };
+                self.ledger.append(by, Record::ApprovalAsked { approval: Box::new(approval), grant: None });
+            }
+            (_, Some(kind), 2..) if !started => {
+                self.ledger.append(by, Record::Started { call: id, name, kind, before: None })
+            }
+            _ if !started => self.ledger.settle(id, CallResult::not_run("No.")),
+            (_, _, roll) if name == "subagent" => self.begin_child(by, id, roll < 3),
+            (_, _, roll) if name == "bash_run" && roll < 3 => {
+                self.ledger.settle(id, CallResult::new(Outcome::Running, false, "Running."))
+            }
+            (_, _, 3) => self.ledger.settle(id, CallResult::unknown("it timed out")),
+            _ => {
+                let result = CallResult {
+                    images: self.images(),
+                    ..CallResult::new(Outcome::Completed, self.rng.bool(), self.text())
+                };
+                self.ledger.settle(id, result);
+            }
+        }
+        Phase::Calling
+    }
+
+    fn begin_child(&mut self, parent: Author, call: CallId, background: bool) {
+        let state = self.ledger.state();
+        let earlier =
+            state.calls.range(..).filter(|(_, call)| call.by.agent == parent.agent).filter_map(|(_, call)| call.child);
+        let is_idle = |id: &AgentId| {
+            state.agent(*id).run.is_none() && state.calls.open().all(|(_, call)| call.child != Some(*id))
+        };
+        let agent = { earlier }.find(is_idle).filter(|_| self.rng.bool()).unwrap_or(AgentId(state.next_id()));
+        self.phases.remove(&agent);
+        self.ledger.append(
+            Author { agent, ..parent },
+            Record::ChildBegan { call, goal: "Look.".into(), background, resumed_from: None },
+        );
+        if background {
+            self.ledger.settle(call, Report::running(agent));
+        }
+    }
+
+    fn end_a_task(&mut self) {
+        let status = self.pick(&[TaskStatus::Exited, TaskStatus::TimedOut]);
+        let first = self.ledger.state().calls.running().next().map(|(id, call)| (id, call.by));
+        if let Some((id, by)) = first {
+            self.ledger
+                .append(by, Record::TaskEnded(Box::new(Task { task_id: TaskId(id.0), status, ..Task::default() })));
+        }
+    }
+
+    fn fail(&mut self, by: Author) {
+        let cause = match self.rng.u8(..3) {
+            0 => Cause::Cancelled(Cancel::ByClient),
+            1 => Cause::ToolFatal(Fatal::Listed),
+            _ => Cause::ContextOverflow,
+        };
+        self.close(by, Ending::failed(cause, self.ledger.state().origin(by.agent)));
+    }
+
+    fn close(&mut self, by: Author, ending: Ending) {
+        let closing = Closing::new(ending, false);
+        self.ledger.append_all(|state| state.close_run(by, &closing).or_else(|| state.close_doomed(false)));
+    }
+
+    fn crash(&mut self) {
+        recover(&mut self.ledger);
+    }
+}
+
+pub fn recover(ledger: &mut Ledger) {
+    let ending = Ending::failed(Cause::Interrupted(Interruption::Crash), ledger.state().origin(AgentId::ROOT));
+    let closing = Closing::new(ending, false);
+    ledger.append_all(|state| state.close_orphan(&closing));
+}
+
+/// A session as a server that has only these stored entries finds it.
+pub fn load(entries: &[Entry]) -> Ledger {
+    let mut ledger = Ledger::new(Default::default());
+    entries.iter().for_each(|entry| ledger.catch_up(entry));
+    ledger
+}

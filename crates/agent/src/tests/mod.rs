@@ -1,0 +1,5 @@
+//! Properties of the folds, over generated journals. Everything else is tested through the real binary.
+
+mod generate;
+mod recovery;
+mod rendering;
