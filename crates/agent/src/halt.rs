@@ -1,16 +1,19 @@
 //! The latch that stops a run. The first cause wins.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use candor_protocol::Origin;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 
-use crate::ending::Ending;
+use crate::{
+    ending::{Cause, Ending},
+    lock,
+};
 
 /// One per run. A child's trips when its parent's does.
 #[derive(Debug, Default)]
 pub struct Halt {
-    ending: OnceLock<Ending>,
+    ending: Mutex<Option<Ending>>,
     token: CancellationToken,
     parent: Option<Arc<Halt>>,
 }
@@ -21,14 +24,21 @@ pub struct Halted;
 
 impl Halt {
     pub fn child(self: &Arc<Self>) -> Arc<Self> {
-        Arc::new(Self { ending: OnceLock::new(), token: self.token.child_token(), parent: Some(self.clone()) })
+        Arc::new(Self { ending: Mutex::default(), token: self.token.child_token(), parent: Some(self.clone()) })
     }
 
     pub fn trip(&self, ending: Ending) -> Halted {
         if self.is_tripped() && !ending.reaches_root() {
             return Halted;
         }
-        let _first = self.ending.set(ending.clone());
+        let mut latched = lock(&self.ending);
+        // A background task can fail fatally after a turn has chosen to end well, but before it has said so.
+        let overrules =
+            matches!(ending, Ending::Failed(Cause::ToolFatal(_), _)) && !matches!(*latched, Some(Ending::Failed(..)));
+        if latched.is_none() || overrules {
+            *latched = Some(ending.clone());
+        }
+        drop(latched);
         if let Some(parent) = self.parent.as_ref().filter(|_| ending.reaches_root()) {
             parent.trip(ending);
         }
@@ -60,6 +70,7 @@ impl Halt {
     /// How the run must end, if it was stopped while at `origin`.
     pub fn ending(&self, origin: &Origin) -> Option<Ending> {
         let inherited = || Some(self.parent.as_ref()?.ending(origin)?.for_child(origin.clone()));
-        self.ending.get().cloned().or_else(inherited)
+        let own = lock(&self.ending).clone();
+        own.or_else(inherited)
     }
 }

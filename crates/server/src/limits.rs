@@ -17,6 +17,8 @@ use crate::{Shared, auth::Caller, problem::Problem};
 
 /// How long a stream may outlive the revocation of its key.
 const REVOCATION_POLL: Duration = Duration::from_secs(1);
+/// Far more than the poll, to allow for clocks that differ and a database that was out of reach.
+const REVOCATION_WINDOW_MS: u64 = 3600 * 1000;
 
 /// An entry for each tenant that has called, and for each key that has a stream open.
 #[derive(Default)]
@@ -104,15 +106,13 @@ pub async fn close_revoked_streams(app: Weak<Shared>) {
     loop {
         tokio::time::sleep(REVOCATION_POLL).await;
         let Some(app) = app.upgrade() else { return };
-        let in_use = {
-            let mut keys = lock(&app.limits.keys);
-            keys.retain(|_, revoked| revoked.strong_count() > 0);
-            keys.clone()
-        };
-        for (id, revoked) in in_use {
-            if let (Ok(false), Some(revoked)) = (app.manager.store().key_is_valid(&id).await, revoked.upgrade()) {
-                revoked.cancel();
-            }
+        lock(&app.limits.keys).retain(|_, revoked| revoked.strong_count() > 0);
+        if lock(&app.limits.keys).is_empty() {
+            continue;
         }
+        let since = Timestamp(Timestamp::now().0.saturating_sub(REVOCATION_WINDOW_MS));
+        let revoked = app.manager.store().revoked_since(since).await.unwrap_or_default();
+        let keys = lock(&app.limits.keys);
+        revoked.iter().filter_map(|id| keys.get(id)?.upgrade()).for_each(|streams| streams.cancel());
     }
 }

@@ -84,6 +84,8 @@ impl Unread {
 
 impl Drop for Unread {
     fn drop(&mut self) {
-        self.0.take().map(crate::body::discard);
+        if let Some(chunks) = self.0.take() {
+            crate::body::discard(chunks);
+        }
     }
 }

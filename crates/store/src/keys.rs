@@ -121,10 +121,9 @@ impl Store {
         self.db.optional(&sql, &args![sha256(secret), Timestamp::now(), NO_SETTINGS]).await
     }
 
-    /// Whether a key still exists, and is neither revoked nor expired. A long stream asks this now and then.
-    pub async fn key_is_valid(&self, id: &str) -> Result<bool> {
-        let sql = format!("SELECT EXISTS (SELECT 1 FROM api_keys WHERE id = $1 AND {KEY_IS_VALID})");
-        self.db.one(&sql, &args![id, Timestamp::now()]).await
+    /// The ids of the keys that were revoked at or after `since`, so that their open streams can be closed.
+    pub async fn revoked_since(&self, since: Timestamp) -> Result<Vec<String>> {
+        self.db.all("SELECT id FROM api_keys WHERE revoked_at >= $1", &args![since]).await
     }
 
     /// A page of one tenant's keys, or of everyone's, oldest first. For the next page, pass the last one's id.

@@ -193,12 +193,12 @@ impl Scope {
         self.db.all(&sql, &args![self.tenant, before.unwrap_or(SessionKey(i64::MAX)), listing(limit)]).await
     }
 
-    /// How many sessions have a turn in progress, on any node.
-    pub async fn running_turns(&self) -> Result<u64> {
+    /// The sessions that have a turn in progress, on any node.
+    pub async fn running_sessions(&self) -> Result<Vec<SessionKey>> {
         // Not a join, which could walk all of the tenant's sessions in place of the few that are running.
-        let sql = "SELECT COUNT(*) FROM heads WHERE turn_in_progress AND NOT closed
+        let sql = "SELECT session FROM heads WHERE turn_in_progress AND NOT closed
                    AND (SELECT tenant FROM sessions WHERE sessions.session = heads.session) = $1";
-        self.db.one(sql, &args![self.tenant]).await
+        self.db.all(sql, &args![self.tenant]).await
     }
 
     /// Where in which journal the failure with this trace id is.

@@ -22,6 +22,7 @@ const WATCHDOG: &str = r#"read -r _; "$1/pg_ctl" -D "$2/data" -m immediate stop;
 pub struct Postgres {
     tools: Tools,
     port: u16,
+    fsync: &'static str,
     databases: AtomicU32,
     watchdog: Child,
 }
@@ -42,6 +43,16 @@ impl Postgres {
 
     /// Sets up a new server, and starts it.
     pub fn launch() -> Self {
+        // Without fsync a commit still survives the server's crash, though not the machine's.
+        Self::launch_with("off")
+    }
+
+    /// As [`launch`](Self::launch), but with commits that cost what they do in production.
+    pub fn launch_durable() -> Self {
+        Self::launch_with("on")
+    }
+
+    fn launch_with(fsync: &'static str) -> Self {
         let bin = find_tools();
         let dir = tempfile::Builder::new().prefix("candor-postgres-").tempdir().expect("a temporary folder").keep();
         let as_postgres = fs::metadata(&dir).expect("the folder exists").uid() == 0;
@@ -54,7 +65,7 @@ impl Postgres {
         // A group of its own, so that Ctrl-C ends the tests and not their cleaner.
         watchdog.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let watchdog = watchdog.spawn().expect("the watchdog starts");
-        let mut server = Self { tools, port: 0, databases: AtomicU32::new(0), watchdog };
+        let mut server = Self { fsync, tools, port: 0, databases: AtomicU32::new(0), watchdog };
 
         run(server.tool("initdb").args([
             "-D",
@@ -102,10 +113,9 @@ impl Postgres {
     }
 
     fn try_start(&self) -> bool {
-        // Without fsync a commit still survives the server's crash, though not the machine's.
         let settings = format!(
-            "-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off -c max_connections=300",
-            self.port
+            "-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync={} -c max_connections=300",
+            self.port, self.fsync
         );
         let output = self.tool("pg_ctl").args(["-D", "data", "-l", "log", "-o", &settings, "-w", "start"]).output();
         output.is_ok_and(|output| output.status.success())

@@ -28,18 +28,18 @@ impl Started {
 
 /// Why a call did not start.
 pub enum Refused {
-    NotRun(CallResult),
+    NotRun(Box<CallResult>),
     Fatal(Fatal),
     Halted,
 }
 
 impl Refused {
     pub fn mistake(text: impl Into<String>) -> Self {
-        Self::NotRun(CallResult::not_run(text))
+        Self::NotRun(Box::new(CallResult::not_run(text)))
     }
 
     fn denied(text: impl Into<String>) -> Self {
-        Self::NotRun(CallResult::not_run(text).with_aside(Aside::Denied))
+        Self::NotRun(Box::new(CallResult::not_run(text).with_aside(Aside::Denied)))
     }
 }
 

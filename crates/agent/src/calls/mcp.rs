@@ -11,7 +11,7 @@ pub async fn run(run: &Run, connection: &Connection, tool: &str, arguments: Valu
     let Ok(outcome) = run.halt.unless_tripped(connection.call(tool, arguments)).await else { return Ok(None) };
     let (text, images, structured, is_error) = match outcome {
         Outcome::Completed { text, images, structured, is_error } => (text, images, structured, is_error),
-        Outcome::Unknown(why) => return Ok(Some(CallResult::unknown(why))),
+        Outcome::Unknown(why) => return Ok(Some(CallResult::unknown(why.trim_end_matches('.')))),
     };
     let mut result = CallResult { is_error, data: structured.filter(Value::is_object), ..CallResult::done(text) };
     for bytes in images {

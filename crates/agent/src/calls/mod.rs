@@ -42,7 +42,7 @@ pub async fn run(run: &Run, call: &ModelCall) -> Result<Fingerprint, Halted> {
     let attempt = async {
         match gate::admit(run, call).await {
             Ok((started, job)) => execute(run, started, job).await,
-            Err(Refused::NotRun(result)) => Ok(Some(result)),
+            Err(Refused::NotRun(result)) => Ok(Some(*result)),
             Err(Refused::Fatal(fatal)) => Err(fatal),
             Err(Refused::Halted) => Ok(None),
         }

@@ -1,16 +1,16 @@
 //! Which prompts get in, and how turns are called off. Each decision is made and journalled under one lock.
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, Weak},
+    collections::HashSet,
+    sync::{Arc, Mutex},
 };
 
-use candor_protocol::{AgentId, Budget, IfBusy, TurnId};
-use candor_store::TenantId;
+use candor_protocol::{AgentId, Budget, IfBusy, TenantLimits, TurnId};
+use candor_store::{SessionKey, SessionRow, Store, TenantId};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Refusal,
+    Refusal, Tenant,
     ending::{Cancel, Cause},
     journal::{Author, Idempotency, Ledger, Prompt, Record},
     lock, pipeline,
@@ -28,21 +28,43 @@ pub struct Admission {
     pub is_repeat: bool,
 }
 
-/// Lets one of a tenant's prompts through at a time, so that a burst cannot slip past a limit together.
+/// The sessions that have a prompt on its way in. They count as running, so a burst cannot slip past a limit together.
 #[derive(Default)]
-pub struct Turnstiles(Mutex<HashMap<TenantId, Weak<tokio::sync::Mutex<()>>>>);
+pub struct Arrivals(Mutex<Vec<(TenantId, SessionKey)>>);
 
-impl Turnstiles {
-    pub async fn enter(&self, tenant: &TenantId) -> tokio::sync::OwnedMutexGuard<()> {
-        let turnstile = {
-            let mut all = lock(&self.0);
-            all.retain(|_, turnstile| turnstile.strong_count() > 0);
-            let turnstile = all.get(tenant).and_then(Weak::upgrade).unwrap_or_default();
-            all.insert(tenant.clone(), Arc::downgrade(&turnstile));
-            turnstile
-        };
-        turnstile.lock_owned().await
+pub struct Arrival<'a>(&'a Arrivals, SessionKey);
+
+impl Arrivals {
+    /// Also returns the tenant's sessions that arrived ahead of this one.
+    pub fn join(&self, row: &SessionRow) -> (Arrival<'_>, HashSet<SessionKey>) {
+        let mut all = lock(&self.0);
+        let ahead = all.iter().filter(|(tenant, _)| *tenant == row.tenant).map(|(_, key)| *key).collect();
+        all.push((row.tenant.clone(), row.key));
+        (Arrival(self, row.key), ahead)
     }
+}
+
+impl Drop for Arrival<'_> {
+    fn drop(&mut self) {
+        let mut all = lock(&self.0.0);
+        all.iter().position(|(_, key)| *key == self.1).map(|place| all.swap_remove(place));
+    }
+}
+
+/// The limit that one more turn in `session` would pass, if any.
+pub async fn over_limit(
+    store: &Store,
+    tenant: &Tenant,
+    limits: &TenantLimits,
+    session: SessionKey,
+    mut running: HashSet<SessionKey>,
+) -> Result<Option<Refusal>, Refusal> {
+    if tenant.is_out_of_tokens(store).await? {
+        return Ok(Some(Refusal::over_limit("tokens_per_day", 3600)));
+    }
+    running.extend(store.tenant(tenant.id().clone()).running_sessions().await.map_err(Refusal::storage)?);
+    running.remove(&session);
+    Ok((running.len() as u64 >= limits.running_turns).then(|| Refusal::over_limit("running_turns", 5)))
 }
 
 /// `over_limit` applies only if the prompt is not a repeat, which costs nothing.

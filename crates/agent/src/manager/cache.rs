@@ -22,38 +22,32 @@ const MAX_IDLE: usize = 256;
 
 #[derive(Default)]
 pub struct Cache {
-    slots: Mutex<HashMap<SessionKey, (Arc<Slot>, Instant)>>,
+    slots: Mutex<HashMap<SessionKey, Slot>>,
 }
 
-/// Locked while its session is loaded or recovered, so that there is one copy and one recovery.
-type Slot = tokio::sync::Mutex<Loaded>;
-
-#[derive(Default)]
-struct Loaded {
+struct Slot {
     session: Option<Arc<Session>>,
-    /// Why the last copy was abandoned, until recovery has said so in the journal.
-    cause: Option<Cause>,
+    used: Instant,
+    /// Held while the session is loaded or recovered, so that there is one copy and one recovery. It guards why the
+    /// last copy was abandoned, until recovery has said so in the journal.
+    loading: Arc<tokio::sync::Mutex<Option<Cause>>>,
 }
 
 impl Cache {
-    fn slot(&self, key: SessionKey) -> Arc<Slot> {
+    fn with_slot<T>(&self, key: SessionKey, visit: impl FnOnce(&mut Slot) -> T) -> T {
         let mut slots = lock(&self.slots);
-        let (slot, used) = slots.entry(key).or_insert_with(|| (Arc::default(), Instant::now()));
-        *used = Instant::now();
-        slot.clone()
+        let slot =
+            slots.entry(key).or_insert_with(|| Slot { session: None, used: Instant::now(), loading: Arc::default() });
+        slot.used = Instant::now();
+        visit(slot)
     }
 
     pub fn forget(&self, key: SessionKey) {
         lock(&self.slots).remove(&key);
     }
 
-    pub fn len(&self) -> usize {
-        lock(&self.slots).len()
-    }
-
-    /// All but those that are being loaded just now.
     pub fn sessions(&self) -> Vec<Arc<Session>> {
-        lock(&self.slots).values().filter_map(|(slot, _)| slot.try_lock().ok()?.session.clone()).collect()
+        lock(&self.slots).values().filter_map(|slot| slot.session.clone()).collect()
     }
 
     /// Lets go of idle sessions that are old or too many. Returns those that have been unused for `idle_limit`, but
@@ -61,19 +55,18 @@ impl Cache {
     pub fn evict(&self, idle_limit: Duration) -> Vec<Arc<Session>> {
         let mut slots = lock(&self.slots);
         let (mut idle, mut overdue) = (Vec::new(), Vec::new());
-        for (&key, (slot, used)) in slots.iter_mut().filter(|(_, (slot, _))| Arc::strong_count(slot) == 1) {
-            let Ok(loaded) = slot.try_lock() else { continue };
-            match &loaded.session {
-                None if loaded.cause.is_none() => idle.push((false, *used, key)),
-                None => {}
-                Some(session) if session.read(|state| state.is_busy()) && session.ledger().held => {
-                    *used = Instant::now()
-                }
-                Some(session) if session.ledger().held => {
-                    overdue.extend((used.elapsed() > idle_limit).then(|| session.clone()))
-                }
-                Some(session) if Arc::strong_count(session) == 1 => idle.push((session.has_resources(), *used, key)),
-                Some(_) => {}
+        for (&key, slot) in slots.iter_mut() {
+            let is_settled = Arc::get_mut(&mut slot.loading).is_some_and(|cause| cause.get_mut().is_none());
+            let (held, busy) = slot
+                .session
+                .as_ref()
+                .map(|session| session.ledger())
+                .map_or((false, false), |ledger| (ledger.held, ledger.state().is_busy()));
+            match &slot.session {
+                _ if !is_settled || (held && busy) => slot.used = Instant::now(),
+                Some(session) if held => overdue.extend((slot.used.elapsed() > idle_limit).then(|| session.clone())),
+                Some(session) if Arc::strong_count(session) > 1 => {}
+                session => idle.push((session.as_ref().is_some_and(|session| session.has_resources()), slot.used, key)),
             }
         }
         // Those with a shell or a connection go last.
@@ -97,28 +90,30 @@ impl SessionManager {
                 "A newer version of Candor wrote this session. Upgrade this node.",
             ));
         }
-        let slot = self.cache.slot(row.key);
-        let mut loaded = slot.lock().await;
-        if let Some(old) = loaded.session.clone()
-            && let Some(cause) = { old.ledger().abandoned.clone() }
-        {
+        let loading = self.cache.with_slot(row.key, |slot| slot.loading.clone());
+        let mut cause = loading.lock().await;
+        let mut cached = self.cache.with_slot(row.key, |slot| slot.session.clone());
+        if let Some(old) = cached.take_if(|old| old.ledger().abandoned.is_some()) {
+            cause.clone_from(&old.ledger().abandoned);
             old.wind_down().await;
-            *loaded = Loaded { session: None, cause: Some(cause) };
         }
-        let session = match &loaded.session {
-            Some(session) => session.clone(),
-            None => loaded.session.insert(Session::new(&self.services, row, options::stored(row)?)).clone(),
+        let session = match cached {
+            Some(session) => session,
+            None => {
+                let session = Session::new(&self.services, row, options::stored(row)?);
+                self.cache.with_slot(row.key, |slot| slot.session.insert(session).clone())
+            }
         };
         self.catch_up(&session, row).await?;
-        if loaded.cause.is_some() || self.is_orphan(&session, row) {
+        if cause.is_some() || self.is_orphan(&session, row) {
             // `row` may be from before this node's own last commit, so look again now that the slot is locked.
             let row = self.row(row.key).await?;
             self.catch_up(&session, &row).await?;
             if self.is_orphan(&session, &row) {
-                let cause = loaded.cause.clone().unwrap_or(Cause::Interrupted(Interruption::Crash));
+                let cause = cause.clone().unwrap_or(Cause::Interrupted(Interruption::Crash));
                 self.recover(&session, &row, cause).await?;
             }
-            loaded.cause = None;
+            *cause = None;
         }
         Ok(session)
     }

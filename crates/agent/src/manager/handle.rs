@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     SessionManager, Undone,
-    admission::Admission,
+    admission::{Admission, busy, over_limit},
     command::Command,
     options::{self, MAX_LABEL_BYTES},
 };
@@ -106,40 +106,46 @@ impl SessionHandle {
                 "a prompt that steers a turn cannot set its output_schema or budget",
             ));
         }
+        // Admission would say the same, but only after the images had been stored.
+        if !uploads.is_empty() && if_busy == IfBusy::Reject && idempotency.is_none() && self.row.status.turn_in_progress
+        {
+            return Err(busy());
+        }
         let (store, mut images) = (Images::new(&self.manager.services.session_dir(&self.row.id)), Vec::new());
         for picture in decode_images(uploads).await? {
             images.push(store.keep(picture).await.map_err(Refusal::disk)?);
         }
         let prompt = Arc::new(Prompt { text, images, resumed_from: None, output_schema, budget, idempotency });
-        self.admit(|over_limit| Command::Prompt { prompt, if_busy, over_limit }).await
+        self.admit(move |over_limit| Command::Prompt { prompt, if_busy, over_limit }).await
     }
 
     pub async fn resume(&self, request: ResumeRequest, idempotency: Option<Idempotency>) -> Result<Accepted, Refusal> {
         if let Some(budget) = &request.budget {
             self.manager.check_budget(budget, &self.model()?)?;
         }
-        self.admit(|over_limit| Command::Resume { budget: request.budget, idempotency, over_limit }).await
+        self.admit(move |over_limit| Command::Resume { budget: request.budget, idempotency, over_limit }).await
     }
 
-    async fn admit(&self, command: impl FnOnce(Option<Refusal>) -> Command) -> Result<Accepted, Refusal> {
-        let _turnstile = match self.tenant.policy() {
-            Some(_) => Some(self.manager.turnstiles.enter(self.tenant.id()).await),
-            None => None,
-        };
-        let watch = self.watch(self.row.head);
-        let Admission { admitted, is_repeat } = self.send(command(self.over_limit().await?)).await?;
+    async fn admit(
+        &self,
+        command: impl FnOnce(Option<Refusal>) -> Command + Send + 'static,
+    ) -> Result<Accepted, Refusal> {
+        let (watch, handle) = (self.watch(self.row.head), self.clone());
+        let admission = self.manager.detached(async move {
+            let Self { manager, tenant, row } = handle;
+            let (_arrival, over_limit) = match tenant.policy() {
+                Some(policy) => {
+                    let (arrival, ahead) = manager.arrivals.join(&row);
+                    (Some(arrival), over_limit(manager.store(), &tenant, &policy.limits, row.key, ahead).await?)
+                }
+                None => (None, None),
+            };
+            manager.execute(row, command(over_limit)).await
+        });
+        let Admission { admitted, is_repeat } =
+            serde_json::from_value(admission.await?).map_err(|_| Refusal::internal())?;
         let missed_nothing = !is_repeat && !self.manager.store().is_shared();
         Ok(Accepted { turn_id: admitted.turn, events: watch.of_turn(admitted, missed_nothing) })
-    }
-
-    async fn over_limit(&self) -> Result<Option<Refusal>, Refusal> {
-        let (Some(policy), store) = (self.tenant.policy(), self.manager.store()) else { return Ok(None) };
-        if self.tenant.is_out_of_tokens(store).await? {
-            return Ok(Some(Refusal::over_limit("tokens_per_day", 3600)));
-        }
-        let running = store.tenant(self.tenant.id().clone()).running_turns().await.map_err(Refusal::storage)?;
-        let others = running.saturating_sub(self.row.status.turn_in_progress.into());
-        Ok((others >= policy.limits.running_turns).then(|| Refusal::over_limit("running_turns", 5)))
     }
 
     pub async fn cancel(&self, turn: Option<TurnId>) -> Result<Option<TurnId>, Refusal> {

@@ -134,15 +134,24 @@ fn plan_restore(
     own: &[FileWork],
 ) -> Result<(FileWork, Vec<String>), SnapshotError> {
     let now = snapshots.take()?;
-    let changed = |from, to| snapshots.changes(from, to).map(|changes| changes.into_iter().map(|change| change.path));
-    let (mut ours, mut theirs, mut last) = (BTreeSet::new(), BTreeSet::new(), target);
+    let changed = |from: &SnapshotId, to: &SnapshotId| -> Result<BTreeSet<_>, SnapshotError> {
+        Ok(snapshots.changes(from, to)?.into_iter().map(|change| change.path).collect())
+    };
+    // What others changed before `next`. A file that is as it was before the last work may be one that a full disk kept
+    // that work from reaching, and holds nothing new in any case.
+    let by_others = |last: Option<&FileWork>, next: &SnapshotId| match last {
+        Some(work) => Ok(&changed(&work.to, next)? & &changed(&work.from, next)?),
+        None => changed(target, next),
+    };
+    let (mut ours, mut theirs, mut last) = (BTreeSet::new(), BTreeSet::new(), None);
     for work in own {
-        theirs.extend(changed(last, &work.from)?);
+        theirs.extend(by_others(last, &work.from)?);
         ours.extend(changed(&work.from, &work.to)?);
-        last = &work.to;
+        last = Some(work);
     }
-    theirs.extend(changed(last, &now)?);
-    let conflicts = changed(target, &now)?.filter(|path| ours.contains(path) && theirs.contains(path)).collect();
+    theirs.extend(by_others(last, &now)?);
+    let conflicts =
+        changed(target, &now)?.into_iter().filter(|path| ours.contains(path) && theirs.contains(path)).collect();
     Ok((FileWork { to: snapshots.blend(&now, target, &ours)?, from: now }, conflicts))
 }
 

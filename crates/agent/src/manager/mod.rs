@@ -29,7 +29,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use views::Page;
 
-use self::{admission::Turnstiles, cache::Cache};
+use self::{admission::Arrivals, cache::Cache};
 use crate::{
     Accounts, Refusal, Settings, Tenant,
     journal::{self, Committer, Feeds, Record},
@@ -45,7 +45,7 @@ pub struct SessionManager(Arc<Shared>);
 pub struct Shared {
     services: Arc<Services>,
     cache: Cache,
-    turnstiles: Turnstiles,
+    arrivals: Arrivals,
     /// Woken when another node has answered a request.
     answered: Notify,
     /// Requests that are being carried out. They finish whether or not their client waits.
@@ -76,8 +76,8 @@ impl SessionManager {
         let services =
             Arc::new(Services { settings, store, providers, vault, node, committer, feeds, abandoned, draining });
         tokio::spawn(Committer::run(services.clone()));
-        let (cache, turnstiles, answered, requests, stopped) = Default::default();
-        let manager = Self(Arc::new(Shared { services, cache, turnstiles, answered, requests, stopped }));
+        let (cache, arrivals, answered, requests, stopped) = Default::default();
+        let manager = Self(Arc::new(Shared { services, cache, arrivals, answered, requests, stopped }));
 
         manager.in_background(manager.clone().recover_abandoned(to_recover));
         manager.in_background(manager.clone().keep_house());

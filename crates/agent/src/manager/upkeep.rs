@@ -48,7 +48,7 @@ impl SessionManager {
                 });
             }
             metrics::gauge!("candor_turns_running").set(running as f64);
-            metrics::gauge!("candor_sessions_in_memory").set(self.cache.len() as f64);
+            metrics::gauge!("candor_sessions_in_memory").set(sessions.len() as f64);
         }
     }
 

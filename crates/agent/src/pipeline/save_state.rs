@@ -18,7 +18,7 @@ use crate::{
 pub async fn save_state(handle: &Handle) {
     let Handle { session, by, halt, children } = handle;
     let origin = handle.origin();
-    let ending = halt.ending(&origin).unwrap_or_else(|| Ending::failed(Cause::Internal, origin));
+    let ending = halt.ending(&origin).unwrap_or_else(|| Ending::failed(Cause::Internal, origin.clone()));
     children.close();
     children.wait().await;
 
@@ -38,6 +38,7 @@ pub async fn save_state(handle: &Handle) {
     }
 
     session.write(|ledger| {
+        closing.ending = halt.ending(&origin).unwrap_or(closing.ending.clone());
         let background_call =
             ledger.state().agent(by.agent).run.as_ref().filter(|run| run.background).map(|run| run.call);
         ledger.append_all(|state| state.close_run(*by, &closing));

@@ -20,7 +20,7 @@ use candor_protocol::{AgentId, CallId, CallState, CheckpointId, Effects, EventId
 use candor_snapshots::SnapshotId;
 use candor_store::Status;
 pub use closing::Closing;
-pub use conversation::{Conversation, Exchange, Item, SHORT_RESULT};
+pub use conversation::{Conversation, Exchange, Item, Reply, SHORT_RESULT};
 pub use turns::Admitted;
 
 use crate::journal::{FileWork, Learnt};

@@ -185,17 +185,15 @@ impl Config {
         let mut sandbox = self.sandbox.clone();
         sandbox.hidden_paths.extend(self.file.iter().chain([&data_dir]).flat_map(fs::canonicalize));
         let mcp_secrets = self.mcp.values().flat_map(ServerSettings::secret_variables);
-        let database_secrets = self.database_url.iter().map(|_| "PGPASSWORD".to_owned());
+        let database_secret = self.database_url.iter().map(|_| "PGPASSWORD");
+        let own_secrets = database_secret
+            .chain(["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"])
+            .map(str::to_owned);
         Ok(Settings {
             data_dir,
             model,
             program: env::current_exe().context("cannot find this program's own file")?,
-            secret_variables: providers
-                .key_variables()
-                .into_iter()
-                .chain(mcp_secrets)
-                .chain(database_secrets)
-                .collect(),
+            secret_variables: providers.key_variables().into_iter().chain(mcp_secrets).chain(own_secrets).collect(),
             retry: self.retry.clone(),
             commands: Arc::new(self.commands.clone()),
             sandbox,

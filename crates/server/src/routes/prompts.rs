@@ -54,7 +54,7 @@ struct TurnHeaders {
 }
 
 #[derive(IntoResponses)]
-#[expect(dead_code, reason = "it exists only to be described")]
+#[expect(dead_code, clippy::large_enum_variant, reason = "it exists only to be described")]
 enum NotStreamed {
     /// Accepted, for `Prefer: respond-async`.
     #[response(status = 202)]

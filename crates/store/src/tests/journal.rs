@@ -19,12 +19,12 @@ async fn an_append_commits_its_records_with_their_index(f: Fixture) {
     let row = f.row(key).await;
     assert_eq!((row.head, row.owner, row.status, row.last_activity), (2, Some(f.node), status, Timestamp(1000)));
     assert_eq!(f.scope.failure("trace").await.unwrap(), Some((row, 2)));
-    assert_eq!(f.scope.running_turns().await.unwrap(), 1);
+    assert_eq!(f.scope.running_sessions().await.unwrap().len(), 1);
 
     f.commit(Append { hold: false, ..append(key, 2, &["c"]) }).await;
     let row = f.row(key).await;
     assert_eq!((row.head, row.owner, row.status, Some(row.options)), (3, None, Status::default(), options));
-    assert_eq!(f.scope.running_turns().await.unwrap(), 0);
+    assert_eq!(f.scope.running_sessions().await.unwrap().len(), 0);
     assert_eq!(f.store.read(key, 1, 2).await.unwrap(), [(2, "b".into())]);
     assert_eq!(f.store.read(key, u64::MAX, u64::MAX).await.unwrap(), []);
 }

@@ -27,7 +27,7 @@ async fn other_tenants_and_closed_sessions_do_not_exist(f: Fixture) {
         assert_eq!(scope.session("s").await.unwrap(), None);
         assert_eq!(scope.sessions(None, 10).await.unwrap(), []);
         assert_eq!(scope.failure("trace").await.unwrap(), None);
-        assert_eq!(scope.running_turns().await.unwrap(), 0);
+        assert_eq!(scope.running_sessions().await.unwrap().len(), 0);
         assert_eq!(scope.create_token(key, None, Timestamp(u64::MAX)).await.unwrap(), None);
         let fork = NewSession { copy: Some((key, 1)), ..new_session("fork") };
         assert!(!scope.create_session(fork).await.unwrap_err().is_transient());

@@ -63,7 +63,7 @@ async fn a_key_works_until_it_expires_or_is_revoked(f: Fixture) {
     for wrong in ["", &alices.id, &format!("{secret}\0"), &expired_secret] {
         assert_eq!(f.store.authenticate(wrong).await.unwrap(), None);
     }
-    assert!(f.store.key_is_valid(&alices.id).await.unwrap() && !f.store.key_is_valid(&expired.id).await.unwrap());
+    assert!(expired.revoked_at.is_none() && f.store.revoked_since(Timestamp(0)).await.unwrap().is_empty());
     assert!(!f.on_disk(&secret));
 
     let all = f.store.keys(None, None, 10).await.unwrap();
@@ -71,7 +71,7 @@ async fn a_key_works_until_it_expires_or_is_revoked(f: Fixture) {
     assert_eq!(f.store.keys(Some(&tenant("bob")), None, 10).await.unwrap(), [expired]);
 
     let revoked = f.store.revoke_key(&alices.id).await.unwrap().unwrap();
-    assert!(revoked.revoked_at.is_some() && !f.store.key_is_valid(&alices.id).await.unwrap());
+    assert_eq!(f.store.revoked_since(revoked.revoked_at.unwrap()).await.unwrap(), [alices.id.as_str()]);
     assert_eq!(f.store.revoke_key(&alices.id).await.unwrap(), Some(revoked));
     assert_eq!(f.store.authenticate(&secret).await.unwrap(), None);
     assert_eq!(f.store.revoke_key("absent").await.unwrap(), None);
@@ -93,7 +93,7 @@ async fn a_token_dies_with_its_key_its_session_or_its_time(f: Fixture) {
     assert_eq!(identity.key_id.as_ref(), Some(&alices.id));
     f.store.revoke_tenant_keys(&tenant("alice")).await.unwrap();
     assert!(holder(&keyed).await.is_none() && holder(&keyless).await.is_some());
-    assert!(f.store.key_is_valid(&bobs.id).await.unwrap());
+    assert_eq!(f.store.keys(None, None, 10).await.unwrap().iter().find(|key| key.id == bobs.id), Some(&bobs));
     f.commit(closing(session, 0)).await;
     assert_eq!(holder(&keyless).await, None);
 }
