@@ -15,8 +15,6 @@ use crate::{
     text::start,
 };
 
-const KEY_LIFETIME: Duration = Duration::from_secs(48 * 3600);
-
 #[derive(Debug, Default)]
 pub struct Turns {
     pub all: BTreeMap<TurnId, Turn>,
@@ -28,7 +26,6 @@ pub struct Turns {
     pub history: Vec<TurnId>,
     pub spent: Spent,
     keys: HashMap<String, (String, Admitted)>,
-    key_ages: VecDeque<(Timestamp, String)>,
 }
 
 /// What is kept in memory of every turn. The rest is read from the journal when it is asked for.
@@ -112,18 +109,13 @@ impl Turns {
 
     pub(super) fn admit(&mut self, id: TurnId, entry: &Entry, prompt: &Prompt) {
         self.all.entry(id).or_insert_with(|| Turn { brief: start(&prompt.text, 80).into_owned(), ..Turn::default() });
-        while let Some((_, old)) = self.key_ages.pop_front_if(|(at, _)| entry.at.since(*at) > KEY_LIFETIME) {
-            self.keys.remove(&old);
-        }
         if let Some(sent) = prompt.idempotency.as_ref().filter(|sent| !self.keys.contains_key(&sent.key)) {
             self.keys.insert(sent.key.clone(), (sent.digest.clone(), Admitted { turn: id, at: entry.id }));
-            self.key_ages.push_back((entry.at, sent.key.clone()));
         }
     }
 
     pub(super) fn forget_keys(&mut self) {
         self.keys.clear();
-        self.key_ages.clear();
     }
 
     pub(super) fn queued(&mut self, id: TurnId, prompt: &Arc<Prompt>, interrupts: bool) {
