@@ -1,1 +1,4 @@
-//! trust
+//! Evidence for the promises: a crash storm, each stated limit at its bound, and the stored format pinned.
+
+mod limits;
+mod storm;

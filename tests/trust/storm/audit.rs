@@ -1,0 +1,188 @@
+//! What must hold of a session once the server is back.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    lane::Lane,
+    marks::{FILES_PER_FOLDER, mark_of},
+    model::{CLIENT_TOOL, PROBE, WARNED},
+};
+use crate::harness::*;
+
+struct Audit<'a> {
+    lane: &'a Lane,
+    journal: &'a [Value],
+    /// The `ToolCallDelta` of each mark.
+    calls: HashMap<String, &'a Value>,
+}
+
+/// Returns what the kill hit in this session.
+pub fn after_kill(rig: &Rig, lane: &mut Lane, killed_at: &str) -> Vec<&'static str> {
+    if rig.database_url.is_some() {
+        // On SQLite, recovery is over before the server is ready. Here it waits for the lease to run out.
+        wait_until("the session is recovered", || is_closed(&lane.session.journal()));
+    }
+    let survivors = lane.ground.processes();
+    let journal = lane.session.journal();
+    let recovery: Vec<_> = journal.iter().filter(|event| event["timestamp"].str() > killed_at).collect();
+    let claims_calm = recovery.iter().any(|event| is_ending(event) && event["effects"]["still_running"] == false);
+    assert!(!claims_calm || survivors.is_empty(), "still_running is false, but there are {survivors:?}");
+    no_process_is_left(lane);
+
+    let calls = journal.iter().filter(|event| event["type"] == "ToolCallDelta");
+    let calls = calls.filter_map(|call| Some((mark_of(call)?, call))).collect();
+    let audit = Audit { lane, journal: &journal, calls };
+    audit.nothing_ran_twice();
+    audit.every_effect_is_reported();
+    audit.nothing_shown_is_lost();
+    audit.every_turn_has_ended();
+    audit.nothing_ran_unapproved();
+    audit.reverts_are_whole();
+
+    let hits = recovery.into_iter().filter_map(what_was_hit).collect();
+    lane.shown.get_mut().unwrap().clear();
+    lane.audited = journal;
+    hits
+}
+
+/// The session is not wedged, and its model hears of any call that the last turn left unknown.
+pub fn takes_a_prompt(lane: &mut Lane) {
+    let turn = lane.session.prompt(PROBE).ok();
+    let last_ending = lane.audited.iter().rfind(|event| is_ending(event));
+    if last_ending.is_some_and(|ending| ending.fits(&json!({"type": "Error", "effects": {"state": "unknown"}}))) {
+        assert_eq!(turn.text(), WARNED, "after {last_ending:?}");
+    }
+}
+
+fn no_process_is_left(lane: &mut Lane) {
+    wait_until("no command is left", || lane.ground.processes().is_empty());
+    let supervisors = lane.ground.supervisors();
+    wait_until("no supervisor is left", || !supervisors[lane.supervisors_gone..].iter().any(is_alive));
+    lane.supervisors_gone = supervisors.len();
+}
+
+/// Whether each turn, task and revert that began has also ended.
+fn is_closed(journal: &[Value]) -> bool {
+    let count = |pattern: Value| journal.iter().filter(|event| event.fits(&pattern)).count();
+    let tasks = count(json!({"type": "ToolResultDelta", "tool_name": "bash_run", "outcome": "running"}));
+    // A resumed turn can be unsafe by inheritance alone, and then its revert has no files to put back.
+    let writers = journal.iter().filter(|event| event["type"] == "ToolStarted" && event["kind"] != "read");
+    let writers: HashSet<_> = writers.map(|started| &started["turn_id"]).collect();
+    let reverts = journal.iter().filter(|event| event["type"] == "TurnReverted" && writers.contains(&event["turn_id"]));
+    count(json!({"type": "TurnBegin", "agent_id": ""})) == journal.iter().filter(|event| is_ending(event)).count()
+        && count(json!({"type": "ToolCallDelta"})) == count(json!({"type": "ToolResultDelta"}))
+        && count(json!({"type": "TaskEnded"})) == tasks
+        && count(json!({"type": "FilesRestored"})) == reverts.count()
+}
+
+/// What an event that recovery wrote says of the moment of the kill.
+fn what_was_hit(event: &Value) -> Option<&'static str> {
+    Some(match (event["type"].str(), event["tool_name"].as_str()) {
+        ("Error", _) if event["origin"]["stage"] == "run_model" => "a model's reply",
+        ("ToolResultDelta", _) if event["outcome"] == "not_run" => "a call that had not started",
+        ("ToolResultDelta", Some("bash_run")) => "a command",
+        ("ToolResultDelta", Some("file_write")) => "a file's write",
+        ("ToolResultDelta", Some(CLIENT_TOOL)) => "a client's tool",
+        ("TaskEnded", _) => "a background task",
+        ("SubagentFailed", _) => "a child",
+        ("ApprovalResponse", _) => "a pending approval",
+        ("FilesRestored", _) => "a revert under way",
+        _ => return None,
+    })
+}
+
+impl Audit<'_> {
+    fn nothing_ran_twice(&self) {
+        let mut marks = HashSet::new();
+        self.lane.ground.logged().into_iter().for_each(|mark| assert!(marks.insert(mark.clone()), "{mark} ran twice"));
+        let mut plans = HashSet::new();
+        for begin in self.all(json!({"type": "TurnBegin", "agent_id": "", "resumed_from": null})) {
+            assert!(begin["prompt"] == PROBE || plans.insert(&begin["prompt"]), "a repeated prompt ran again: {begin}");
+        }
+    }
+
+    fn every_effect_is_reported(&self) {
+        let files = self.lane.ground.files().into_iter().map(|(name, _)| name);
+        for mark in self.lane.ground.logged().into_iter().chain(files) {
+            let call = self.calls.get(&mark).unwrap_or_else(|| panic!("{mark} is on disk, but in no call's arguments"));
+            let (id, turn) = (&call["call_id"], &call["turn_id"]);
+            let started = self.find(json!({"type": "ToolStarted", "call_id": id}));
+            assert!(started.is_some(), "{mark} is on disk, but its call has no ToolStarted: {call}");
+            // A client's own command belongs to no turn.
+            let Some(ending) = self.ending_of(turn) else { continue };
+            let effects = &ending["effects"];
+            assert_eq!(effects["retry"], "unsafe", "{mark} is on disk: {ending}");
+            let listed = effects["calls"].list().iter().find(|listed| listed["call_id"] == *id);
+            let is_abridged = effects["tool_calls"]["emitted"].int() > effects["calls"].list().len() as u64;
+            assert!(listed.map_or(is_abridged, |call| call["state"] != "emitted"), "{mark} is on disk: {ending}");
+        }
+    }
+
+    fn nothing_shown_is_lost(&self) {
+        for shown in self.lane.audited.iter().chain(self.lane.shown.lock().unwrap().iter()) {
+            assert_eq!(self.journal.get(shown["id"].int() as usize - 1), Some(shown), "a shown event is lost");
+        }
+    }
+
+    fn every_turn_has_ended(&self) {
+        assert!(is_closed(self.journal), "something is still open: {}", json!(self.fresh()));
+        self.lane.session.get("").ok().assert_fits(json!({"turn_in_progress": false, "pending_approval": false}));
+        for ending in self.fresh().iter().filter(|event| is_ending(event)) {
+            let so_far = self.journal[..ending["id"].int() as usize].iter();
+            let events = so_far.filter(|event| event["turn_id"] == ending["turn_id"]).cloned().collect();
+            let turn = Turn::new(events, self.journal);
+            if ending["type"] == "Error" {
+                self.diff_is_complete(&turn.failed("interrupted"));
+            }
+        }
+    }
+
+    fn diff_is_complete(&self, turn: &Turn) {
+        let mut own = self.lane.ground.files();
+        own.retain(|(mark, _)| self.calls[mark]["turn_id"] == turn.id);
+        let diff = self.lane.session.get(&format!("/turns/{}/diff", turn.id)).ok();
+        let written: usize = own.iter().map(|(_, files)| files).sum();
+        assert_eq!(diff["files"].list().len(), written, "the turn wrote {own:?}, and its diff is {}", diff["files"]);
+    }
+
+    fn nothing_ran_unapproved(&self) {
+        for request in self.all(json!({"type": "ApprovalRequest"})) {
+            let started = self.find(json!({"type": "ToolStarted", "call_id": request["tool_call"]["call_id"]}));
+            let approval = json!({"type": "ApprovalResponse", "request_id": request["request_id"], "approved": true});
+            assert!(started.is_none() || self.find(approval).is_some(), "it ran without approval: {request}");
+        }
+    }
+
+    /// A reverted turn's files are all gone, and any other finished call's are all there.
+    fn reverts_are_whole(&self) {
+        let files: HashMap<_, _> = self.lane.ground.files().into_iter().collect();
+        let logged = self.lane.ground.logged();
+        for (mark, call) in &self.calls {
+            let (id, found) = (&call["call_id"], files.get(mark).copied());
+            if let Some(revert) = self.find(json!({"type": "TurnReverted", "turn_id": call["turn_id"]})) {
+                assert_eq!(found, None, "{mark} outlived the revert of its turn");
+                let is_named = revert["not_undone"].list().iter().any(|named| named["call_id"] == *id);
+                assert!(is_named || !logged.contains(mark), "{mark} ran, but is not in {revert}");
+            } else if self.find(json!({"type": "ToolResultDelta", "call_id": id, "outcome": "completed"})).is_some() {
+                let makes_folder = call["arguments"].to_string().contains("mkdir").then_some(FILES_PER_FOLDER);
+                assert_eq!(found, makes_folder.or((call["tool_name"] == "file_write").then_some(1)), "files of {call}");
+            }
+        }
+    }
+
+    fn fresh(&self) -> &[Value] {
+        &self.journal[self.lane.audited.len()..]
+    }
+
+    fn ending_of(&self, turn_id: &Value) -> Option<&Value> {
+        self.journal.iter().find(|event| event["turn_id"] == *turn_id && is_ending(event))
+    }
+
+    fn all(&self, pattern: Value) -> impl Iterator<Item = &Value> {
+        self.journal.iter().filter(move |event| event.fits(&pattern))
+    }
+
+    fn find(&self, pattern: Value) -> Option<&Value> {
+        self.all(pattern).next()
+    }
+}
