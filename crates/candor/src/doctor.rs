@@ -1,10 +1,158 @@
-//! `candor doctor`: checks the configuration, database, providers and sandbox, and says how to mend each.
+//! `candor doctor`: checks what a server would need, and says how to mend each thing that it lacks.
 
-use std::process::ExitCode;
+use std::{collections::BTreeSet, env, fmt::Display, process::ExitCode};
 
-use crate::ConfigFile;
+use anyhow::Result;
+use candor_commands::check_sandbox;
+use candor_models::{Model, Providers};
+use candor_store::{OpenError, Store};
+use candor_tools::mcp::{Connection, ServerSettings};
+use futures_util::future::join_all;
 
-pub async fn run(file: &ConfigFile) -> anyhow::Result<ExitCode> {
-    file.load()?.open_store().await?.check().await?;
-    Ok(ExitCode::SUCCESS)
+use crate::{ConfigFile, config::Config, print, telemetry};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Ok,
+    /// The server works as it is configured, but something is likely to surprise.
+    Warning,
+    Failed,
+}
+
+/// One line of the report.
+struct Finding {
+    verdict: Verdict,
+    subject: String,
+    detail: String,
+}
+
+impl Verdict {
+    fn on(self, subject: impl Into<String>, detail: impl Display) -> Finding {
+        Finding { verdict: self, subject: subject.into(), detail: format!("{detail:#}") }
+    }
+}
+
+/// Prints a line for each check. The status is 1 if any failed.
+pub async fn run(file: &ConfigFile) -> Result<ExitCode> {
+    let findings = match file.load() {
+        Ok(config) => examine(&config).await,
+        Err(error) => vec![Verdict::Failed.on("configuration", error)],
+    };
+    let width = findings.iter().map(|finding| finding.subject.len()).max().unwrap_or_default();
+    for Finding { verdict, subject, detail } in &findings {
+        let word = match verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warning => "warning",
+            Verdict::Failed => "FAILED",
+        };
+        print(format_args!("{word:7}  {subject:width$}  {detail}"))?;
+    }
+    let any_failed = findings.iter().any(|finding| finding.verdict == Verdict::Failed);
+    Ok(if any_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// No check depends on another's success, so one run names all that is wrong.
+async fn examine(config: &Config) -> Vec<Finding> {
+    let servers = join_all(config.mcp.iter().map(|(name, settings)| mcp_server(name, settings)));
+    let (storage, providers, servers, sandbox) =
+        tokio::join!(storage(config), providers(config), servers, sandbox(config));
+    [configuration(config), storage, providers, servers, vec![sandbox]].into_iter().flatten().collect()
+}
+
+fn configuration(config: &Config) -> Vec<Finding> {
+    let listening = config.address().and_then(|address| {
+        let keys = if config.access()?.required { "a key is required" } else { "no key is required" };
+        Ok(format!("listens on {address}, where {keys}"))
+    });
+    let outcomes = [config.log.check().err().map(Err), Config::vault().err().map(Err), Some(listening)];
+    let verdicts = outcomes.into_iter().flatten().map(|outcome| judge("configuration", outcome));
+
+    let strays = config.stray_variables.iter().map(|name| format!("{name} is no setting. Mend its name, or unset it."));
+    let bodies = "Prompts and replies are logged. Turn `log.provider_bodies` off when you are done with it.";
+    let others = [config.log.provider_bodies.then_some(bodies), telemetry::traces_warning()];
+    let warnings = strays.chain(others.into_iter().flatten().map(str::to_owned));
+    verdicts.chain(warnings.map(|warning| Verdict::Warning.on("configuration", warning))).collect()
+}
+
+async fn storage(config: &Config) -> Vec<Finding> {
+    let data_dir = match config.data_dir() {
+        Ok(data_dir) => data_dir,
+        Err(error) => return vec![Verdict::Failed.on("data folder", error)],
+    };
+    let store = match Store::open(&data_dir, config.database_url.as_deref()).await {
+        Ok(store) => store,
+        Err(error @ OpenError::DataDir { .. }) => return vec![Verdict::Failed.on("data folder", error)],
+        Err(error) => return vec![Verdict::Failed.on("database", error)],
+    };
+    let engine = if store.is_shared() { "PostgreSQL" } else { "SQLite" };
+    let sessions = store.session_count().await.map(|count| format!("{engine}; sessions stored: {count}"));
+    let volume = store.check_volume().await.map(|()| data_dir.display());
+    store.close().await;
+    vec![judge("database", sessions), judge("data folder", volume)]
+}
+
+/// Asks only the default model's provider and those with a table: a preset that nobody chose is never contacted.
+async fn providers(config: &Config) -> Vec<Finding> {
+    let providers = match config.providers() {
+        Ok(providers) => providers,
+        Err(error) => return vec![Verdict::Failed.on("providers", error)],
+    };
+    let model = config.model(&providers);
+    let default = model.as_ref().ok().and_then(|model| model.split_once('/')).map(|(provider, _)| provider);
+    let names: BTreeSet<_> = config.providers.keys().map(String::as_str).chain(default).collect();
+    let probed = join_all(names.into_iter().map(|name| provider(config, &providers, name))).await;
+    [judge("model", model)].into_iter().chain(probed).collect()
+}
+
+async fn provider(config: &Config, providers: &Providers, name: &str) -> Finding {
+    let subject = format!("provider {name}");
+    // A probe asks for no model in particular.
+    match providers.model(&format!("{name}/any")) {
+        Ok(model) if model.lacks_key() => missing_key(config, subject, &model),
+        Ok(model) => judge(subject, model.probe().await.map(|()| "answers, and accepts this server")),
+        Err(error) => Verdict::Failed.on(subject, error),
+    }
+}
+
+/// Where tenants can store keys of their own, the operator need not have one.
+fn missing_key(config: &Config, subject: String, model: &Model) -> Finding {
+    let variable = model.key_variable().unwrap_or("the variable that `api_key_env` names");
+    if serves_tenants(config) && Config::vault().is_ok_and(|vault| vault.is_some()) {
+        Verdict::Warning.on(subject, format!("Only tenants with their own key can use it. For all, set {variable}."))
+    } else {
+        Verdict::Failed.on(subject, format!("There is no key. Set {variable}."))
+    }
+}
+
+async fn mcp_server(name: &str, settings: &ServerSettings) -> Finding {
+    let connection = Connection::new(name.to_owned(), settings.clone().into());
+    let tools = connection.tools().await;
+    connection.close().await;
+    let tools = tools.map(|tools| format!("tools listed: {}", tools.len()));
+    judge(format!("mcp {name}"), tools.map_err(|error| format!("{error} Start it, or mend [mcp.{name}].")))
+}
+
+async fn sandbox(config: &Config) -> Finding {
+    let outcome = match env::current_exe() {
+        Ok(program) => check_sandbox(&program, &config.sandbox).await,
+        Err(error) => Err(format!("This program's own file cannot be found: {error}.")),
+    };
+    match outcome {
+        Err(advice) if !config.sandbox.always && !serves_tenants(config) => {
+            Verdict::Warning.on("sandbox", format!("Only tenants would need it. {advice}"))
+        }
+        outcome => judge("sandbox", outcome.map(|()| "runs a command")),
+    }
+}
+
+/// Keys are required, and not merely because one person has set `CANDOR_API_KEY`.
+fn serves_tenants(config: &Config) -> bool {
+    config.auth.required || (config.owner_key.is_none() && config.access().is_ok_and(|access| access.required))
+}
+
+fn judge(subject: impl Into<String>, outcome: Result<impl Display, impl Display>) -> Finding {
+    match outcome {
+        Ok(detail) => Verdict::Ok.on(subject, detail),
+        Err(error) => Verdict::Failed.on(subject, error),
+    }
 }

@@ -1,4 +1,7 @@
-//! Logs and metrics. At the default level, nothing here holds payload.
+//! Logs, metrics and traces. At the default level, nothing here holds payload.
+
+#[cfg(feature = "otlp")]
+mod otlp;
 
 use std::{io::IsTerminal, time::Duration};
 
@@ -7,7 +10,11 @@ use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use serde::Deserialize;
 use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
+use crate::config::variable;
+
 const COMMIT_BUCKETS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
+/// OpenTelemetry's own names for where traces go. Either one turns them on.
+const COLLECTOR_VARIABLES: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
 
 /// The `[log]` table.
 #[derive(Clone, Deserialize)]
@@ -27,22 +34,47 @@ impl Default for LogSettings {
     }
 }
 
+impl LogSettings {
+    /// Says which setting is wrong, if one is.
+    pub fn check(&self) -> Result<()> {
+        self.level().and(self.is_json()).map(drop)
+    }
+
+    fn level(&self) -> Result<tracing::Level> {
+        self.level.parse().ok().context("the setting `log.level` must be error, warn, info, debug or trace")
+    }
+
+    fn is_json(&self) -> Result<bool> {
+        match self.format.to_ascii_lowercase().as_str() {
+            "text" => Ok(false),
+            "json" => Ok(true),
+            _ => bail!("the setting `log.format` must be text or json"),
+        }
+    }
+}
+
+/// Starts logs on stderr, and traces if the environment names a collector.
 pub fn start_logs(settings: &LogSettings) -> Result<()> {
-    let level: tracing::Level =
-        settings.level.parse().ok().context("the setting `log.level` must be error, warn, info, debug or trace")?;
+    let level = settings.level()?;
     // A full disk must not turn each log line into a panic.
     let lines = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
-    let lines = match settings.format.to_ascii_lowercase().as_str() {
-        "text" => lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
-        "json" => lines.json().flatten_event(true).with_span_list(false).boxed(),
-        _ => bail!("the setting `log.format` must be text or json"),
+    let lines = if settings.is_json()? {
+        lines.json().flatten_event(true).with_span_list(false).boxed()
+    } else {
+        lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed()
     };
     // A stage's span costs more than the stage of a short turn does, so lines get them only below `info`.
     let is_wanted = move |metadata: &tracing::Metadata| metadata.is_event() || level > tracing::Level::INFO;
     let lines = lines
         .with_filter(tracing_subscriber::filter::filter_fn(is_wanted))
         .with_filter(Targets::new().with_target("candor", level));
-    tracing_subscriber::registry().with(lines).try_init()?;
+    let subscriber = tracing_subscriber::registry().with(lines);
+    #[cfg(feature = "otlp")]
+    let subscriber = subscriber.with(names_a_collector().then(otlp::layer).transpose()?);
+    subscriber.try_init()?;
+    if let Some(warning) = traces_warning() {
+        tracing::warn!("{warning}");
+    }
 
     // A panic's message can quote any value, so only its place is logged.
     std::panic::set_hook(Box::new(|panic| {
@@ -51,6 +83,23 @@ pub fn start_logs(settings: &LogSettings) -> Result<()> {
     Ok(())
 }
 
+/// Sends the spans that are still in memory. It blocks, so `main` calls it once its work is done.
+pub fn flush_traces() {
+    #[cfg(feature = "otlp")]
+    otlp::flush();
+}
+
+/// What to tell an operator who expects traces from a build that has none.
+pub fn traces_warning() -> Option<&'static str> {
+    (names_a_collector() && !cfg!(feature = "otlp"))
+        .then_some("An OTLP endpoint is set, but this build sends no traces. Build it with `--features otlp`.")
+}
+
+fn names_a_collector() -> bool {
+    COLLECTOR_VARIABLES.into_iter().any(|name| variable(name).is_some())
+}
+
+/// Starts counting. The handle renders the counts for Prometheus.
 pub fn start_metrics() -> Result<PrometheusHandle> {
     let metrics = PrometheusBuilder::new().set_buckets(&COMMIT_BUCKETS)?.install_recorder()?;
     let upkeep = metrics.clone();
