@@ -1,0 +1,41 @@
+//! AG-UI. A turn is one run, or several if it needs the client on the way.
+
+mod request;
+mod transcript;
+mod writer;
+
+use axum::{extract::State, response::Response};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use self::{request::RunAgentInput, writer::RunWriter};
+use super::{entry, relay};
+use crate::{App, auth::Caller, body::Body, problem::Problem, sse};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(ag_ui_run))
+}
+
+/// Runs a thread's latest message, or carries its turn on with an answer. With neither, follows the running turn.
+#[utoipa::path(post, path = "/ag-ui", tag = "frontends", request_body = RunAgentInput,
+    responses((status = 200, description = "AG-UI events, until the turn ends or needs the client.",
+        content((Object = "text/event-stream")))))]
+async fn ag_ui_run(
+    caller: Caller,
+    State(app): State<App>,
+    Body(mut request): Body<RunAgentInput>,
+) -> Result<Response, Problem> {
+    entry::check_name("threadId", &request.thread_id)?;
+    entry::check_name("runId", &request.run_id)?;
+    let (input, options) = request.read()?;
+    // Before the input is acted on, so that a refusal has changed nothing.
+    let permit = app.limits.open_stream(&caller)?;
+    let entry = match input {
+        Some(input) => Some(entry::enter(&app, &caller, &request.thread_id, input, options).await?),
+        None => entry::rejoin(&app, &caller, &request.thread_id).await?,
+    };
+    let writer = RunWriter::new(request.thread_id, request.run_id, request.messages);
+    Ok(match entry {
+        Some(entry) => relay::respond(entry, writer, permit),
+        None => sse::respond(futures_util::stream::iter([writer.empty_run().0]), permit),
+    })
+}

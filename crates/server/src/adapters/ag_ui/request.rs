@@ -1,0 +1,212 @@
+//! What `HttpAgent` sends. The protocol is open, so fields of no use here are passed over.
+
+use candor_protocol::{ApprovalScope, ApproveRequest, ClientTool, ToolResultRequest};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::transcript::event_of;
+use crate::{
+    adapters::input::{Answer, Input, Options, UserMessage, never_asked, unusable_attachment},
+    body::shorten,
+    problem::Problem,
+};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunAgentInput {
+    /// A session's id, or else the name of a session that the first message makes.
+    pub thread_id: String,
+    pub run_id: String,
+    /// All that the client shows. Only the latest is acted on, but a `MESSAGES_SNAPSHOT` gives the rest back.
+    #[schema(value_type = Vec<Object>)]
+    pub messages: Vec<Value>,
+    /// They become the `client_tools` of a new session.
+    #[serde(default)]
+    tools: Vec<AgUiTool>,
+    /// Added to the prompt.
+    #[serde(default)]
+    context: Vec<AgUiContext>,
+    #[serde(default)]
+    forwarded_props: ForwardedProps,
+    /// The answer to the interrupt that ended the last run.
+    #[serde(default)]
+    resume: Vec<ResumeEntry>,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default)]
+struct ForwardedProps {
+    candor: Options,
+    /// Asks for another try at the last message, in place of a replay of its turn.
+    regenerate: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct AgUiTool {
+    name: String,
+    #[serde(default)]
+    description: String,
+    #[schema(value_type = Option<Object>)]
+    parameters: Option<Value>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct AgUiContext {
+    description: String,
+    value: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct ResumeEntry {
+    interrupt_id: String,
+    status: ResumeStatus,
+    payload: Option<ResumePayload>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum ResumeStatus {
+    Resolved,
+    Cancelled,
+}
+
+/// It refuses what it does not know: edited arguments must not be taken for leave to run the original ones.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ResumePayload {
+    approved: bool,
+    feedback: Option<String>,
+    #[serde(default)]
+    scope: ApprovalScope,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Message {
+    id: String,
+    content: Content,
+    #[serde(default)]
+    tool_call_id: String,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`content` must be text, or a list of parts")]
+enum Content {
+    Text(String),
+    Parts(Vec<Part>),
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part {
+    Text {
+        text: String,
+    },
+    Image {
+        source: Source,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Source {
+    r#type: String,
+    value: String,
+}
+
+impl RunAgentInput {
+    /// No input means that the client only wants to follow the thread.
+    pub fn read(&mut self) -> Result<(Option<Input>, Options), Problem> {
+        if !self.messages.iter().all(Value::is_object) {
+            return Err(Problem::invalid("messages", "expected a list of objects"));
+        }
+        let ForwardedProps { candor: mut options, regenerate } = std::mem::take(&mut self.forwarded_props);
+        options.session.client_tools.extend(self.tools.drain(..).map(AgUiTool::into_client_tool));
+
+        let last = self.messages.last().unwrap_or(&Value::Null);
+        // `HttpAgent` insists on answering an interrupt even when the user has moved on and written again.
+        let has_moved_on = last["role"] == "user" && self.messages.iter().any(|message| event_of(message).is_some());
+        let input = if !self.resume.is_empty() && !has_moved_on && !regenerate {
+            Some(Input::Answer(approval(std::mem::take(&mut self.resume))?))
+        } else if last["role"] == "tool" && event_of(last).is_none() && !regenerate {
+            Some(Input::Answer(tool_result(parse(last)?)?))
+        } else if let Some(message) = self.messages.iter().rfind(|message| message["role"] == "user") {
+            Some(Input::Message(user_message(parse(message)?, &self.context, regenerate)?))
+        } else {
+            None
+        };
+        Ok((input, options))
+    }
+}
+
+impl AgUiTool {
+    fn into_client_tool(self) -> ClientTool {
+        let parameters = self.parameters.unwrap_or_else(|| serde_json::json!({"type": "object", "properties": {}}));
+        ClientTool { name: self.name, description: self.description, parameters }
+    }
+}
+
+fn parse<T: DeserializeOwned>(message: &Value) -> Result<T, Problem> {
+    T::deserialize(message).map_err(|error| Problem::invalid("messages", shorten(&error.to_string())))
+}
+
+fn user_message(sent: Message, context: &[AgUiContext], regenerate: bool) -> Result<UserMessage, Problem> {
+    let mut message = UserMessage::new(sent.id, regenerate);
+    for part in sent.content.into_parts() {
+        match part {
+            Part::Text { text } => message.add_text(&text),
+            Part::Image { source } if source.r#type == "data" => message.add_image(source.value),
+            Part::Image { source } => message.add_image_url(source.value)?,
+            Part::Other => return Err(unusable_attachment()),
+        }
+    }
+    let paragraph = |each: &AgUiContext| format!("\n\nContext from the page ({}):\n{}", each.description, each.value);
+    message.context = context.iter().map(paragraph).collect();
+    Ok(message)
+}
+
+fn tool_result(Message { content, tool_call_id, error, .. }: Message) -> Result<Answer, Problem> {
+    let call_id = tool_call_id.parse().map_err(|_| never_asked())?;
+    let mut texts = Vec::new();
+    for part in content.into_parts() {
+        let Part::Text { text } = part else {
+            return Err(Problem::invalid("messages", "a tool's result must be text"));
+        };
+        texts.push(text);
+    }
+    let is_error = error.is_some();
+    texts.extend(error);
+    texts.retain(|text| !text.is_empty());
+    Ok(Answer::ToolResult(ToolResultRequest { call_id, content: texts.join("\n"), is_error, fatal: false }))
+}
+
+/// An interrupt's id is `CALL_ID:REQUEST_ID`.
+fn approval(entries: Vec<ResumeEntry>) -> Result<Answer, Problem> {
+    let Ok([ResumeEntry { interrupt_id, status, payload }]) = <[_; 1]>::try_from(entries) else {
+        return Err(Problem::invalid("resume", "expected one entry, since a run ends with one interrupt"));
+    };
+    let named = interrupt_id.split_once(':').and_then(|(call, request)| Some((call.parse().ok()?, request.to_owned())));
+    let (call, request_id) =
+        named.ok_or_else(|| Problem::invalid("resume[0].interruptId", "expected the id of an interrupt"))?;
+    let ResumePayload { approved, feedback, scope } = match (status, payload) {
+        (ResumeStatus::Cancelled, _) => ResumePayload::default(),
+        (ResumeStatus::Resolved, Some(payload)) => payload,
+        (ResumeStatus::Resolved, None) => {
+            return Err(Problem::invalid("resume[0].payload", r#"expected {"approved": true} or {"approved": false}"#));
+        }
+    };
+    Ok(Answer::Approval(call, ApproveRequest { request_id, approved, feedback, scope }))
+}
+
+impl Content {
+    fn into_parts(self) -> Vec<Part> {
+        match self {
+            Self::Text(text) => vec![Part::Text { text }],
+            Self::Parts(parts) => parts,
+        }
+    }
+}

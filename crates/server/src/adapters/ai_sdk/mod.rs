@@ -1,0 +1,80 @@
+//! The Vercel AI SDK's UI message stream. A turn is one assistant message, whose id is the turn's.
+
+mod request;
+mod writer;
+
+use axum::{
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use self::{request::ChatRequest, writer::ChunkWriter};
+use super::{
+    entry::{self, Entry},
+    relay,
+};
+use crate::{
+    App,
+    auth::Caller,
+    body::Body,
+    extract::{Last, Query},
+    limits::StreamPermit,
+    problem::Problem,
+};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(ai_sdk_chat)).routes(routes!(ai_sdk_stream))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ChatQuery {
+    /// Send text as the model writes it, not once its reply is whole. The protocol cannot take text back, so the page
+    /// must then hide the text parts that have `providerMetadata.candor.voided`.
+    live: Option<bool>,
+}
+
+/// Sends a chat's latest message, or its answer to an approval or a client tool's call.
+#[utoipa::path(post, path = "/ai-sdk/chat", tag = "frontends", params(ChatQuery), request_body = ChatRequest,
+    responses((status = 200, description = "A UI message stream, until the turn ends or needs the client.",
+        content((Object = "text/event-stream")))))]
+async fn ai_sdk_chat(
+    caller: Caller,
+    State(app): State<App>,
+    Query(query): Query<ChatQuery>,
+    Body(request): Body<ChatRequest>,
+) -> Result<Response, Problem> {
+    entry::check_name("id", &request.id)?;
+    let input = request::read(request.messages, request.trigger)?;
+    // Before the input is acted on, so that a refusal has changed nothing.
+    let permit = app.limits.open_stream(&caller)?;
+    respond(entry::enter(&app, &caller, &request.id, input, request.candor).await?, &query, permit)
+}
+
+/// Replays a chat's running turn from its beginning, and follows it.
+#[utoipa::path(get, path = "/ai-sdk/chat/{id}/stream", tag = "frontends",
+    params(("id" = String, Path, description = "The chat."), ChatQuery),
+    responses((status = 204, description = "No turn is running, or the chat has no session yet."),
+        (status = 200, description = "A UI message stream.", content((Object = "text/event-stream")))))]
+async fn ai_sdk_stream(
+    caller: Caller,
+    State(app): State<App>,
+    Last(id): Last<String>,
+    Query(query): Query<ChatQuery>,
+) -> Result<Response, Problem> {
+    entry::check_name("id", &id)?;
+    match entry::rejoin(&app, &caller, &id).await? {
+        Some(entry) => respond(entry, &query, app.limits.open_stream(&caller)?),
+        None => Ok(StatusCode::NO_CONTENT.into_response()),
+    }
+}
+
+fn respond(entry: Entry, query: &ChatQuery, permit: StreamPermit) -> Result<Response, Problem> {
+    let writer = ChunkWriter::new(query.live.unwrap_or(false), entry.session.describe()?.client_tools);
+    Ok(([("x-vercel-ai-ui-message-stream", "v1")], relay::respond(entry, writer, permit)).into_response())
+}

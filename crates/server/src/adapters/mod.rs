@@ -1,0 +1,22 @@
+//! Frontend protocols, each a thin view of the journal.
+//!
+//! Both protocols end a response when the agent needs the client, and carry the answer in the next request, while
+//! Candor's turn simply waits. So a response stops exactly at the event that asks, and an answer names that event:
+//! the next response goes on from there, on any node, with nothing kept in between.
+//!
+//! A protocol reads its request into an `input::Input`, `entry` acts on that and finds the place in the journal, and
+//! `relay` feeds the events from there to the protocol's writer.
+
+mod ag_ui;
+mod ai_sdk;
+mod entry;
+mod input;
+mod relay;
+
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::App;
+
+pub fn routes() -> OpenApiRouter<App> {
+    ai_sdk::routes().merge(ag_ui::routes())
+}
