@@ -1,9 +1,64 @@
-//! The web console's static files.
+//! The web console's static files. They are built from `web/` and committed, so that installing needs no Node.
+//!
+//! They hold no data, so they need no key.
 
-use axum::Router;
+use std::sync::OnceLock;
 
-use crate::App;
+use axum::{
+    Router,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use candor_agent::digest;
+
+use crate::{App, extract::header_lists};
+
+/// The console never makes markup from text. Should it ever, this still lets nothing run, load or frame it.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+static ASSETS: [Asset; 5] = [
+    Asset::new("/", "text/html; charset=utf-8", include_bytes!("../console/index.html")),
+    Asset::new("/console/app.js", "text/javascript; charset=utf-8", include_bytes!("../console/app.js")),
+    Asset::new("/console/app.css", "text/css; charset=utf-8", include_bytes!("../console/app.css")),
+    Asset::new("/console/icon.svg", "image/svg+xml", include_bytes!("../console/icon.svg")),
+    Asset::new("/console/licenses.txt", "text/plain; charset=utf-8", include_bytes!("../console/licenses.txt")),
+];
 
 pub fn routes() -> Router<App> {
-    Router::new()
+    ASSETS.iter().fold(Router::new(), |router, asset| {
+        router.route(asset.path, get(move |request: HeaderMap| async move { asset.respond(&request) }))
+    })
+}
+
+struct Asset {
+    path: &'static str,
+    media_type: &'static str,
+    bytes: &'static [u8],
+    /// Worked out when first asked for, so that start-up pays nothing for the console.
+    etag: OnceLock<String>,
+}
+
+impl Asset {
+    const fn new(path: &'static str, media_type: &'static str, bytes: &'static [u8]) -> Self {
+        Self { path, media_type, bytes, etag: OnceLock::new() }
+    }
+
+    fn respond(&self, request: &HeaderMap) -> Response {
+        // Weak, so that it survives a proxy that compresses.
+        let etag = self.etag.get_or_init(|| format!("W/\"{}\"", digest(self.bytes)));
+        let headers = [
+            (header::ETAG, etag.as_str()),
+            // A browser keeps its copy but asks each time, so an upgrade shows at the next load.
+            (header::CACHE_CONTROL, "no-cache"),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::REFERRER_POLICY, "no-referrer"),
+        ];
+        if header_lists(request, header::IF_NONE_MATCH.as_str(), etag) {
+            return (StatusCode::NOT_MODIFIED, headers).into_response();
+        }
+        (headers, [(header::CONTENT_TYPE, self.media_type)], self.bytes).into_response()
+    }
 }

@@ -1,0 +1,43 @@
+import { ConnectionError, ProblemError } from "./errors.js";
+
+const MAX_DELAY_MS = 10_000;
+const MAX_RETRY_AFTER_MS = 60_000;
+
+/** Whether the same request may fare better later. */
+export function isTransient(error: unknown): boolean {
+  return error instanceof ConnectionError || (error instanceof ProblemError && error.status === 503);
+}
+
+/** Counts failures in a row, and waits longer after each. */
+export class Backoff {
+  #failures = 0;
+
+  constructor(
+    private readonly attempts: number,
+    private readonly baseDelayMs: number,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  reset(): void {
+    this.#failures = 0;
+  }
+
+  /** Resolves when it is time for another attempt, or throws `error` if there are none left. */
+  async after(error: unknown): Promise<void> {
+    const { signal } = this;
+    signal?.throwIfAborted();
+    if (++this.#failures >= this.attempts) throw error;
+    const own = Math.min(this.baseDelayMs * 2 ** (this.#failures - 1), MAX_DELAY_MS) * (0.5 + Math.random() / 2);
+    const asked = error instanceof ProblemError ? (error.retryAfterSeconds ?? 0) * 1000 : 0;
+    await new Promise<void>((resolve) => {
+      const wake = () => {
+        clearTimeout(timer);
+        signal?.removeEventListener("abort", wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, Math.max(own, Math.min(asked, MAX_RETRY_AFTER_MS)));
+      signal?.addEventListener("abort", wake);
+    });
+    signal?.throwIfAborted();
+  }
+}

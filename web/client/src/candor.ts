@@ -1,0 +1,39 @@
+import { SessionClient } from "./session.js";
+import { type ClientOptions, type KeyedOptions, keyed, type RequestDetails, Transport } from "./transport.js";
+import type { Paging, Schemas, Session, SessionOptions } from "./types.js";
+
+/** A Candor server. */
+export class Candor {
+  readonly #transport: Transport;
+
+  constructor(options: ClientOptions) {
+    this.#transport = new Transport(options);
+  }
+
+  createSession(session: SessionOptions = {}, options: KeyedOptions = {}): Promise<Session> {
+    return this.request("POST", "/sessions", { ...keyed(options), body: session });
+  }
+
+  /** Newest first. */
+  sessions(query: Paging = {}): Promise<Schemas["SessionList"]> {
+    return this.request("GET", "/sessions", { query });
+  }
+
+  /** The routes of one session. This sends no request. */
+  session(id: string): SessionClient {
+    return new SessionClient(this.#transport, id);
+  }
+
+  failure(traceId: string): Promise<Schemas["FailureRecord"]> {
+    return this.request("GET", `/failures/${encodeURIComponent(traceId)}`);
+  }
+
+  usage(query: Paging & Partial<Record<"from" | "to" | "session_id" | "model", string>> = {}) {
+    return this.request<Schemas["UsageReport"]>("GET", "/usage", { query });
+  }
+
+  /** Any other JSON route, with the same key, errors and retries. A reply with no body is `undefined`. */
+  request<Reply>(method: string, path: string, details: RequestDetails = {}): Promise<Reply> {
+    return this.#transport.json(method, path, details);
+  }
+}

@@ -1,0 +1,1083 @@
+// Generated from openapi.yaml by `npm run generate`. Do not edit.
+
+export interface components {
+    schemas: {
+        /** @example agent_7 */
+        AgentId: string;
+        /** @description A call that waits for a person's answer. */
+        Approval: {
+            request_id: string;
+            tool_call: components["schemas"]["ToolCall"];
+            /** Format: int64 */
+            timeout_seconds: number;
+            /** @description For an edit: a unified diff. If the file changes after this was made, the call does not run. */
+            preview?: string | null;
+        };
+        ApprovalList: {
+            approvals: components["schemas"]["PendingApproval"][];
+            next_cursor?: string | null;
+        };
+        /** @enum {string} */
+        ApprovalPolicy: "yolo" | "auto" | "interactive";
+        /** @enum {string} */
+        ApprovalScope: "once" | "session";
+        ApproveRequest: {
+            request_id: string;
+            approved: boolean;
+            /** @description For the model to read. */
+            feedback?: string | null;
+            scope?: components["schemas"]["ApprovalScope"];
+        };
+        Attempt: {
+            timestamp: components["schemas"]["Timestamp"];
+            session_id: string;
+            turn_id?: components["schemas"]["TurnId"] | null;
+            agent_id: components["schemas"]["AgentId"];
+            model: string;
+            /** @description `step` or `summary`. */
+            purpose: string;
+            succeeded: boolean;
+            usage: components["schemas"]["Usage"];
+        };
+        /** @enum {string} */
+        BlockReason: "max_steps" | "repeated_calls" | "budget" | "max_output" | "refusal" | "invalid_output";
+        /** @description What may be spent, children included. A turn that runs out ends as `blocked`, with the reason `budget`. */
+        Budget: {
+            /**
+             * Format: int64
+             * @description Input and output together. Checked before each model request.
+             * @default null
+             */
+            tokens?: number | null;
+            /**
+             * Format: int64
+             * @description Time spent in turns. Stops whatever is running.
+             * @default null
+             */
+            seconds?: number | null;
+            /**
+             * Format: double
+             * @description In the unit of the operator's prices. Checked before each model request.
+             * @default null
+             */
+            cost?: number | null;
+        };
+        CallCounts: {
+            /** Format: int64 */
+            emitted: number;
+            /** Format: int64 */
+            started: number;
+            /** Format: int64 */
+            completed: number;
+        };
+        CallEffect: {
+            call_id: components["schemas"]["CallId"];
+            turn_id?: components["schemas"]["TurnId"] | null;
+            agent_id: components["schemas"]["AgentId"];
+            /** @description `unknown_tool` for a name that the model made up. */
+            tool_name: string;
+            kind: components["schemas"]["ToolKind"];
+            state: components["schemas"]["CallState"];
+        };
+        /** @example call_7 */
+        CallId: string;
+        CallRef: {
+            /** @description `ok`. */
+            status: string;
+            call_id: components["schemas"]["CallId"];
+        };
+        /**
+         * @description How far a call got.
+         * @enum {string}
+         */
+        CallState: "emitted" | "completed" | "started" | "unknown";
+        CancelRequest: {
+            /** @default null */
+            turn_id?: components["schemas"]["TurnId"] | null;
+        };
+        /** @enum {string} */
+        Change: "added" | "modified" | "deleted";
+        Checkpoint: {
+            checkpoint_id: components["schemas"]["CheckpointId"];
+            /** @description The journal's name, which is the session's id. */
+            tape_id: string;
+            session_id: string;
+            /**
+             * Format: int64
+             * @description How many events came before it.
+             */
+            entry_count: number;
+            /**
+             * Format: int64
+             * @description How many of those a summary stood in for.
+             */
+            window_start: number;
+            created_at: components["schemas"]["Timestamp"];
+            label?: string | null;
+            /** @description Whether it has a snapshot of the files. */
+            files: boolean;
+        };
+        /** @example checkpoint_7 */
+        CheckpointId: string;
+        CheckpointList: {
+            checkpoints: components["schemas"]["Checkpoint"][];
+            next_cursor?: string | null;
+        };
+        CheckpointRequest: {
+            /** @default null */
+            label?: string | null;
+            /**
+             * @description With `false`, only the history is marked, and no snapshot of the files is taken.
+             * @default null
+             */
+            files?: boolean | null;
+        };
+        ClaimRequest: {
+            call_id: components["schemas"]["CallId"];
+        };
+        /** @description A tool that the client runs. */
+        ClientTool: {
+            name: string;
+            description?: string;
+            /** @description A JSON Schema for an object. */
+            parameters?: Record<string, unknown>;
+        };
+        Closed: {
+            /** @description `closed`. */
+            status: string;
+            session_id: string;
+        };
+        Compacted: {
+            left_out: components["schemas"]["LeftOut"];
+        };
+        /** @enum {string} */
+        Completion: "completed" | "blocked";
+        Decision: {
+            /** @description `ok`. */
+            status: string;
+            request_id: string;
+            /** @description `approved` or `denied`. */
+            decision: string;
+        };
+        Diff: {
+            files: components["schemas"]["FileChange"][];
+            /** @description Its first 4 MiB. With `Accept: text/x-diff` you get it all. */
+            patch: string;
+            truncated: boolean;
+            /** @description What snapshots do not hold, and so no diff shows. */
+            left_out: components["schemas"]["LeftOutPath"][];
+        };
+        /** @description What may already have happened, worked out from the journal alone. */
+        Effects: {
+            state: components["schemas"]["EffectsState"];
+            retry: components["schemas"]["Retry"];
+            /** @description Whether the model wrote any text or thinking, voided or not. */
+            assistant_output: boolean;
+            /** @description True unless the server knows that no process of this session is alive. */
+            still_running: boolean;
+            tool_calls: components["schemas"]["CallCounts"];
+            /** @description In an event, at most 100, those in doubt first. The turn's route has them all. */
+            calls: components["schemas"]["CallEffect"][];
+        };
+        /**
+         * @description The first of these that holds. Read a value that you do not know as `unknown`.
+         * @enum {string}
+         */
+        EffectsState: "unknown" | "tool_started" | "tool_completed" | "tool_call_emitted" | "assistant_output" | "none";
+        /** @description One server-sent event. Ignore the types and fields that you do not know. */
+        Event: components["schemas"]["EventBody"] & {
+            session_id: string;
+            turn_id?: components["schemas"]["TurnId"] | null;
+            agent_id: components["schemas"]["AgentId"];
+            timestamp: components["schemas"]["Timestamp"];
+        };
+        EventBody: {
+            prompt: string;
+            images: components["schemas"]["ImageRef"][];
+            /** @enum {string} */
+            type: "TurnQueued";
+        } | {
+            prompt: string;
+            images: components["schemas"]["ImageRef"][];
+            resumed_from?: components["schemas"]["TurnId"] | null;
+            call_id?: components["schemas"]["CallId"] | null;
+            /** @enum {string} */
+            type: "TurnBegin";
+        } | {
+            prompt: string;
+            images: components["schemas"]["ImageRef"][];
+            /** @enum {string} */
+            type: "PromptSteered";
+        } | {
+            phase: components["schemas"]["Phase"];
+            /** Format: double */
+            elapsed_seconds: number;
+            /**
+             * Format: int64
+             * @description The turn's so far, children included.
+             */
+            tokens_in: number;
+            /** Format: int64 */
+            tokens_out: number;
+            model_name: string;
+            /**
+             * Format: double
+             * @description How full this agent's context window is.
+             */
+            context_percent: number;
+            /** @enum {string} */
+            type: "TurnStatusDelta";
+        } | {
+            content: string;
+            role: components["schemas"]["Role"];
+            /** @enum {string} */
+            type: "StreamDelta";
+        } | {
+            text: string;
+            /** @enum {string} */
+            type: "ThinkingDelta";
+        } | {
+            call_id: components["schemas"]["CallId"];
+            tool_name: string;
+            /** @enum {string} */
+            type: "ToolCallOpened";
+        } | {
+            call_id: components["schemas"]["CallId"];
+            tool_name: string;
+            arguments: Record<string, unknown>;
+            /** @description What the model wrote, if that is no JSON object. `arguments` is then empty. */
+            raw_arguments?: string | null;
+            /** @enum {string} */
+            type: "ToolCallDelta";
+        } | (components["schemas"]["Approval"] & {
+            /** @enum {string} */
+            type: "ApprovalRequest";
+        }) | {
+            request_id: string;
+            approved: boolean;
+            feedback?: string | null;
+            scope: components["schemas"]["ApprovalScope"];
+            /** @enum {string} */
+            type: "ApprovalResponse";
+        } | {
+            call_id: components["schemas"]["CallId"];
+            tool_name: string;
+            kind: components["schemas"]["ToolKind"];
+            /** @enum {string} */
+            type: "ToolStarted";
+        } | {
+            call_id: components["schemas"]["CallId"];
+            /** @enum {string} */
+            type: "ToolClaimed";
+        } | {
+            call_id: components["schemas"]["CallId"];
+            stream: components["schemas"]["OutputStream"];
+            text: string;
+            /** @enum {string} */
+            type: "ToolOutputDelta";
+        } | (components["schemas"]["ToolResult"] & {
+            call_id: components["schemas"]["CallId"];
+            tool_name: string;
+        } & {
+            /** @enum {string} */
+            type: "ToolResultDelta";
+        }) | (components["schemas"]["Task"] & {
+            call_id: components["schemas"]["CallId"];
+        } & {
+            /** @enum {string} */
+            type: "TaskEnded";
+        }) | {
+            /**
+             * Format: int32
+             * @description The attempt that failed, from 1.
+             */
+            attempt: number;
+            /** Format: int64 */
+            delay_ms: number;
+            code: string;
+            /**
+             * Format: int64
+             * @description This agent's deltas and opened calls with a higher id are void.
+             */
+            discard_after: number;
+            /** @enum {string} */
+            type: "ProviderRetry";
+        } | {
+            reason: components["schemas"]["TrimReason"];
+            left_out: components["schemas"]["LeftOut"];
+            /** @enum {string} */
+            type: "ContextTrimmed";
+        } | {
+            completion_status: components["schemas"]["Completion"];
+            reason?: components["schemas"]["BlockReason"] | null;
+            effects: components["schemas"]["Effects"];
+            usage: components["schemas"]["Usage"];
+            /**
+             * Format: int64
+             * @description How many calls were blocked, denied or left unapproved.
+             */
+            denied_calls: number;
+            /** @description The validated answer, if the prompt had an `output_schema`. */
+            output?: unknown;
+            /** @enum {string} */
+            type: "TurnEnd";
+        } | (components["schemas"]["Failure"] & {
+            /** @description The journal cannot be written. The stored ending follows once it can. */
+            provisional?: boolean;
+        } & {
+            /** @enum {string} */
+            type: "Error";
+        }) | {
+            failure: components["schemas"]["Failure"];
+            /** @enum {string} */
+            type: "SubagentFailed";
+        } | {
+            checkpoint_id: components["schemas"]["CheckpointId"];
+            label?: string | null;
+            /** @enum {string} */
+            type: "CheckpointCreated";
+        } | {
+            checkpoint_id: components["schemas"]["CheckpointId"];
+            files: boolean;
+            not_undone: components["schemas"]["CallEffect"][];
+            /** @enum {string} */
+            type: "HistoryRestored";
+        } | {
+            not_undone: components["schemas"]["CallEffect"][];
+            /** @enum {string} */
+            type: "TurnReverted";
+        } | {
+            /** @description Files that were left alone, because they changed in the meantime. */
+            skipped: string[];
+            /** @description Why it stopped short, if it did. */
+            error?: string | null;
+            /** @enum {string} */
+            type: "FilesRestored";
+        } | {
+            model: string;
+            title?: string | null;
+            approval_policy: components["schemas"]["ApprovalPolicy"];
+            /** @enum {string} */
+            type: "SessionUpdated";
+        } | {
+            forked_from: string;
+            /** @enum {string} */
+            type: "SessionForked";
+        } | {
+            /** @enum {string} */
+            type: "SessionClosed";
+        };
+        /** @description Why a turn failed, and what may already have happened. It holds no prompt, argument, result or provider text. */
+        Failure: {
+            code: components["schemas"]["FailureCode"];
+            /** @description The server's own sentence: the cause, and what to do. */
+            error: string;
+            /** @description 32 hex digits, new for each failure. It names the failure record and the log line. */
+            trace_id: string;
+            origin: components["schemas"]["Origin"];
+            effects: components["schemas"]["Effects"];
+            provider?: components["schemas"]["ProviderFailure"] | null;
+        };
+        /** @enum {string} */
+        FailureCode: "tool_fatal" | "provider_unavailable" | "provider_auth" | "provider_quota" | "provider_rejected" | "context_overflow" | "cancelled" | "timed_out" | "interrupted" | "storage_unavailable" | "internal";
+        /** @description A stored failure: the `Error`'s fields, and timings. */
+        FailureRecord: components["schemas"]["Failure"] & {
+            session_id: string;
+            turn_id?: components["schemas"]["TurnId"] | null;
+            agent_id: components["schemas"]["AgentId"];
+            timestamp: components["schemas"]["Timestamp"];
+            started_at: components["schemas"]["Timestamp"];
+            /** Format: int64 */
+            elapsed_ms: number;
+        };
+        FileChange: {
+            path: string;
+            change: components["schemas"]["Change"];
+        };
+        /** @description A name in a folder. */
+        FileEntry: {
+            /** @description Its own name. */
+            name: string;
+            /** @description Relative to the workspace's root. */
+            path: string;
+            /** @description For a link that resolves inside the workspace, its target's kind. */
+            kind: components["schemas"]["FileKind"];
+            /**
+             * Format: int64
+             * @description A file's size in bytes.
+             */
+            size?: number | null;
+            /** @description Whether it is a symbolic link. */
+            link: boolean;
+        };
+        /**
+         * @description What an entry is.
+         * @enum {string}
+         */
+        FileKind: "file" | "folder" | "other";
+        /** @description One page of a folder's entries, by name. */
+        FileListing: {
+            /** @description Hidden and ignored ones too. */
+            entries: components["schemas"]["FileEntry"][];
+            /** @description Where the next page begins, or null on the last. */
+            next_cursor?: string | null;
+        };
+        /** @description A line that matches. */
+        FileMatch: {
+            /** @description Relative to the workspace's root. */
+            path: string;
+            /**
+             * Format: int64
+             * @description Counted from 1.
+             */
+            line: number;
+            /** @description The line, or the part of a long one that is around the match. */
+            text: string;
+        };
+        /** @description One page of matching lines, by path and line. */
+        FileMatches: {
+            /** @description One for each line. */
+            matches: components["schemas"]["FileMatch"][];
+            /** @description Where the next page begins, or null on the last. */
+            next_cursor?: string | null;
+            /** @description Whether files were left out because they were too large, too deep, too many or not readable. */
+            incomplete: boolean;
+        };
+        ForkRequest: {
+            /** @default null */
+            checkpoint_id?: components["schemas"]["CheckpointId"] | null;
+        };
+        Health: {
+            status: string;
+            /**
+             * Format: int64
+             * @description How many are stored, as last known.
+             */
+            sessions: number;
+            version: string;
+        };
+        /** @enum {string} */
+        IfBusy: "reject" | "queue" | "steer" | "interrupt";
+        /** @description An image, served at `/sessions/{id}/blobs/{blob_id}`. */
+        ImageRef: {
+            blob_id: string;
+            media_type: string;
+        };
+        ImageUpload: {
+            /** @description The content decides; this is only a hint. */
+            media_type?: string;
+            /** @description PNG, JPEG, GIF or WebP, in base64. */
+            data: string;
+        };
+        /** @description What an archive put in the workspace. */
+        Imported: {
+            /** Format: int64 */
+            files: number;
+            /** Format: int64 */
+            folders: number;
+            /** Format: int64 */
+            symlinks: number;
+            /**
+             * Format: int64
+             * @description The size of the files together.
+             */
+            bytes: number;
+        };
+        /** @description All that is known of an API key but its hash. */
+        Key: {
+            /** @description Safe to show and to log. */
+            id: string;
+            tenant?: string | null;
+            admin: boolean;
+            label: string;
+            created_at: components["schemas"]["Timestamp"];
+            expires_at?: components["schemas"]["Timestamp"] | null;
+            revoked_at?: components["schemas"]["Timestamp"] | null;
+        };
+        KeyList: {
+            keys: components["schemas"]["Key"][];
+            next_cursor?: string | null;
+        };
+        /** @description Give either `tenant` or `admin`. */
+        KeyRequest: {
+            /** @default null */
+            tenant?: string | null;
+            /** @default false */
+            admin?: boolean;
+            /** @default  */
+            label?: string;
+            /**
+             * Format: int64
+             * @description By default, it never expires.
+             * @default null
+             */
+            expires_in_seconds?: number | null;
+        };
+        /** @description How much a trim left out. */
+        LeftOut: {
+            /** Format: int64 */
+            images: number;
+            /** Format: int64 */
+            tool_results: number;
+            /**
+             * Format: int64
+             * @description Replaced by a summary.
+             */
+            messages: number;
+            /**
+             * Format: int64
+             * @description Replies whose reasoning the provider would not take back.
+             */
+            reasoning: number;
+        };
+        /** @description A file or folder that a snapshot does not hold, so that no diff shows it and no revert touches it. */
+        LeftOutPath: {
+            path: string;
+            reason: components["schemas"]["LeftOutReason"];
+        };
+        /**
+         * @description Why a snapshot does not hold a path.
+         * @enum {string}
+         */
+        LeftOutReason: "ignored" | "too_large" | "unreadable" | "special" | "too_deep";
+        /** @description A stretch of one of a task's logs. */
+        LogSlice: {
+            /**
+             * Format: int64
+             * @description Where `text` begins in all that the command printed. Past the offset asked for, if the log's cap dropped that.
+             */
+            offset: number;
+            text: string;
+            /**
+             * Format: int64
+             * @description Where to read on.
+             */
+            next_offset: number;
+            /**
+             * Format: int64
+             * @description How many bytes the command has printed to this stream.
+             */
+            total_bytes: number;
+        };
+        /** @description A prompt, or one reply of the model with its calls. */
+        Message: {
+            role: components["schemas"]["Role"];
+            turn_id: components["schemas"]["TurnId"];
+            agent_id: components["schemas"]["AgentId"];
+            /**
+             * Format: int64
+             * @description The id of its first event.
+             */
+            event_id: number;
+            timestamp: components["schemas"]["Timestamp"];
+            content: string;
+            thinking: string;
+            images: components["schemas"]["ImageRef"][];
+            tool_calls: components["schemas"]["MessageCall"][];
+        };
+        MessageCall: {
+            call_id: components["schemas"]["CallId"];
+            tool_name: string;
+            /** @description Null until the model's reply is complete. */
+            arguments?: Record<string, unknown> | null;
+            kind?: components["schemas"]["ToolKind"] | null;
+            /** @description Live output, until there is a result. */
+            output: string;
+            result?: components["schemas"]["ToolResult"] | null;
+        };
+        MessageList: {
+            messages: components["schemas"]["Message"][];
+            /**
+             * Format: int64
+             * @description From the last page, follow the events after this one: nothing is missed or repeated.
+             */
+            last_event_id: number;
+            next_cursor?: string | null;
+        };
+        NewKey: components["schemas"]["Key"] & {
+            /** @description Shown this once. */
+            key: string;
+        };
+        /** @description Where the failure arose. */
+        Origin: {
+            stage: components["schemas"]["Stage"];
+            agent_id: components["schemas"]["AgentId"];
+            call_id?: components["schemas"]["CallId"] | null;
+            /** @description `unknown_tool` for a name that the model made up. */
+            tool_name?: string | null;
+        };
+        /** @enum {string} */
+        Outcome: "completed" | "running" | "unknown" | "not_run";
+        /** @enum {string} */
+        OutputStream: "stdout" | "stderr";
+        PendingApproval: components["schemas"]["Approval"] & {
+            turn_id?: components["schemas"]["TurnId"] | null;
+            agent_id: components["schemas"]["AgentId"];
+            requested_at: components["schemas"]["Timestamp"];
+        };
+        /** @enum {string} */
+        Phase: "thinking" | "replied" | "faulted" | "compacting";
+        /** @description Why a request was refused. It has changed nothing. */
+        Problem: {
+            /** Format: int32 */
+            status: number;
+            /** @description For programs. */
+            code: string;
+            /** @description For people: the field, and the fix. */
+            detail: string;
+        };
+        Process: {
+            /** Format: int32 */
+            pid: number;
+            /** @description The start of its command line. */
+            command: string;
+        };
+        PromptRequest: {
+            /**
+             * @description Required, here or as `?prompt=`.
+             * @default
+             */
+            prompt?: string;
+            /** @default [] */
+            images?: components["schemas"]["ImageUpload"][];
+            /**
+             * @description With `false`, the reply is the finished turn as JSON.
+             * @default null
+             */
+            stream?: boolean | null;
+            /** @default reject */
+            if_busy?: components["schemas"]["IfBusy"];
+            /** @description A JSON Schema that the final answer must satisfy. The turn's `output` then holds it. */
+            output_schema?: Record<string, unknown> | null;
+            /**
+             * @description For this turn.
+             * @default {}
+             */
+            budget?: components["schemas"]["Budget"];
+        };
+        ProviderFailure: {
+            /**
+             * Format: int32
+             * @description The HTTP status of the last attempt, if it got that far.
+             */
+            status?: number | null;
+            /** Format: int32 */
+            attempts: number;
+            request_id?: string | null;
+        };
+        ProviderKey: {
+            api_key: string;
+        };
+        ProviderKeyList: {
+            provider_keys: components["schemas"]["StoredProviderKey"][];
+        };
+        Readiness: {
+            /** @description `ready` or `not_ready`. */
+            status: string;
+            /** @description Each is `ok` or `failed`. `candor doctor` says how to mend one. */
+            checks: {
+                [key: string]: string;
+            };
+        };
+        Redirected: {
+            path: string;
+            tail: string;
+        };
+        RestoreRequest: {
+            /**
+             * @description Also put the files back as they were.
+             * @default false
+             */
+            files?: boolean;
+        };
+        Restored: components["schemas"]["Reverted"] & {
+            /** @description `restored`. */
+            status: string;
+            session_id: string;
+            checkpoint_id: components["schemas"]["CheckpointId"];
+        };
+        ResumeRequest: {
+            /** @default null */
+            stream?: boolean | null;
+            /** @default null */
+            budget?: components["schemas"]["Budget"] | null;
+        };
+        /**
+         * @description Whether the same prompt may be sent again. Read a value that you do not know as `unsafe`.
+         * @enum {string}
+         */
+        Retry: "safe" | "repeats_output" | "unsafe";
+        Reverted: {
+            /** @description The commands and external calls that started. What they did beyond the workspace's files stands. */
+            not_undone: components["schemas"]["CallEffect"][];
+            /** @description Files that changed at the last moment, and were left alone. */
+            skipped: string[];
+            /** @description What snapshots do not hold, and so was not put back. */
+            left_out: components["schemas"]["LeftOutPath"][];
+        };
+        /** @enum {string} */
+        Role: "user" | "assistant";
+        Session: {
+            id: string;
+            /** @description The same as `id`. */
+            session_id: string;
+            /** @description A path on the server. */
+            workspace: string;
+            /** @description Whether the server made the workspace, and will erase it with the session. */
+            managed: boolean;
+            created_at: components["schemas"]["Timestamp"];
+            last_activity: components["schemas"]["Timestamp"];
+            turn_in_progress: boolean;
+            pending_approval: boolean;
+            /** Format: int64 */
+            last_event_id: number;
+            model: string;
+            title?: string | null;
+            metadata: Record<string, unknown>;
+            approval_policy: components["schemas"]["ApprovalPolicy"];
+            /** Format: int64 */
+            approval_timeout_seconds: number;
+            /** Format: int32 */
+            max_steps: number;
+            blocked_tools: string[];
+            fatal_tools: string[];
+            /** @description Their names. */
+            client_tools: string[];
+            mcp_servers: string[];
+            budget: components["schemas"]["Budget"];
+        };
+        SessionList: {
+            sessions: components["schemas"]["Session"][];
+            next_cursor?: string | null;
+        };
+        /** @description How a session behaves. */
+        SessionOptions: {
+            /**
+             * @description A folder on the server. By default, a new and empty workspace that the server manages.
+             * @default null
+             */
+            repo_path?: string | null;
+            /** @default auto */
+            approval_policy?: components["schemas"]["ApprovalPolicy"];
+            /**
+             * Format: int64
+             * @default 120
+             */
+            approval_timeout_seconds?: number;
+            /**
+             * @description `PROVIDER/NAME`. By default, the server's.
+             * @default null
+             */
+            model?: string | null;
+            /**
+             * @description Added to the system prompt.
+             * @default null
+             */
+            instructions?: string | null;
+            /** @default null */
+            title?: string | null;
+            /** @description Yours; the server only keeps it. */
+            metadata?: Record<string, unknown>;
+            /**
+             * Format: int32
+             * @description Model replies per turn, and per run of a child.
+             * @default 200
+             */
+            max_steps?: number;
+            /**
+             * @description Never run, whatever the policy or an approval says.
+             * @default []
+             */
+            blocked_tools?: string[];
+            /**
+             * @description Once a call of one of these has started, its failure ends the turn.
+             * @default []
+             */
+            fatal_tools?: string[];
+            /** @default [] */
+            client_tools?: components["schemas"]["ClientTool"][];
+            /**
+             * Format: int64
+             * @description How long a client has to answer a call of a client tool.
+             * @default 300
+             */
+            client_tool_timeout_seconds?: number;
+            /**
+             * @description Which of the operator's MCP servers to use.
+             * @default []
+             */
+            mcp_servers?: string[];
+            /**
+             * @description For all of the session's turns together.
+             * @default {}
+             */
+            budget?: components["schemas"]["Budget"];
+        };
+        /** @description Changes to make between turns. What is left out stays as it is. */
+        SessionPatch: {
+            /** @default null */
+            model?: string | null;
+            /** @default null */
+            title?: string | null;
+            /** @default null */
+            approval_policy?: components["schemas"]["ApprovalPolicy"] | null;
+            /** @default null */
+            budget?: components["schemas"]["Budget"] | null;
+        };
+        /**
+         * @description A stage of the turn pipeline.
+         * @enum {string}
+         */
+        Stage: "resolve_session" | "load_state" | "build_context" | "run_model" | "run_tools" | "save_state" | "dispatch";
+        StoredProviderKey: {
+            provider: string;
+            updated_at: components["schemas"]["Timestamp"];
+        };
+        /** @description A command: how it stands, and what it has printed. */
+        Task: {
+            task_id: components["schemas"]["TaskId"];
+            status: components["schemas"]["TaskStatus"];
+            /**
+             * Format: int32
+             * @description The shell's own. A failure anywhere in a pipeline counts.
+             */
+            exit_code?: number | null;
+            /** Format: int32 */
+            signal?: number | null;
+            /** @description Head and tail, if it is long. */
+            stdout: string;
+            /** @description Head and tail, if it is long. */
+            stderr: string;
+            /** Format: int64 */
+            elapsed_ms: number;
+            /** @description The end of each file that the command sends its output to. */
+            redirected?: components["schemas"]["Redirected"][];
+            /**
+             * Format: int64
+             * @description While it runs: how long since it last printed.
+             */
+            silent_ms?: number | null;
+            /** @description Which of its processes are alive. */
+            processes?: components["schemas"]["Process"][];
+        };
+        /** @example task_7 */
+        TaskId: string;
+        TaskList: {
+            tasks: components["schemas"]["Task"][];
+            next_cursor?: string | null;
+        };
+        /** @description A command of the client's own. It runs in the background, outside any turn. */
+        TaskRequest: {
+            command: string;
+            /**
+             * Format: int64
+             * @description Seconds.
+             */
+            timeout?: number | null;
+            /** @description A folder inside the workspace. */
+            cwd?: string | null;
+            env?: {
+                [key: string]: string;
+            };
+        };
+        /** @enum {string} */
+        TaskStatus: "running" | "exited" | "timed_out" | "stopped" | "lost";
+        TenantAccount: {
+            name: string;
+            created_at: components["schemas"]["Timestamp"];
+            policy: components["schemas"]["TenantPolicy"];
+        };
+        /** @description Over a limit, the reply is 429 with `Retry-After`. */
+        TenantLimits: {
+            /**
+             * Format: int32
+             * @description On each node.
+             * @default 6000
+             */
+            requests_per_minute?: number;
+            /**
+             * Format: int64
+             * @default 10000
+             */
+            sessions?: number;
+            /**
+             * Format: int64
+             * @description Sessions with a turn in progress.
+             * @default 64
+             */
+            running_turns?: number;
+            /**
+             * Format: int32
+             * @description On each node.
+             * @default 256
+             */
+            streams?: number;
+            /**
+             * Format: int64
+             * @description Input and output, in any 24 hours.
+             * @default null
+             */
+            tokens_per_day?: number | null;
+        };
+        TenantList: {
+            tenants: components["schemas"]["TenantAccount"][];
+            next_cursor?: string | null;
+        };
+        TenantPolicy: {
+            /**
+             * @description `PROVIDER/NAME`, or `PROVIDER/*`. By default, only the server's own model.
+             * @default null
+             */
+            models?: string[] | null;
+            /**
+             * @description What `repo_path` may be: a folder, or `FOLDER/*` for each folder directly inside one.
+             * @default []
+             */
+            folders?: string[];
+            /**
+             * @description These run outside the sandbox, with the operator's rights.
+             * @default []
+             */
+            mcp_servers?: string[];
+            /**
+             * @description Whether its commands can reach the network.
+             * @default false
+             */
+            network?: boolean;
+            /**
+             * @description Never use the operator's provider keys, even before the tenant has stored one of its own.
+             * @default false
+             */
+            own_keys_only?: boolean;
+            /**
+             * @default {
+             *       "requests_per_minute": 6000,
+             *       "sessions": 10000,
+             *       "running_turns": 64,
+             *       "streams": 256,
+             *       "tokens_per_day": null
+             *     }
+             */
+            limits?: components["schemas"]["TenantLimits"];
+        };
+        /** Format: date-time */
+        Timestamp: string;
+        Token: {
+            /** @description Send it as a key, or as `?token=`. */
+            token: string;
+            expires_at: components["schemas"]["Timestamp"];
+        };
+        TokenRequest: {
+            /**
+             * Format: int64
+             * @description An hour by default.
+             */
+            ttl_seconds?: number | null;
+        };
+        ToolCall: {
+            call_id: components["schemas"]["CallId"];
+            tool_name: string;
+            /** @description Exactly what will run. */
+            arguments: Record<string, unknown>;
+        };
+        /**
+         * @description What a tool can change.
+         * @enum {string}
+         */
+        ToolKind: "read" | "write" | "exec" | "external";
+        ToolResult: {
+            is_error: boolean;
+            /** @description What the model reads. */
+            display_result: string;
+            result?: Record<string, unknown> | null;
+            outcome: components["schemas"]["Outcome"];
+            images: components["schemas"]["ImageRef"][];
+        };
+        ToolResultRequest: {
+            call_id: components["schemas"]["CallId"];
+            /** @description What the model reads. */
+            content: string;
+            is_error?: boolean;
+            /** @description Ends the turn as `tool_fatal`. */
+            fatal?: boolean;
+        };
+        /** @enum {string} */
+        TrimReason: "tokens" | "images" | "bytes";
+        Turn: {
+            turn_id: components["schemas"]["TurnId"];
+            status: components["schemas"]["TurnStatus"];
+            reason?: components["schemas"]["BlockReason"] | null;
+            prompt: string;
+            /** @description What the root agent wrote, voided attempts left out. */
+            text: string;
+            /** @description The validated answer, if the prompt had an `output_schema`. */
+            output?: unknown;
+            /** @description Children, retries and summaries included. */
+            usage: components["schemas"]["Usage"];
+            /**
+             * Format: double
+             * @description Where the operator has configured prices.
+             */
+            cost?: number | null;
+            effects: components["schemas"]["Effects"];
+            failure?: components["schemas"]["Failure"] | null;
+            resumed_from?: components["schemas"]["TurnId"] | null;
+            created_at: components["schemas"]["Timestamp"];
+            ended_at?: components["schemas"]["Timestamp"] | null;
+        };
+        /** @example turn_7 */
+        TurnId: string;
+        TurnList: {
+            turns: components["schemas"]["Turn"][];
+            next_cursor?: string | null;
+        };
+        TurnRef: {
+            turn_id?: components["schemas"]["TurnId"] | null;
+        };
+        /** @enum {string} */
+        TurnStatus: "queued" | "running" | "completed" | "blocked" | "failed";
+        /** @description Tokens, as providers report them. */
+        Usage: {
+            /**
+             * Format: int64
+             * @description Includes the cached tokens.
+             */
+            input_tokens: number;
+            /**
+             * Format: int64
+             * @description Includes reasoning.
+             */
+            output_tokens: number;
+            /** Format: int64 */
+            cache_read_tokens: number;
+            /** Format: int64 */
+            cache_write_tokens: number;
+        };
+        UsageReport: {
+            /** @description One for each request to a provider, oldest first. */
+            attempts: components["schemas"]["Attempt"][];
+            /** @description Of all pages. */
+            total: components["schemas"]["Usage"];
+            next_cursor?: string | null;
+        };
+        Written: {
+            /** @description As the `ETag` header has it. */
+            etag: string;
+        };
+    };
+    responses: {
+        /** @description Refused. Nothing was changed. */
+        Refusal: {
+            headers: {
+                [name: string]: unknown;
+            };
+            content: {
+                "application/problem+json": components["schemas"]["Problem"];
+            };
+        };
+    };
+    parameters: never;
+    requestBodies: never;
+    headers: never;
+    pathItems: never;
+}

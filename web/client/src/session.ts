@@ -1,0 +1,142 @@
+import { type EventsOptions, sessionEvents, type TurnOptions, turnEvents } from "./stream.js";
+import { type KeyedOptions, keyed, type RequestDetails, type RequestOptions, type Transport } from "./transport.js";
+import type { Diff, Ending, Paging, Prompt, Resume, Schemas, Session, SessionEvent, Task, Turn } from "./types.js";
+
+const segment = encodeURIComponent;
+
+/** The routes of one session. */
+export class SessionClient {
+  readonly id: string;
+  readonly #transport: Transport;
+  readonly #path: string;
+
+  constructor(transport: Transport, id: string) {
+    this.id = id;
+    this.#transport = transport;
+    this.#path = `/sessions/${segment(id)}`;
+  }
+
+  get(options?: RequestOptions): Promise<Session> {
+    return this.#json("GET", "", options);
+  }
+
+  /** Changes the model, title, approval policy or budget, between turns. */
+  update(patch: Schemas["SessionPatch"]): Promise<Session> {
+    return this.#json("PATCH", "", { body: patch });
+  }
+
+  /** Cancels its turn, stops its processes and erases its data. */
+  delete(): Promise<Schemas["Closed"]> {
+    return this.#json("DELETE", "");
+  }
+
+  /** Starts a turn when first read, and yields its events up to its stored ending. */
+  prompt(prompt: string | Prompt, options: TurnOptions = {}): AsyncGenerator<SessionEvent, Ending> {
+    return turnEvents(this.#transport, this.#path, { route: "prompt", body: bodyOf(prompt) }, options);
+  }
+
+  /** As `prompt`, for a turn that carries on from the last failed or blocked one. */
+  resume(request: Resume = {}, options: TurnOptions = {}): AsyncGenerator<SessionEvent, Ending> {
+    return turnEvents(this.#transport, this.#path, { route: "resume", body: request }, options);
+  }
+
+  /** Starts a turn without following it, and returns its id. */
+  startPrompt(prompt: string | Prompt, options: KeyedOptions = {}): Promise<string> {
+    return this.#start("/prompt", bodyOf(prompt), options);
+  }
+
+  /** Resumes without following, and returns the new turn's id. */
+  startResume(request: Resume = {}, options: KeyedOptions = {}): Promise<string> {
+    return this.#start("/resume", request, options);
+  }
+
+  /** Yields the session's events until it is deleted. */
+  events(options: EventsOptions = {}): AsyncGenerator<SessionEvent, void> {
+    return sessionEvents(this.#transport, this.#path, options);
+  }
+
+  /** Stops the running turn, or withdraws a queued one. Name it, and a late cancel spares the next turn. */
+  cancel(turnId?: string): Promise<Schemas["TurnRef"]> {
+    return this.#json("POST", "/cancel", { body: { turn_id: turnId } });
+  }
+
+  approve(answer: Schemas["ApproveRequest"]): Promise<Schemas["Decision"]> {
+    return this.#json("POST", "/approve", { body: answer });
+  }
+
+  approvals(): Promise<Schemas["ApprovalList"]> {
+    return this.#json("GET", "/approvals");
+  }
+
+  /** Takes on a call of a client tool. Run it only if this resolves: all but the first claim get 409. */
+  claim(callId: string): Promise<Schemas["CallRef"]> {
+    return this.#json("POST", "/tool-claims", { body: { call_id: callId } });
+  }
+
+  /** Gives a client tool's result. */
+  answer(result: Schemas["ToolResultRequest"]): Promise<Schemas["CallRef"]> {
+    return this.#json("POST", "/tool-results", { body: result });
+  }
+
+  turns(query: Paging & { wait_seconds?: number } = {}): Promise<Schemas["TurnList"]> {
+    return this.#json("GET", "/turns", { query });
+  }
+
+  turn(turnId: string, query: { wait_seconds?: number } = {}): Promise<Turn> {
+    return this.#json("GET", `/turns/${segment(turnId)}`, { query });
+  }
+
+  messages(query: Paging = {}): Promise<Schemas["MessageList"]> {
+    return this.#json("GET", "/messages", { query });
+  }
+
+  /** What one turn changed in the workspace, or else the whole session. */
+  diff(turnId?: string): Promise<Diff> {
+    return this.#json("GET", turnId ? `/turns/${segment(turnId)}/diff` : "/diff");
+  }
+
+  /** Puts back the files that a turn changed, and says what that does not undo. */
+  revert(turnId: string): Promise<Schemas["Reverted"]> {
+    return this.#json("POST", `/turns/${segment(turnId)}/revert`);
+  }
+
+  tasks(query: Paging = {}): Promise<Schemas["TaskList"]> {
+    return this.#json("GET", "/tasks", { query });
+  }
+
+  task(taskId: string, query: { wait_seconds?: number } = {}): Promise<Task> {
+    return this.#json("GET", `/tasks/${segment(taskId)}`, { query });
+  }
+
+  /** Runs a command of your own, journalled and confined like any other. */
+  runTask(request: Schemas["TaskRequest"], query: { wait_seconds?: number } = {}): Promise<Task> {
+    return this.#json("POST", "/tasks", { body: request, query });
+  }
+
+  stopTask(taskId: string): Promise<Task> {
+    return this.#json("DELETE", `/tasks/${segment(taskId)}`);
+  }
+
+  /** An image of a prompt or a result. */
+  blob(blobId: string, options: RequestOptions = {}): Promise<Blob> {
+    return this.#transport.request("GET", `${this.#path}/blobs/${segment(blobId)}`, options, (reply) => reply.blob());
+  }
+
+  /** A short-lived token that opens this session alone, for a browser. */
+  createToken(request: Schemas["TokenRequest"] = {}): Promise<Schemas["Token"]> {
+    return this.#json("POST", "/tokens", { body: request });
+  }
+
+  async #start(route: string, body: object, options: KeyedOptions): Promise<string> {
+    const details = { ...keyed(options), body, headers: { Prefer: "respond-async" } };
+    return (await this.#json<{ turn_id: string }>("POST", route, details)).turn_id;
+  }
+
+  #json<Reply>(method: string, route: string, details?: RequestDetails): Promise<Reply> {
+    return this.#transport.json(method, this.#path + route, details);
+  }
+}
+
+function bodyOf(prompt: string | Prompt): Prompt {
+  return typeof prompt === "string" ? { prompt } : prompt;
+}

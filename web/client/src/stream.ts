@@ -1,0 +1,130 @@
+// Streams that outlast their connections. Each stored event is yielded once, in order.
+
+import { isTransient } from "./backoff.js";
+import { isEnding, isProvisional } from "./effects.js";
+import { ConnectionError, type LastKnown, ProblemError } from "./errors.js";
+import { readEvents } from "./sse.js";
+import { type KeyedOptions, keyed, type RequestOptions, type Transport } from "./transport.js";
+import type { Ending, SessionEvent } from "./types.js";
+
+/** A connection that lasted this long was a good one, even if the session had nothing to say. */
+const HEALTHY_MS = 10_000;
+
+export interface StreamOptions extends RequestOptions {
+  /** In place of the client's. `Infinity` never gives up. */
+  attempts?: number;
+  /** Called as the stream is opened, and as it is lost. */
+  onConnection?: (isOpen: boolean) => void;
+}
+
+export interface EventsOptions extends StreamOptions {
+  /** The last event that you already have. By default 0, which replays the whole session. */
+  after?: number;
+}
+
+export type TurnOptions = StreamOptions & KeyedOptions;
+
+/** Opens a connection again whenever one ends, until the session closes or the consumer stops. */
+async function* reconnecting(
+  transport: Transport,
+  options: EventsOptions,
+  open: (cursor: number) => Promise<Response>,
+): AsyncGenerator<SessionEvent, void> {
+  const backoff = transport.backoff(options.signal, options.attempts);
+  let cursor = options.after ?? 0;
+  let hasOpened = false;
+  for (;;) {
+    let fault: unknown = new ConnectionError("The event stream closed early.");
+    let openedAt = Number.POSITIVE_INFINITY;
+    try {
+      const response = await open(cursor);
+      [hasOpened, openedAt] = [true, Date.now()];
+      options.onConnection?.(true);
+      for await (const event of readEvents(response, transport.idleTimeoutMs)) {
+        if (event.id !== undefined) {
+          if (event.id <= cursor) continue;
+          cursor = event.id;
+          backoff.reset();
+        }
+        yield event;
+        if (event.type === "SessionClosed") return;
+      }
+    } catch (error) {
+      // The server may still be counting the connection that was lost against the limit on streams.
+      const isCrowdedOut = hasOpened && error instanceof ProblemError && error.status === 429;
+      if (!isTransient(error) && !isCrowdedOut) throw error;
+      fault = error;
+    }
+    options.signal?.throwIfAborted();
+    options.onConnection?.(false);
+    if (Date.now() - openedAt > HEALTHY_MS) backoff.reset();
+    await backoff.after(fault);
+  }
+}
+
+function openEvents(transport: Transport, session: string, cursor: number, signal?: AbortSignal): Promise<Response> {
+  return transport.send("GET", `${session}/events`, { headers: { "Last-Event-ID": String(cursor) }, signal });
+}
+
+export function sessionEvents(transport: Transport, session: string, options: EventsOptions) {
+  return reconnecting(transport, options, (cursor) => openEvents(transport, session, cursor, options.signal));
+}
+
+/**
+ * Starts a turn and follows it to its stored ending. Until an event names the turn, a retry repeats the request
+ * under the same idempotency key. After that it only reads.
+ */
+export async function* turnEvents(
+  transport: Transport,
+  session: string,
+  request: { route: "prompt" | "resume"; body: object },
+  options: TurnOptions,
+): AsyncGenerator<SessionEvent, Ending> {
+  const { signal, idempotencyKey } = keyed(options);
+  const known: LastKnown = { idempotencyKey };
+  let mayHaveBegun = false;
+  const open = async (cursor: number) => {
+    if (known.turnId) return openEvents(transport, session, cursor, signal);
+    const wasInDoubt = mayHaveBegun;
+    mayHaveBegun = true;
+    try {
+      return await transport.send("POST", `${session}/${request.route}`, {
+        body: request.body,
+        idempotencyKey,
+        signal,
+      });
+    } catch (error) {
+      mayHaveBegun = wasInDoubt || error instanceof ConnectionError;
+      throw error;
+    }
+  };
+
+  let cause: unknown;
+  try {
+    for await (const event of reconnecting(transport, options, open)) {
+      if (isProvisional(event)) {
+        const isNews = !known.provisional;
+        known.provisional = event;
+        if (isNews) yield event;
+        continue;
+      }
+      known.turnId ??= event.turn_id ?? undefined;
+      if (event.turn_id !== known.turnId) continue;
+      yield event;
+      if (isEnding(event)) return event;
+    }
+  } catch (error) {
+    signal?.throwIfAborted();
+    if (!mayHaveBegun) throw error;
+    cause = error;
+  }
+  throw new ConnectionError("The turn's ending was not seen. It may have taken effect, and may still.", cause, known);
+}
+
+/** Reads a turn's stream to the end, and returns its stored ending. A failed turn is an ending, and does not throw. */
+export async function endingOf(turn: AsyncGenerator<SessionEvent, Ending>): Promise<Ending> {
+  for (;;) {
+    const step = await turn.next();
+    if (step.done) return step.value;
+  }
+}

@@ -1,0 +1,82 @@
+import type { Candor, Session, SessionClient } from "candor-client";
+import { createContext } from "preact";
+import { useContext, useEffect, useMemo, useReducer } from "preact/hooks";
+import { Transcript } from "./transcript.js";
+
+/** Events that come closer together than this are drawn together. */
+const DRAW_EVERY_MS = 33;
+
+/** A session, kept up to date by its stream. */
+export class LiveSession {
+  readonly transcript = new Transcript();
+  isConnected = true;
+  /** Why the stream stopped for good. */
+  error?: unknown;
+  #described?: Session;
+
+  constructor(
+    readonly candor: Candor,
+    readonly api: SessionClient,
+  ) {}
+
+  /** Nothing until the replay has caught up, so that the past never flickers by. */
+  get session(): Session | undefined {
+    const described = this.#described;
+    if (!described || this.transcript.lastId < described.last_event_id) return undefined;
+    const { model, title, approval_policy } = this.transcript.settings ?? described;
+    return { ...described, model, title, approval_policy };
+  }
+
+  async follow(signal: AbortSignal, onChange: () => void): Promise<void> {
+    const onConnection = (isOpen: boolean) => {
+      this.isConnected = isOpen;
+      onChange();
+    };
+    try {
+      this.#described = await this.api.get({ signal });
+      onChange();
+      for await (const event of this.api.events({ signal, onConnection, attempts: Number.POSITIVE_INFINITY })) {
+        this.transcript.apply(event);
+        onChange();
+      }
+    } catch (error) {
+      this.error = error;
+      onChange();
+    }
+  }
+}
+
+export function useLiveSession(candor: Candor, id: string): LiveSession {
+  const live = useMemo(() => new LiveSession(candor, candor.session(id)), [candor, id]);
+  const [, redraw] = useReducer((count: number) => count + 1, 0);
+  useEffect(() => {
+    const stop = new AbortController();
+    let isDue = false;
+    live.follow(stop.signal, () => {
+      if (isDue) return;
+      isDue = true;
+      setTimeout(() => {
+        isDue = false;
+        if (!stop.signal.aborted) redraw(undefined);
+      }, DRAW_EVERY_MS);
+    });
+    return () => stop.abort();
+  }, [live]);
+  return live;
+}
+
+export type Panel = { tab: "changes" | "tasks" | "usage"; turnId?: string };
+
+/** What every view inside a session can reach. It never changes, so reading it causes no drawing. */
+export interface Scope {
+  live: LiveSession;
+  showPanel(panel: Panel | undefined): void;
+}
+
+export const ScopeContext = createContext<Scope | undefined>(undefined);
+
+export function useScope(): Scope {
+  const scope = useContext(ScopeContext);
+  if (!scope) throw new Error("This view belongs inside a session.");
+  return scope;
+}

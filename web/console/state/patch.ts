@@ -1,0 +1,58 @@
+// Reads a unified diff into rows with line numbers.
+
+export interface Row {
+  kind: "added" | "removed" | "same" | "hunk" | "remark";
+  text: string;
+  before?: number;
+  after?: number;
+}
+
+export interface FilePatch {
+  path: string;
+  rows: Row[];
+  added: number;
+  removed: number;
+}
+
+const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+
+/** Inside a hunk it goes by the hunk's counts, so that a removed line `-- x` is never taken for a header. */
+export function parsePatch(patch: string): FilePatch[] {
+  const files: FilePatch[] = [];
+  const begin = (path: string): FilePatch => {
+    const file = { path, rows: [], added: 0, removed: 0 };
+    files.push(file);
+    return file;
+  };
+  let file: FilePatch | undefined;
+  let [before, after, leftBefore, leftAfter] = [0, 0, 0, 0];
+  let [hasHunks, isBinary] = [false, false];
+
+  for (const line of patch.replace(/\n$/, "").split("\n")) {
+    if (file && (leftBefore > 0 || leftAfter > 0) && /^[-+ ]|^$/.test(line)) {
+      const kind = line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "same";
+      const row: Row = { kind, text: line.slice(1) };
+      if (kind !== "added") [row.before, leftBefore] = [before++, leftBefore - 1];
+      if (kind !== "removed") [row.after, leftAfter] = [after++, leftAfter - 1];
+      if (kind !== "same") file[kind]++;
+      file.rows.push(row);
+    } else if (line.startsWith("diff --git ")) {
+      file = begin(pathOf(line.slice(line.search(/ "?b\//) + 1)));
+      hasHunks = isBinary = false;
+    } else if (line.startsWith("--- ") || line.startsWith("+++ ")) {
+      if (!file || hasHunks) file = begin("");
+      if (line.slice(4) !== "/dev/null") file.path = pathOf(line.slice(4));
+      hasHunks = false;
+    } else if (line && !isBinary && !line.startsWith("index ")) {
+      const hunk = HUNK.exec(line);
+      const number = (group: number) => Number(hunk?.[group] ?? 1);
+      if (hunk) [before, leftBefore, after, leftAfter, hasHunks] = [number(1), number(2), number(3), number(4), true];
+      isBinary = line === "GIT binary patch";
+      file ??= begin("");
+      file.rows.push({ kind: hunk ? "hunk" : "remark", text: isBinary ? "Binary file" : line });
+    }
+  }
+  return files;
+}
+
+const pathOf = (header: string) => header.replace(/\t.*/, "").replace(/^("?)[ab]\//, "$1");

@@ -1,0 +1,211 @@
+// A fold over a session's events. The console keeps no other account of a session, so a reload only folds again.
+
+import { type EventOf, isProvisional, type SessionEvent } from "candor-client";
+import type { Block, Call, Note, Part, Prose, Run } from "./model.js";
+
+export class Transcript {
+  /** Turns, and what happened between them. */
+  readonly items: (Run | Block)[] = [];
+  readonly turns = new Map<string, Run>();
+  readonly calls = new Map<string, Call>();
+  readonly queue = new Map<string, EventOf<"TurnQueued">>();
+  /** Calls that wait for an answer, by request id. */
+  readonly approvals = new Map<string, Call>();
+  /** Calls that are still running in the background. */
+  readonly background = new Set<Call>();
+  lastId = 0;
+  /** The turn that `resume` would carry on from. */
+  resumable?: Run;
+  /** The server's word that it cannot write the journal, until it writes again. */
+  provisional?: EventOf<"Error">;
+  settings?: EventOf<"SessionUpdated">;
+  isClosed = false;
+  /** Goes up whenever the workspace's files may have changed. */
+  filesRevision = 0;
+
+  readonly #unended = new Set<Run>();
+  readonly #children = new Map<string, Run>();
+  #reverting?: Run;
+
+  get running(): Run | undefined {
+    return this.#unended.values().next().value;
+  }
+
+  apply(event: SessionEvent): void {
+    if (isProvisional(event)) {
+      this.provisional = event;
+      return;
+    }
+    this.provisional = undefined;
+    this.lastId = event.id ?? this.lastId;
+    const run = event.agent_id ? this.#children.get(event.agent_id) : this.turns.get(event.turn_id ?? "");
+    for (let part = this.#change(event, run); part; part = part.parent) part.revision++;
+  }
+
+  /** Returns the innermost part that changed. */
+  #change(event: SessionEvent, run: Run | undefined): Part | undefined {
+    switch (event.type) {
+      case "TurnQueued":
+        this.queue.set(event.turn_id ?? "", event);
+        return undefined;
+      case "TurnBegin":
+        return this.#begin(event);
+      case "TurnStatusDelta":
+        return amend(run, { status: event, open: undefined });
+      case "StreamDelta":
+        return this.#write(run, "text", event.content);
+      case "ThinkingDelta":
+        return this.#write(run, "thinking", event.text);
+      case "ProviderRetry":
+        return run && this.#retry(run, event);
+      case "ApprovalRequest": {
+        const call = this.#call(run, event.tool_call);
+        this.approvals.set(event.request_id, call);
+        return amend(call, { approval: event });
+      }
+      case "ApprovalResponse": {
+        const call = this.approvals.get(event.request_id);
+        this.approvals.delete(event.request_id);
+        return amend(call, { answer: event });
+      }
+      case "ToolCallOpened":
+        return this.#call(run, event);
+      case "ToolCallDelta":
+        return amend(this.#call(run, event), {
+          name: event.tool_name,
+          arguments: event.arguments,
+          rawArguments: event.raw_arguments ?? undefined,
+        });
+      case "ToolStarted":
+        if (event.kind !== "read") amend(this.turns.get(event.turn_id ?? ""), { mayHaveWritten: true });
+        return amend(this.#call(run, event), { toolKind: event.kind });
+      case "ToolOutputDelta": {
+        const call = this.calls.get(event.call_id);
+        return amend(call, { output: (call?.output ?? "") + event.text });
+      }
+      case "ToolResultDelta": {
+        const call = this.#call(run, event);
+        if (event.outcome === "running" && !call.child && !call.task) this.background.add(call);
+        if (call.toolKind && call.toolKind !== "read") this.filesRevision++;
+        return amend(call, { result: event });
+      }
+      case "TaskEnded": {
+        const call = this.calls.get(event.call_id);
+        if (call) this.background.delete(call);
+        this.filesRevision++;
+        return amend(call, { task: event });
+      }
+      case "TurnEnd":
+      case "Error":
+      case "SubagentFailed":
+        return run && this.#end(run, event);
+      case "TurnReverted":
+        this.#reverting = run;
+        return amend(run, { revert: { event } });
+      case "FilesRestored":
+        this.filesRevision++;
+        if (this.#reverting?.revert) this.#reverting.revert.outcome = event;
+        return this.#reverting;
+      case "HistoryRestored":
+        this.resumable = this.#reverting = undefined;
+        return this.#note(run, event);
+      case "PromptSteered":
+      case "ContextTrimmed":
+      case "CheckpointCreated":
+      case "SessionForked":
+        return this.#note(run, event);
+      case "SessionUpdated":
+        this.settings = event;
+        return undefined;
+      case "SessionClosed":
+        this.isClosed = true;
+        return undefined;
+      default:
+        return undefined;
+    }
+  }
+
+  #part(parent?: Part): Part {
+    return { id: this.lastId, revision: 0, parent };
+  }
+
+  #add<Kind extends Block>(run: Run | undefined, block: Kind): Kind {
+    (run?.blocks ?? this.items).push(block);
+    return block;
+  }
+
+  #note(run: Run | undefined, event: Note["event"]): Note {
+    return this.#add(run, { ...this.#part(run), kind: "note", event });
+  }
+
+  #begin(event: EventOf<"TurnBegin">): Run {
+    const call = this.calls.get(event.call_id ?? "");
+    const run: Run = {
+      ...this.#part(call),
+      kind: "run",
+      turnId: event.turn_id ?? "",
+      prompt: event.prompt,
+      images: event.images,
+      isResumed: Boolean(event.resumed_from),
+      beganAt: event.timestamp,
+      blocks: [],
+    };
+    if (event.agent_id) {
+      this.#children.set(event.agent_id, run);
+      amend(call, { child: run });
+    } else {
+      this.queue.delete(run.turnId);
+      this.turns.set(run.turnId, run);
+      this.#unended.add(run);
+      this.items.push(run);
+    }
+    return run;
+  }
+
+  #write(run: Run | undefined, kind: Prose["kind"], text: string): Prose | undefined {
+    if (!run) return undefined;
+    if (run.open?.kind !== kind || run.open !== run.blocks.at(-1)) {
+      run.open = this.#add(run, { ...this.#part(run), kind, text: "" });
+    }
+    run.open.text += text;
+    return run.open;
+  }
+
+  #call(run: Run | undefined, { call_id: callId, tool_name: name }: { call_id: string; tool_name: string }): Call {
+    const call =
+      this.calls.get(callId) ?? this.#add(run, { ...this.#part(run), kind: "call", callId, name, output: "" });
+    this.calls.set(callId, call);
+    return call;
+  }
+
+  #retry(run: Run, event: EventOf<"ProviderRetry">): Part {
+    const isVoid = (block: Block) => block.id > event.discard_after && block.kind !== "note" && block.kind !== "retry";
+    const voided = run.blocks.filter(isVoid);
+    abandonCalls(voided);
+    amend(run, { blocks: run.blocks.filter((block) => !isVoid(block)), open: undefined });
+    return this.#add(run, { ...this.#part(run), kind: "retry", event, voided });
+  }
+
+  #end(run: Run, ending: NonNullable<Run["ending"]>): Run {
+    abandonCalls(run.blocks);
+    amend(run, { ending, open: undefined });
+    if (!this.#unended.delete(run)) return run;
+    this.filesRevision++;
+    run.isWithdrawn =
+      ending.type === "Error" && ending.code === "cancelled" && ending.origin.stage === "resolve_session";
+    const isComplete = ending.type === "TurnEnd" && ending.completion_status === "completed";
+    if (!run.isWithdrawn) this.resumable = isComplete ? undefined : run;
+    return run;
+  }
+}
+
+function amend<Kind extends Part>(part: Kind | undefined, changes: Partial<Kind>): Kind | undefined {
+  return part && Object.assign(part, changes);
+}
+
+/** A call that was only opened gets no result of its own. */
+function abandonCalls(blocks: Block[]): void {
+  for (const block of blocks) {
+    if (block.kind === "call" && !block.result) amend(block, { isAbandoned: true, revision: block.revision + 1 });
+  }
+}

@@ -1,0 +1,114 @@
+import type { ComponentChildren, JSX } from "preact";
+import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { messageOf } from "../state/hooks.js";
+import type { Status } from "../state/words.js";
+import { Icon, type IconName } from "./Icon.js";
+
+type ButtonProps = JSX.IntrinsicElements["button"] & {
+  look?: "primary" | "quiet" | "danger";
+  icon?: IconName;
+  /** For a button that may show only its icon. */
+  label?: string;
+};
+
+export function Button({ look, icon, label, children, class: extra, ...rest }: ButtonProps) {
+  const classes = ["button", look, !children && "square", extra].filter(Boolean).join(" ");
+  return (
+    <button type="button" class={classes} aria-label={label} title={label} {...rest}>
+      {icon && <Icon name={icon} />}
+      {children && <span>{children}</span>}
+    </button>
+  );
+}
+
+export function Badge({ label, tone }: Status) {
+  return <span class={`badge ${tone}`}>{label}</span>;
+}
+
+/** Why something that was asked for did not happen. */
+export function Refused({ error }: { error: unknown }) {
+  return error ? (
+    <p class="refused" role="alert">
+      {messageOf(error)}
+    </p>
+  ) : null;
+}
+
+export function CopyButton({ text, label }: { text: string; label: string }) {
+  const [isCopied, setCopied] = useState(false);
+  useEffect(() => {
+    const timer = isCopied ? setTimeout(setCopied, 1500, false) : undefined;
+    return () => clearTimeout(timer);
+  }, [isCopied]);
+  // A page served over plain HTTP has no clipboard.
+  if (!navigator.clipboard) return null;
+  const copy = () =>
+    navigator.clipboard.writeText(text).then(
+      () => setCopied(true),
+      () => setCopied(false),
+    );
+  return <Button look="quiet" class="small copy" icon={isCopied ? "check" : "copy"} label={label} onClick={copy} />;
+}
+
+/** A row that opens. What it holds is not drawn until then. */
+export function Fold(props: {
+  title: ComponentChildren;
+  class?: string;
+  opens?: boolean;
+  children: ComponentChildren;
+}) {
+  const [choice, setChoice] = useState<boolean>();
+  const isOpen = choice ?? props.opens ?? false;
+  return (
+    <div class={`fold ${props.class ?? ""}`}>
+      <button type="button" class="fold-title" aria-expanded={isOpen} onClick={() => setChoice(!isOpen)}>
+        {props.title}
+        <Icon name="chevron" />
+      </button>
+      {isOpen && <div class="fold-body">{props.children}</div>}
+    </div>
+  );
+}
+
+export function Dialog(props: { title: string; onClose(): void; children: ComponentChildren }) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const titleId = useId();
+  useLayoutEffect(() => {
+    const [element, opener] = [dialog.current, document.activeElement];
+    element?.showModal();
+    element?.querySelector("input")?.focus();
+    return () => {
+      element?.close();
+      if (opener instanceof HTMLElement) opener.focus();
+    };
+  }, []);
+  return (
+    <dialog ref={dialog} aria-labelledby={titleId} onClose={props.onClose}>
+      <header>
+        <h2 id={titleId}>{props.title}</h2>
+        <Button look="quiet" icon="close" label="Close" onClick={props.onClose} />
+      </header>
+      {props.children}
+    </dialog>
+  );
+}
+
+export function Field(props: { label: string; hint?: string; children: ComponentChildren }) {
+  return (
+    // biome-ignore lint/a11y/noLabelWithoutControl: the control is the child
+    <label class="field">
+      <span>{props.label}</span>
+      {props.children}
+      {props.hint && <small>{props.hint}</small>}
+    </label>
+  );
+}
+
+/** A submit handler that reads the form's fields by name, trimmed. */
+export function onSubmit(handle: (field: (name: string) => string) => void) {
+  return (event: JSX.TargetedSubmitEvent<HTMLFormElement>) => {
+    event.preventDefault();
+    const data = new FormData(event.currentTarget);
+    handle((name) => String(data.get(name) ?? "").trim());
+  };
+}

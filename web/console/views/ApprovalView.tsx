@@ -1,0 +1,77 @@
+import type { Approval, Schemas } from "candor-client";
+import { useState } from "preact/hooks";
+import { useAction, useNow } from "../state/hooks.js";
+import { useScope } from "../state/live.js";
+import type { Call } from "../state/model.js";
+import { duration } from "../state/words.js";
+import { Button, Fold, Refused } from "../ui/controls.js";
+import { Icon } from "../ui/Icon.js";
+import { Patch } from "../ui/Patch.js";
+import { Arguments, iconOf } from "./CallView.js";
+
+/** Moves the keyboard to the first approval, one Tab short of its buttons, so that no stray key answers it. */
+export function goToApproval(): void {
+  const card = document.querySelector<HTMLElement>(".approval");
+  card?.scrollIntoView({ block: "nearest" });
+  card?.querySelector<HTMLElement>("footer")?.focus();
+}
+
+export function ApprovalView({ call, approval }: { call: Call; approval: NonNullable<Call["approval"]> }) {
+  const { api } = useScope().live;
+  const [feedback, setFeedback] = useState("");
+  const action = useAction();
+  const answer = (approved: boolean, scope: Schemas["ApprovalScope"]) => () =>
+    action.run(() =>
+      api.approve({ request_id: approval.request_id, approved, scope, feedback: feedback || undefined }),
+    );
+  const reach = call.name === "bash_run" ? "commands made of the same programs" : `every ${call.name} call`;
+
+  return (
+    <section class="card approval" aria-label={`Approval for ${call.name} (${call.callId})`}>
+      <header>
+        <Icon name={iconOf(call.name)} />
+        <strong>
+          Allow <code>{call.name}</code>?
+        </strong>
+        <Countdown until={Date.parse(approval.timestamp) + approval.timeout_seconds * 1000} />
+      </header>
+      <What approval={approval} />
+      <footer tabIndex={-1}>
+        <Button look="primary" disabled={action.isBusy} onClick={answer(true, "once")}>
+          Allow once
+        </Button>
+        <Button title={`From now on, allow ${reach}`} disabled={action.isBusy} onClick={answer(true, "session")}>
+          Allow for session
+        </Button>
+        <Button disabled={action.isBusy} onClick={answer(false, "once")}>
+          Deny
+        </Button>
+        <input
+          aria-label="Note to the agent"
+          placeholder="Note to the agent (optional)"
+          value={feedback}
+          onInput={(event) => setFeedback(event.currentTarget.value)}
+        />
+      </footer>
+      <Refused error={action.error} />
+    </section>
+  );
+}
+
+/** A preview may be cut short, so the exact arguments are always within reach. */
+function What({ approval: { preview, tool_call } }: { approval: Approval }) {
+  if (!preview) return <Arguments values={tool_call.arguments} />;
+  return (
+    <>
+      <Patch patch={preview} />
+      <Fold class="aside" title="Exact arguments">
+        <Arguments values={tool_call.arguments} />
+      </Fold>
+    </>
+  );
+}
+
+function Countdown({ until }: { until: number }) {
+  const left = Math.max(0, Math.round((until - useNow()) / 1000));
+  return <small>Denied in {duration(left * 1000)}</small>;
+}

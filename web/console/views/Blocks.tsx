@@ -1,0 +1,163 @@
+import type { ImageRef } from "candor-client";
+import type { ComponentChildren } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { useLoad } from "../state/hooks.js";
+import { useScope } from "../state/live.js";
+import type { Block, Note, Retry, Run } from "../state/model.js";
+import { duration, exact, oneLine, plural } from "../state/words.js";
+import { Button, Fold } from "../ui/controls.js";
+import { Icon } from "../ui/Icon.js";
+import { Markdown } from "../ui/Markdown.js";
+import { Picture } from "../ui/Picture.js";
+import { CallView } from "./CallView.js";
+import { NotUndone } from "./Ledger.js";
+
+const BLOCKS_AT_FIRST = 150;
+
+/** Draws the end of a long list, and the rest on request. What has been drawn stays. */
+export function Recent<Item>(props: {
+  items: Item[];
+  atFirst: number;
+  noun: string;
+  /** What must be drawn, however early it is. */
+  mustShow?(item: Item): boolean;
+  children(item: Item): ComponentChildren;
+}) {
+  const { items, atFirst, mustShow } = props;
+  const [from, setFrom] = useState(() => {
+    const needed = mustShow ? items.findIndex(mustShow) : -1;
+    return Math.max(0, Math.min(items.length - atFirst, needed < 0 ? items.length : needed));
+  });
+  return (
+    <>
+      {from > 0 && (
+        <Button look="quiet" class="small more" onClick={() => setFrom(Math.max(0, from - atFirst * 2))}>
+          {`Show earlier ${props.noun} (${exact(from)})`}
+        </Button>
+      )}
+      {items.slice(from).map(props.children)}
+    </>
+  );
+}
+
+const isUnderWay = (block: Block) =>
+  block.kind === "call" && !block.isAbandoned && (!block.result || Boolean(block.child && !block.child.ending));
+
+export function Blocks({ run }: { run: Run }) {
+  return (
+    <Recent items={run.blocks} atFirst={BLOCKS_AT_FIRST} noun="steps" mustShow={isUnderWay}>
+      {(block) => <BlockView key={block.id} block={block} />}
+    </Recent>
+  );
+}
+
+export function BlockView({ block }: { block: Block }) {
+  return useMemo(() => {
+    switch (block.kind) {
+      case "text":
+        return <Markdown text={block.text} />;
+      case "thinking":
+        return <Thinking text={block.text} />;
+      case "call":
+        return <CallView call={block} />;
+      case "retry":
+        return <RetryView retry={block} />;
+      case "note":
+        return <NoteView event={block.event} />;
+    }
+  }, [block, block.revision]);
+}
+
+function Thinking({ text }: { text: string }) {
+  const title = (
+    <>
+      <strong>Thinking</strong>
+      <span class="subject">{oneLine(text, 160)}</span>
+    </>
+  );
+  return (
+    <Fold class="aside" title={title}>
+      <Markdown text={text} />
+    </Fold>
+  );
+}
+
+function RetryView({ retry: { event, voided } }: { retry: Retry }) {
+  const text = `Attempt ${event.attempt} failed (${event.code.replaceAll("_", " ")}). Retry after ${duration(event.delay_ms)}.`;
+  if (voided.length === 0) {
+    return (
+      <p class="remark">
+        <Icon name="retry" />
+        {text}
+      </p>
+    );
+  }
+  const title = (
+    <>
+      <Icon name="retry" />
+      <span>{text} Its output is void.</span>
+    </>
+  );
+  return (
+    <Fold class="aside voided" title={title}>
+      {voided.map((block) => (
+        <BlockView key={block.id} block={block} />
+      ))}
+    </Fold>
+  );
+}
+
+function NoteView({ event }: { event: Note["event"] }) {
+  switch (event.type) {
+    case "PromptSteered":
+      return <PromptView text={event.prompt} images={event.images} caption="Steered" />;
+    case "ContextTrimmed": {
+      const { images, tool_results, messages, reasoning } = event.left_out;
+      const counts = { image: images, "tool result": tool_results, message: messages, "reasoning block": reasoning };
+      const parts = Object.entries(counts).flatMap(([noun, count]) => (count ? [plural(count, noun)] : []));
+      return <p class="remark">No longer sent to the model in full: {parts.join(", ") || "older history"}.</p>;
+    }
+    case "CheckpointCreated":
+      return <p class="remark">Checkpoint {event.label ?? event.checkpoint_id}</p>;
+    case "SessionForked":
+      return <p class="remark">Forked from session {event.forked_from}</p>;
+    case "HistoryRestored":
+      return (
+        <section class="card undone">
+          <p>
+            <strong>Restored to {event.checkpoint_id}.</strong> The model no longer sees the turns since then
+            {event.files ? ", and the files are being put back." : ". The files are as they were."}
+          </p>
+          <NotUndone calls={event.not_undone} />
+        </section>
+      );
+  }
+}
+
+export function PromptView({ text, images, caption }: { text: string; images: ImageRef[]; caption?: string }) {
+  return (
+    <div class="prompt">
+      {caption && <small>{caption}</small>}
+      <Images images={images} alt="Attached image" />
+      <p class="verbatim">{text}</p>
+    </div>
+  );
+}
+
+export function Images({ images, alt }: { images: ImageRef[]; alt: string }) {
+  return images.length === 0 ? null : (
+    <div class="pictures">
+      {images.map((image, index) => (
+        <StoredImage key={index} id={image.blob_id} alt={alt} />
+      ))}
+    </div>
+  );
+}
+
+/** Fetched, because an `img` cannot send the key. */
+function StoredImage({ id, alt }: { id: string; alt: string }) {
+  const { api } = useScope().live;
+  const { value, error } = useLoad(() => api.blob(id), id);
+  if (value) return <Picture blob={value} alt={alt} />;
+  return <span class="unloaded">{error ? "This image cannot be loaded" : "Loading image…"}</span>;
+}

@@ -1,0 +1,79 @@
+import { Fragment } from "preact";
+import type { Call, Run } from "../state/model.js";
+import { blockReason, callStatus, revealed, subjectOf } from "../state/words.js";
+import { Badge, Fold } from "../ui/controls.js";
+import { Icon, type IconName } from "../ui/Icon.js";
+import { Output, Pre } from "../ui/Output.js";
+import { Patch } from "../ui/Patch.js";
+import { ApprovalView } from "./ApprovalView.js";
+import { Blocks, Images } from "./Blocks.js";
+import { FailureCard } from "./FailureCard.js";
+
+const ICONS: [RegExp, IconName][] = [
+  [/^(bash_run|task_)/, "terminal"],
+  [/^file_read$/, "file"],
+  [/^file_/, "pencil"],
+  [/^(glob_files|grep_search|search_tools)$/, "search"],
+  [/^todo_/, "check"],
+  [/^subagent$/, "fork"],
+];
+
+export const iconOf = (tool: string) => ICONS.find(([pattern]) => pattern.test(tool))?.[1] ?? "plug";
+
+export function CallView({ call }: { call: Call }) {
+  const { approval, answer, result, task, child } = call;
+  if (approval && !answer) return <ApprovalView call={call} approval={approval} />;
+
+  const status = callStatus(call);
+  const isLive = status.tone === "busy" && call.output !== "";
+  const title = (
+    <>
+      <Icon name={iconOf(call.name)} />
+      <strong>{call.name}</strong>
+      <code class="subject">{subjectOf(call)}</code>
+      <Badge {...status} />
+    </>
+  );
+  return (
+    <div class="call">
+      <Fold title={title}>
+        {call.rawArguments ? <Pre class="output">{call.rawArguments}</Pre> : <Arguments values={call.arguments} />}
+        {approval?.preview && <Patch patch={approval.preview} />}
+        {answer?.approved && <p class="remark">Approved {answer.scope === "session" ? "for this session" : "once"}</p>}
+        {result && <Output text={result.display_result} />}
+        {task && <Output text={task.stdout + task.stderr || "It printed nothing."} />}
+      </Fold>
+      {isLive && <Output text={call.output} isLive />}
+      {result && <Images images={result.images} alt={`Image from ${call.name}`} />}
+      {child && <Child run={child} />}
+    </div>
+  );
+}
+
+/** All of them, whole. */
+export function Arguments({ values = {} }: { values?: Record<string, unknown> }) {
+  return (
+    <dl class="arguments">
+      {Object.entries(values).map(([name, value]) => (
+        <Fragment key={name}>
+          <dt>{revealed(name)}</dt>
+          <dd>
+            <Pre>{revealed(typeof value === "string" ? value : JSON.stringify(value, null, 2))}</Pre>
+          </dd>
+        </Fragment>
+      ))}
+    </dl>
+  );
+}
+
+/** Never folded away, since it may hold a call that waits for approval. */
+function Child({ run }: { run: Run }) {
+  const { ending } = run;
+  return (
+    <div class="child flow">
+      <Blocks run={run} />
+      {ending?.type === "SubagentFailed" && <FailureCard failure={ending.failure} subject="Subagent" />}
+      {ending?.type === "TurnEnd" && ending.reason && <p class="remark">Stopped early. {blockReason(ending.reason)}</p>}
+    </div>
+  );
+}

@@ -1,0 +1,70 @@
+import { type CallEffect, stateOf } from "candor-client";
+import { useState } from "preact/hooks";
+import { useScope } from "../state/live.js";
+import { CALL_STATES, KINDS, plural, subjectOf } from "../state/words.js";
+import { Badge, Button } from "../ui/controls.js";
+import { Icon } from "../ui/Icon.js";
+import { iconOf } from "./CallView.js";
+
+const ROWS_AT_FIRST = 8;
+
+/** The calls in doubt come first, then those that can change something. */
+const rank = (call: CallEffect) => {
+  const state = stateOf(call);
+  if (state === "unknown" || state === "started") return 0;
+  return state === "completed" && call.kind !== "read" ? 1 : 2;
+};
+
+/** How far each call got. A failure holds no arguments, so those come from the transcript. */
+export function Ledger({
+  calls,
+  total = calls.length,
+  turnId,
+}: {
+  calls: CallEffect[];
+  total?: number;
+  turnId?: string;
+}) {
+  const { transcript, api } = useScope().live;
+  const [all, setAll] = useState<CallEffect[]>();
+  const rows = (all ?? calls).toSorted((a, b) => rank(a) - rank(b)).slice(0, all ? undefined : ROWS_AT_FIRST);
+  const showAll = async () => {
+    const stored = turnId && total > calls.length ? await api.turn(turnId).catch(() => undefined) : undefined;
+    setAll(stored?.effects.calls ?? calls);
+  };
+  return (
+    <>
+      <ul class="ledger">
+        {rows.map((call) => (
+          <li key={call.call_id}>
+            <Icon name={iconOf(call.tool_name)} />
+            <strong>{call.tool_name}</strong>
+            <code class="subject">{subjectOf(transcript.calls.get(call.call_id))}</code>
+            <small>
+              {call.agent_id && "subagent · "}
+              {KINDS[call.kind] ?? call.kind}
+            </small>
+            <Badge {...CALL_STATES[stateOf(call)]} />
+          </li>
+        ))}
+      </ul>
+      {rows.length < total && (
+        <Button look="quiet" class="small more" onClick={showAll}>
+          {`${plural(total - rows.length, "more call")}`}
+        </Button>
+      )}
+    </>
+  );
+}
+
+export function NotUndone({ calls }: { calls: CallEffect[] }) {
+  return calls.length === 0 ? null : (
+    <>
+      <p>
+        <strong>Not undone:</strong> whatever {calls.length === 1 ? "this call" : "these calls"} did outside the
+        workspace's files.
+      </p>
+      <Ledger calls={calls} />
+    </>
+  );
+}
