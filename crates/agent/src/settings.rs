@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use candor_commands::{CommandSettings, SandboxSettings};
 use candor_models::RetrySettings;
-use candor_protocol::Usage;
+use candor_protocol::{SessionOptions, Usage};
 use candor_snapshots::SnapshotSettings;
 use candor_tools::mcp::ServerSettings;
 use serde::Deserialize;
@@ -28,6 +28,12 @@ pub struct Settings {
     pub subagents: SubagentSettings,
     pub cluster: ClusterSettings,
     pub retention: RetentionSettings,
+}
+
+impl Settings {
+    pub(crate) fn model_of<'a>(&'a self, options: &'a SessionOptions) -> &'a str {
+        options.model.as_deref().unwrap_or(&self.model)
+    }
 }
 
 /// Per million tokens, in any one currency.

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use candor_protocol::{Event, TurnId};
+use candor_protocol::{Event, EventId, TurnId};
 use candor_store::SessionKey;
 use tokio::sync::broadcast;
 
@@ -22,8 +22,11 @@ pub enum News {
     Events(Arc<[Event]>),
     /// The store has changed in some way: look there.
     Stale,
-    /// The journal cannot be written, and this turn was running.
-    Broken(TurnId),
+    /// The journal cannot be written, and this turn was running. `head` is its last committed event.
+    Broken {
+        turn: TurnId,
+        head: EventId,
+    },
     Shutdown,
 }
 

@@ -28,8 +28,8 @@ pub struct Watch {
     through: EventId,
     /// Only this turn's events, up to its ending.
     turn: Option<TurnId>,
-    /// What to do once there is nothing more to read.
-    last_word: Option<News>,
+    /// The server is stopping, so the watch ends once it has caught up.
+    is_ending: bool,
     failing_since: Option<Instant>,
 }
 
@@ -45,7 +45,7 @@ impl Watch {
             behind: true,
             through: EventId::MAX,
             turn: None,
-            last_word: None,
+            is_ending: false,
             failing_since: None,
         }
     }
@@ -72,8 +72,9 @@ impl Watch {
             let news = self.news.as_mut()?;
             let events = if self.behind {
                 self.read_store().await
-            } else if let Some(last_word) = self.last_word.take() {
-                self.part(last_word)
+            } else if self.is_ending {
+                self.finish();
+                None
             } else {
                 let news = news.recv().await;
                 self.hear(news)
@@ -88,8 +89,10 @@ impl Watch {
         match news {
             Ok(News::Events(events)) if events.first()?.id <= Some(self.cursor + 1) => return Some(events),
             Ok(News::Events(_) | News::Stale) | Err(RecvError::Lagged(_)) => self.behind = true,
-            Ok(News::Broken(turn)) => return self.part(News::Broken(turn)),
-            Ok(News::Shutdown) | Err(RecvError::Closed) => (self.behind, self.last_word) = (true, Some(News::Shutdown)),
+            // It is of an outage that had been recovered from by the time this watch's turn began.
+            Ok(News::Broken { head, .. }) if head < self.cursor => {}
+            Ok(News::Broken { turn, .. }) => return Some(self.break_off(Some(turn))),
+            Ok(News::Shutdown) | Err(RecvError::Closed) => (self.behind, self.is_ending) = (true, true),
         }
         None
     }
@@ -115,21 +118,19 @@ impl Watch {
         if refusal != RefusalKind::Unavailable
             || self.failing_since.get_or_insert_with(Instant::now).elapsed() > patience
         {
-            return self.part(News::Broken(TurnId::default()));
+            return Some(self.break_off(None));
         }
         sleep(RETRY_PAUSE).await;
         None
     }
 
-    /// Ends the watch. If storage is why, it says the only true thing: that anything may have happened.
-    fn part(&mut self, why: News) -> Option<Arc<[Event]>> {
+    /// Ends the watch with the only true thing that can be said without storage: that anything may have happened.
+    fn break_off(&mut self, running: Option<TurnId>) -> Arc<[Event]> {
         self.finish();
-        let News::Broken(running) = why else { return None };
         let origin = Origin { stage: Stage::SaveState, agent_id: AgentId::ROOT, call_id: None, tool_name: None };
         let failure = Cause::StorageUnavailable.failure(origin, Effects::unvouched());
         tracing::warn!(session_id = %self.session_id, trace_id = failure.trace_id, "a stream ended with a provisional error");
-        let turn = self.turn.or(Some(running).filter(|turn| turn.0 > 0));
-        Some([self.unstored(turn, EventBody::Error { failure, provisional: true })].into())
+        [self.unstored(self.turn.or(running), EventBody::Error { failure, provisional: true })].into()
     }
 
     fn unstored(&self, turn_id: Option<TurnId>, body: EventBody) -> Event {

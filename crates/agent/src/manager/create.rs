@@ -108,7 +108,7 @@ impl SessionManager {
             turn_in_progress: row.status.turn_in_progress,
             pending_approval: row.status.pending_approval,
             last_event_id: row.head,
-            model: options.model.unwrap_or_else(|| self.settings().model.clone()),
+            model: self.settings().model_of(&options).to_owned(),
             title: options.title,
             metadata: options.metadata.into(),
             approval_policy: options.approval_policy,

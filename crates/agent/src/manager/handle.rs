@@ -85,7 +85,7 @@ impl SessionHandle {
     }
 
     fn model(&self) -> Result<String, Refusal> {
-        Ok(options::stored(&self.row)?.model.unwrap_or_default())
+        Ok(self.manager.settings().model_of(&options::stored(&self.row)?).to_owned())
     }
 
     pub async fn prompt(&self, request: PromptRequest, idempotency: Option<Idempotency>) -> Result<Accepted, Refusal> {
@@ -173,7 +173,7 @@ impl SessionHandle {
         if let Some(model) = &patch.model {
             self.manager.check_model(&self.tenant, model)?;
         }
-        let model = patch.model.as_deref().or(options.model.as_deref()).unwrap_or_default();
+        let model = patch.model.as_deref().unwrap_or(self.manager.settings().model_of(&options));
         self.manager.check_budget(&patch.budget.unwrap_or(options.budget), model)?;
         self.send(Command::Update(patch)).await
     }

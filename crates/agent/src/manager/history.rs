@@ -52,7 +52,7 @@ pub async fn update(session: &Arc<Session>, patch: SessionPatch) -> Result<(), R
             budget: patch.budget.unwrap_or(old.budget),
             ..old
         };
-        let (model, title) = (options.model.clone().unwrap_or_default(), options.title.clone());
+        let (model, title) = (session.services.settings.model_of(&options).to_owned(), options.title.clone());
         ledger.append(Author::SESSION, Record::Updated { model, title, approval_policy: options.approval_policy });
         ledger.set_options(options);
         Ok(())

@@ -25,9 +25,13 @@ pub fn stored(row: &SessionRow) -> Result<SessionOptions, Refusal> {
 }
 
 impl SessionManager {
-    /// Also settles the model, so that a later change of the server's default leaves the session as it is.
+    /// Also settles the model, so that a later change of the server's default leaves the session as it is. A tenant that
+    /// may use only the default follows it instead.
     pub(super) fn check_options(&self, tenant: &Tenant, options: &mut SessionOptions) -> Result<(), Refusal> {
-        let model = options.model.get_or_insert_with(|| self.settings().model.clone());
+        if tenant.policy().is_none_or(|policy| policy.models.is_some()) {
+            options.model.get_or_insert_with(|| self.settings().model.clone());
+        }
+        let model = self.settings().model_of(options);
         self.check_model(tenant, model)?;
         self.check_budget(&options.budget, model)?;
         within("approval_timeout_seconds", options.approval_timeout_seconds, MAX_WAIT_SECONDS)?;

@@ -137,10 +137,10 @@ async fn converse(run: &Run) -> Result<Halted, Halted> {
 }
 
 /// One reply, however many attempts it takes. Only the model request is ever repeated.
-async fn ask(run: &Run, mut nudge: Option<String>, images: &mut ImageCache) -> Result<ModelReply, Halted> {
-    let mut attempts = Attempts::default();
+async fn ask(run: &Run, nudge: Option<String>, images: &mut ImageCache) -> Result<ModelReply, Halted> {
+    let mut attempts = Attempts::first(nudge);
     loop {
-        let context = build_context(run, nudge.take(), images).await?;
+        let context = build_context(run, attempts.nudge.take(), images).await?;
         if let Some(reply) = run_model(run, &context, &mut attempts).await? {
             return Ok(reply);
         }

@@ -26,7 +26,7 @@ pub async fn resolve_session(handle: &Handle) -> Result<Resolved, Halted> {
     let tenant = Tenant::load(&services.store, &handle.session.tenant).await;
     let tenant = tenant.map_err(|_| fail(Cause::StorageUnavailable))?;
     let options = handle.session.ledger().options().clone();
-    let name = options.model.as_deref().unwrap_or(&services.settings.model);
+    let name = services.settings.model_of(&options);
     let model = services.providers.model(name).ok().filter(|_| tenant.may_use_model(name, &services.settings.model));
     let model = with_key(services, &tenant, model.ok_or_else(|| fail(Cause::ModelGone))?).await.map_err(fail)?;
     if model.lacks_key() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use candor_models::{Fault, FaultKind, Piece, Reply, ReplyStream, Stop};
+use candor_models::{Fault, FaultKind, Piece, Reply, ReplyStream, Stop, Transient};
 use candor_protocol::{CallId, EventId, TrimReason, Usage};
 
 use super::{Run, build_context::Context};
@@ -32,10 +32,17 @@ pub struct ModelCall {
 }
 
 /// The failures of one request so far.
-#[derive(Default)]
 pub struct Attempts {
     passing: u32,
     mended: u32,
+    /// What to add to the next request.
+    pub nudge: Option<String>,
+}
+
+impl Attempts {
+    pub fn first(nudge: Option<String>) -> Self {
+        Self { passing: 0, mended: 0, nudge }
+    }
 }
 
 /// What one attempt has brought so far.
@@ -127,6 +134,10 @@ fn recover(
     let attempt = attempts.passing + attempts.mended + 1;
     let remedy = if let FaultKind::Transient(_) = fault.kind {
         attempts.passing += 1;
+        // Some models fall silent after a tool's result, and would again for the very same request.
+        if attempts.passing == 2 && matches!(fault.kind, FaultKind::Transient(Transient::Empty)) {
+            attempts.nudge = Some("Your reply was empty. Carry on, or say that you are done.".to_owned());
+        }
         (attempts.passing < retry.max_attempts).then(|| (retry.delay(attempts.passing, &fault), None))
     } else {
         attempts.mended += 1;

@@ -155,7 +155,7 @@ impl Session {
             return;
         }
         let news = match (&cause, ledger.committed_turn) {
-            (Cause::StorageUnavailable, Some(turn)) => News::Broken(turn),
+            (Cause::StorageUnavailable, Some(turn)) => News::Broken { turn, head: self.progress.borrow().unwrap_or(0) },
             _ => News::Stale,
         };
         ledger.stop_turn(cause.clone());

@@ -64,7 +64,15 @@ impl State {
             }
             Record::Trimmed { trim, .. } => self.conversation(agent).trim(trim),
             Record::ApprovalAsked { approval, grant } => self.approvals.asked(entry, approval, grant.clone()),
-            Record::ApprovalAnswered(answer) => self.approvals.answered(answer),
+            Record::ApprovalAnswered(answer) => {
+                self.approvals.answered(answer);
+                // A denial's feedback is in the call's result.
+                if let Some(feedback) =
+                    answer.feedback.as_deref().filter(|text| answer.approved && !text.trim().is_empty())
+                {
+                    self.conversation(agent).notify(at, &notices::approved_with(feedback), Urgency::News);
+                }
+            }
             Record::Started { call, kind, before, .. } => {
                 self.calls.started(*call, *kind);
                 self.baseline = self.baseline.take().or_else(|| before.clone());

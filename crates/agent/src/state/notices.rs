@@ -59,6 +59,10 @@ pub fn task_ended(task: &Task, call: &Call) -> String {
     format!("{whose} {} has ended: {}{doubt}\n{}", task.task_id, call.brief, candor_commands::describe(task))
 }
 
+pub fn approved_with(feedback: &str) -> String {
+    format!("The user approved your call, and added: {feedback}")
+}
+
 pub fn rule(rule: &Rule) -> String {
     format!("Instructions from {}, for the files in its folder:\n{}", rule.path, rule.text)
 }
