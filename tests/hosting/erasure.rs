@@ -1,0 +1,100 @@
+//! What is erased is gone from the disk, and nothing else is.
+
+use super::*;
+
+/// A session that has `word` in its journal, its workspace, a task's log and a snapshot.
+fn leave_traces(rig: &Rig, client: &Client, word: &str) -> Session {
+    let session = client.create(json!({"approval_policy": "yolo", "title": word}));
+    rig.model.script(script![bash(format!("mkdir -p a; echo {word} | tee a/file; chmod 500 a")), word]);
+    session.prompt_with(json!({"prompt": word, "images": [image(&png(4, 4, 9))]})).ok();
+    assert!(is_stored(rig, word));
+    session
+}
+
+#[track_caller]
+fn assert_erased(rig: &Rig, session: &Session, word: &str) {
+    for folder in ["sessions", "workspaces"] {
+        assert!(!rig.data_dir.join(folder).join(&session.id).exists(), "{folder}");
+    }
+    assert!(!is_stored(rig, word));
+}
+
+#[test]
+fn a_deleted_session_leaves_nothing_after_a_vacuum() {
+    for database in [Database::Sqlite, Database::Postgres] {
+        let rig = hosted().database(database).start();
+        let client = rig.server.tenant("one");
+        let (doomed, kept) = (leave_traces(&rig, &client, "DOOMED"), leave_traces(&rig, &client, "KEPT"));
+        doomed.delete("").ok();
+        rig.server.cli(&["vacuum"]).ok();
+        assert_erased(&rig, &doomed, "DOOMED");
+        kept.prompt("Again.").ok();
+        assert_contains(rig.model.last().text(), "KEPT");
+    }
+}
+
+#[test]
+fn erasing_a_tenant_stops_its_work_on_every_node_and_spares_its_folder() {
+    let rig = hosted().database(Database::Postgres).env("CANDOR_SECRET_KEY", SECRET_KEY).start();
+    let (other, admin) = (rig.node(), admin(&rig.server));
+    let client = tenant_with(&other, "doomed", json!({"folders": [rig.repo]}));
+    client.put("/provider-keys/chat", json!({"api_key": "sk-own"})).expect(204);
+    let (idle, kept) = (leave_traces(&rig, &client, "DOOMED"), leave_traces(&rig, &other.tenant("kept"), "KEPT"));
+    let busy = client.create(json!({"repo_path": rig.repo, "approval_policy": "yolo"}));
+    rig.model.script(script![bash("exec 9> lock; flock 9; echo x > began; sleep 600")]);
+    let stream = busy.start("DOOMED");
+    rig.written("began");
+
+    admin.delete("/admin/tenants/doomed").expect(204);
+    stream.drain();
+    rig.sh("flock --nonblock lock true");
+    client.get("/sessions").expect(401);
+    assert_erased(&rig, &idle, "DOOMED");
+    assert_eq!(rig.read("began"), "x\n");
+    assert_eq!(admin.get("/admin/tenants/doomed/usage").ok()["attempts"].list().len(), 3);
+    other.tenant("doomed").get("/provider-keys").ok().assert_fits(json!({"provider_keys": []}));
+
+    admin.delete("/admin/tenants/doomed?usage=true").expect(204);
+    assert!(!is_stored(&rig, "doomed"));
+    admin.delete("/admin/tenants/doomed").expect(404);
+    kept.prompt("Again.").ok();
+}
+
+#[test]
+fn the_command_erases_a_tenant_from_sqlite_once_the_server_has_stopped() {
+    let rig = hosted().database(Database::Sqlite).start();
+    let session = leave_traces(&rig, &rig.server.tenant("doomed"), "DOOMED");
+    let erase = || rig.server.cli(&["tenants", "erase", "doomed", "--usage"]);
+    assert_contains(erase().stderr, "another Candor server");
+    session.get("").ok();
+    assert!(rig.server.stop().success());
+    erase().ok();
+    assert_erased(&rig, &session, "DOOMED");
+    assert!(!is_stored(&rig, "doomed"));
+}
+
+#[test]
+fn retention_erases_only_what_is_older_than_it_allows() {
+    let mut rig = hosted().start();
+    let client = rig.server.tenant("one");
+    let session = leave_traces(&rig, &client, "DOOMED");
+    let usage = || client.get("/usage").ok()["attempts"].list().len();
+    let mut restart_keeping = |session_days: &str, usage_days: &str| {
+        rig.server.env.insert("CANDOR_RETENTION_SESSION_DAYS".into(), session_days.into());
+        rig.server.env.insert("CANDOR_RETENTION_USAGE_DAYS".into(), usage_days.into());
+        assert!(rig.server.stop().success());
+        rig.server.start();
+    };
+
+    // Sessions are pruned before usage is, so this one has been looked at once the ledger is empty.
+    restart_keeping("1", "0.000001");
+    wait_until("old usage is deleted", || usage() == 0);
+    session.prompt("Again.").ok();
+
+    restart_keeping("0.000001", "1");
+    wait_until("the old session is erased", || client.get("/healthz").ok()["sessions"] == 0);
+    session.get("").expect(404);
+    assert_eq!(usage(), 1);
+    rig.server.cli(&["vacuum"]).ok();
+    assert_erased(&rig, &session, "DOOMED");
+}
