@@ -35,10 +35,11 @@ pub struct RunAgentInput {
 }
 
 #[derive(Default, Deserialize, ToSchema)]
-#[serde(default)]
 struct ForwardedProps {
+    #[serde(default)]
     candor: Options,
     /// Asks for another try at the last message, in place of a replay of its turn.
+    #[serde(default)]
     regenerate: bool,
 }
 

@@ -213,6 +213,9 @@ impl RunWriter {
         if self.answered == Some(call) {
             return;
         }
+        // A result that the client gave too late is not what the model read.
+        let call_id = json!(call);
+        self.take_back(out, |message| message["toolCallId"] == call_id);
         let (id, by) = (message_id(event.id.unwrap_or_default()), self.run_of(event.agent_id));
         let ToolResult { is_error, display_result: content, result, outcome, images } = result;
         let metadata = json!({"is_error": is_error, "outcome": outcome, "result": result, "images": images});
@@ -270,7 +273,7 @@ impl RunWriter {
     }
 }
 
-/// It has no `expiresAt`: a client cannot answer an expired interrupt, and only an answer fetches what came next.
+/// It has no `expiresAt`: `HttpAgent` would throw on a late answer, which is better sent, as it fetches what came next.
 fn interrupt(approval: &Approval, by: Option<CallId>) -> Value {
     let ToolCall { call_id, tool_name, .. } = &approval.tool_call;
     let mut interrupt = json!({
