@@ -1,0 +1,99 @@
+// The console's folds, with no browser.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { parsePatch } from "../console/state/patch.js";
+import { Transcript } from "../console/state/transcript.js";
+import { callStatus, revealed } from "../console/state/words.js";
+import { BEGIN, type Draft, END, failure, journal, PROVISIONAL, text } from "./support/events.js";
+
+function fold(...drafts: Draft[]): Transcript {
+  const transcript = new Transcript();
+  for (const event of journal(drafts)) transcript.apply(event);
+  return transcript;
+}
+
+const ASKED: Draft = { type: "TurnStatusDelta", phase: "thinking" };
+const opened = (call_id: string): Draft => ({ type: "ToolCallOpened", call_id, tool_name: "subagent" });
+
+test("a retry voids its own agent's attempt, and nothing else", () => {
+  const child = { agent_id: "agent_4" };
+  const { running, calls } = fold(
+    BEGIN,
+    text("kept"),
+    opened("call_3"),
+    { ...BEGIN, ...child, call_id: "call_3" },
+    ASKED,
+    text("void"),
+    { ...text("the child's"), ...child },
+    { type: "PromptSteered", prompt: "left", images: [] },
+    opened("call_9"),
+    { type: "ProviderRetry", attempt: 1, delay_ms: 1, code: "cut", discard_after: 5 },
+    text("again"),
+  );
+  assert.deepEqual(
+    running?.blocks.map((block) => block.id),
+    [2, 3, 8, 10, 11],
+  );
+  const retry = running?.blocks[3];
+  assert.ok(retry?.kind === "retry");
+  assert.deepEqual(
+    retry.voided.map((block) => (block.kind === "call" ? callStatus(block).label : block.id)),
+    [6, "Never started"],
+  );
+  assert.equal(calls.get("call_3")?.child?.open?.text, "the child's");
+});
+
+test("the turn to resume is the one that failed, not one that was queued behind it", () => {
+  const queued = { turn_id: "turn_2" };
+  const { resumable, running, queue, turns } = fold(
+    BEGIN,
+    { type: "TurnQueued", prompt: "next", images: [], ...queued },
+    failure("provider_auth"),
+    { ...BEGIN, ...queued },
+    failure("cancelled", { ...queued, origin: { stage: "resolve_session", agent_id: "" } }),
+  );
+  assert.deepEqual(
+    [resumable?.turnId, running, queue.size, turns.get("turn_2")?.isWithdrawn],
+    ["turn_1", undefined, 0, true],
+  );
+});
+
+test("a provisional Error ends nothing, and gives way to the stored ending", () => {
+  const waiting = fold(BEGIN, PROVISIONAL);
+  assert.deepEqual(
+    [waiting.running?.turnId, waiting.lastId, waiting.provisional?.code],
+    ["turn_1", 1, "storage_unavailable"],
+  );
+  const ended = fold(BEGIN, PROVISIONAL, END);
+  assert.deepEqual([ended.running, ended.provisional], [undefined, undefined]);
+});
+
+test("an event from a newer server is passed over, and its outcome reads as unknown", () => {
+  const result: Draft = { type: "ToolResultDelta", call_id: "call_3", outcome: "teleported", is_error: false };
+  const call = fold(BEGIN, { type: "Novelty" as "TurnEnd" }, opened("call_3"), result).calls.get("call_3");
+  assert.equal(call && callStatus(call).label, "Outcome unknown");
+});
+
+test("a patch is read by its hunks' counts, so content never passes for a header", () => {
+  const [sql, image, added] = parsePatch(
+    [
+      "diff --git a/a b.sql b/a b.sql\nindex 1..2 100644\n--- a/a b.sql\t\n+++ b/a b.sql\t",
+      "@@ -7,2 +7,2 @@\n--- a comment\n+++ counter\n same\n\\ No newline at end of file",
+      "diff --git a/x.png b/x.png\nGIT binary patch\nliteral 4\nLcmZQz\n",
+      "diff --git a/new b/new\n--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+one\n",
+    ].join("\n"),
+  );
+  assert.deepEqual([sql?.path, sql?.added, sql?.removed], ["a b.sql", 1, 1]);
+  assert.deepEqual(sql?.rows.slice(1, 4), [
+    { kind: "removed", text: "-- a comment", before: 7 },
+    { kind: "added", text: "++ counter", after: 7 },
+    { kind: "same", text: "same", before: 8, after: 8 },
+  ]);
+  assert.deepEqual([image?.path, image?.rows], ["x.png", [{ kind: "remark", text: "Binary file" }]]);
+  assert.deepEqual([added?.path, added?.added], ["new", 1]);
+});
+
+test("characters that hide or reorder a command are spelt out", () => {
+  assert.equal(revealed("ls\r\u202erm\u200b\n\té"), "ls\\u{d}\\u{202e}rm\\u{200b}\n\té");
+});
