@@ -1,0 +1,70 @@
+//! A new, empty database of either kind. Both make every commit durable.
+
+use std::{path::Path, sync::LazyLock};
+
+use anyhow::{Result, ensure};
+use candor_store::testing::Postgres;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+
+static POSTGRES: LazyLock<Postgres> = LazyLock::new(Postgres::launch_durable);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+}
+
+impl Engine {
+    pub const ALL: [Self; 2] = [Self::Sqlite, Self::Postgres];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "sqlite",
+            Self::Postgres => "postgres",
+        }
+    }
+}
+
+pub struct Database {
+    pub engine: Engine,
+    pub url: String,
+}
+
+impl Database {
+    pub async fn new(engine: Engine, data_dir: &Path) -> Result<Self> {
+        if engine == Engine::Sqlite {
+            return Ok(Self { engine, url: format!("sqlite://{}/candor.db", data_dir.display()) });
+        }
+        let database = Self { engine, url: POSTGRES.new_database() };
+        let syncs = database.number("SELECT count(*) FROM pg_settings WHERE name = 'fsync' AND setting = 'on'").await?;
+        ensure!(syncs == 1, "PostgreSQL runs without fsync");
+        Ok(database)
+    }
+
+    /// Tables and indexes, without the write-ahead log, which is reused.
+    pub async fn bytes(&self) -> Result<i64> {
+        self.number(match self.engine {
+            Engine::Sqlite => "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+            Engine::Postgres => "SELECT pg_database_size(current_database())",
+        })
+        .await
+    }
+
+    pub async fn execute(&self, sql: String) -> Result<()> {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
+        match self.engine {
+            Engine::Sqlite => drop(sql.execute(&mut SqliteConnection::connect(&self.url).await?).await?),
+            Engine::Postgres => drop(sql.execute(&mut PgConnection::connect(&self.url).await?).await?),
+        }
+        Ok(())
+    }
+
+    async fn number(&self, sql: &'static str) -> Result<i64> {
+        Ok(match self.engine {
+            Engine::Sqlite => {
+                sqlx::query_scalar(sql).fetch_one(&mut SqliteConnection::connect(&self.url).await?).await?
+            }
+            Engine::Postgres => sqlx::query_scalar(sql).fetch_one(&mut PgConnection::connect(&self.url).await?).await?,
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! A scripted `openai-chat` provider, on a thread of its own. Each prompt spells the reply that it wants.
+
+use std::{
+    fmt,
+    net::SocketAddr,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncWriteExt, BufReader},
+    net::{TcpSocket, TcpStream},
+};
+
+use crate::client::Head;
+
+pub const WORD: &str = "word ";
+
+const OPENING: &str = "<script ";
+const HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+/// Stands where a stamp's digits go.
+const BLANK_STAMP: &str = "############";
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+static WORD_FRAME: LazyLock<String> = LazyLock::new(|| frame(json!({"content": WORD}), None));
+static END: LazyLock<String> =
+    LazyLock::new(|| frame(json!({}), Some("stop")) + &chunk("data: [DONE]\n\n") + &chunk(""));
+
+/// The clock that stamps are read from.
+pub fn clock() -> Duration {
+    EPOCH.elapsed()
+}
+
+#[derive(Clone, Copy)]
+pub enum Script {
+    /// A [`WORD`] in each delta.
+    Words { count: usize, gap_ms: usize },
+    /// Each delta is the [`clock`] as it was sent, in microseconds, and a space.
+    Stamps { count: usize, gap_ms: usize },
+    /// Writes this number to a file, then gives a short reply.
+    Edit(usize),
+    /// Reads `README.md`, then gives a short reply.
+    Read,
+}
+
+impl Script {
+    pub const SHORT: Self = Self::Words { count: 5, gap_ms: 0 };
+
+    pub fn words(self) -> usize {
+        match self {
+            Self::Words { count, .. } | Self::Stamps { count, .. } => count,
+            Self::Edit(_) | Self::Read => Self::SHORT.words(),
+        }
+    }
+
+    /// Nothing for a summary, which offers no tools, or once a tool has answered.
+    fn wanted_by(request: &str) -> Option<Self> {
+        let (_, rest) = request.rsplit_once(OPENING).filter(|_| request.contains(r#""tools":"#))?;
+        let (script, _) = rest.split_once('>').filter(|_| !rest.contains(r#""role":"tool""#))?;
+        Some(match script.split(' ').collect::<Vec<_>>()[..] {
+            ["words", count, gap] => Self::Words { count: count.parse().ok()?, gap_ms: gap.parse().ok()? },
+            ["stamps", count, gap] => Self::Stamps { count: count.parse().ok()?, gap_ms: gap.parse().ok()? },
+            ["edit", number] => Self::Edit(number.parse().ok()?),
+            ["read"] => Self::Read,
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Script {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Words { count, gap_ms } => write!(out, "{OPENING}words {count} {gap_ms}>"),
+            Self::Stamps { count, gap_ms } => write!(out, "{OPENING}stamps {count} {gap_ms}>"),
+            Self::Edit(number) => write!(out, "{OPENING}edit {number}>"),
+            Self::Read => write!(out, "{OPENING}read>"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Model {
+    pub address: SocketAddr,
+}
+
+impl Model {
+    /// It serves until the process ends.
+    pub fn start() -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        let address = socket.local_addr()?;
+        let listener = {
+            let _inside = runtime.enter();
+            socket.listen(4096)?
+        };
+        std::thread::spawn(move || {
+            runtime.block_on(async {
+                while let Ok((socket, _)) = listener.accept().await {
+                    tokio::spawn(converse(socket));
+                }
+            });
+        });
+        Ok(Self { address })
+    }
+}
+
+/// Ends, with an error, when the server hangs up.
+async fn converse(socket: TcpStream) -> Result<()> {
+    socket.set_nodelay(true)?;
+    let mut socket = BufReader::new(socket);
+    loop {
+        let request = Head::read(&mut socket).await?.body(&mut socket).await?;
+        let socket = socket.get_mut();
+        socket.write_all(HEAD.as_bytes()).await?;
+        match Script::wanted_by(&request).unwrap_or(Script::SHORT) {
+            Script::Words { count, gap_ms } => pace(socket, count, gap_ms, &WORD_FRAME).await?,
+            Script::Stamps { count, gap_ms } => {
+                pace(socket, count, gap_ms, &frame(json!({"content": format!("{BLANK_STAMP} ")}), None)).await?;
+            }
+            Script::Edit(number) => {
+                call(socket, "file_write", json!({"path": "edited.txt", "content": number.to_string()})).await?;
+            }
+            Script::Read => call(socket, "file_read", json!({"path": "README.md"})).await?,
+        }
+        socket.write_all(END.as_bytes()).await?;
+    }
+}
+
+/// Sends a frame again and again, each time in a write of its own, and with its stamp filled in if it has one.
+async fn pace(socket: &mut TcpStream, count: usize, gap_ms: usize, frame: &str) -> Result<()> {
+    let (stamp, mut frame) = (frame.find(BLANK_STAMP), frame.to_owned());
+    let mut due = tokio::time::Instant::now();
+    for _ in 0..count {
+        if let Some(at) = stamp {
+            let width = BLANK_STAMP.len();
+            frame.replace_range(at..at + width, &format!("{:0width$}", clock().as_micros()));
+        }
+        socket.write_all(frame.as_bytes()).await?;
+        if gap_ms > 0 {
+            due += Duration::from_millis(gap_ms as u64);
+            tokio::time::sleep_until(due).await;
+        }
+    }
+    Ok(())
+}
+
+async fn call(socket: &mut TcpStream, name: &str, arguments: Value) -> Result<()> {
+    let function = json!({"name": name, "arguments": arguments.to_string()});
+    let delta = json!({"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]});
+    Ok(socket.write_all(frame(delta, None).as_bytes()).await?)
+}
+
+fn frame(delta: Value, finish_reason: Option<&str>) -> String {
+    let choice = json!({"index": 0, "delta": delta, "finish_reason": finish_reason});
+    let data = json!({"id": "reply", "object": "chat.completion.chunk", "model": "model", "choices": [choice]});
+    chunk(&format!("data: {data}\n\n"))
+}
+
+fn chunk(text: &str) -> String {
+    format!("{:x}\r\n{text}\r\n", text.len())
+}

@@ -1,0 +1,58 @@
+//! The measurements. Each starts servers of its own, so any can be run alone.
+
+mod disk;
+mod growth;
+mod idle;
+mod snapshots;
+mod stored;
+mod streams;
+mod turns;
+
+use anyhow::Result;
+
+use crate::{Bench, database::Engine, report::Figure};
+
+#[derive(Clone, Copy)]
+pub enum Section {
+    Turns,
+    Streams,
+    Idle,
+    Stored,
+    Growth,
+    Disk,
+    Snapshots,
+}
+
+impl Section {
+    pub const ALL: [Self; 7] =
+        [Self::Turns, Self::Streams, Self::Idle, Self::Stored, Self::Growth, Self::Disk, Self::Snapshots];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Turns => "turns",
+            Self::Streams => "streams",
+            Self::Idle => "idle",
+            Self::Stored => "stored",
+            Self::Growth => "growth",
+            Self::Disk => "disk",
+            Self::Snapshots => "snapshots",
+        }
+    }
+
+    /// The targets of `turns` are for a server with no outside database, and snapshots do not touch one.
+    pub fn runs_on(self, engine: Engine) -> bool {
+        engine == Engine::Sqlite || !matches!(self, Self::Turns | Self::Snapshots)
+    }
+
+    pub async fn run(self, bench: &Bench) -> Result<Vec<Figure>> {
+        match self {
+            Self::Turns => turns::run(bench).await,
+            Self::Streams => streams::run(bench).await,
+            Self::Idle => idle::run(bench).await,
+            Self::Stored => stored::run(bench).await,
+            Self::Growth => growth::run(bench).await,
+            Self::Disk => disk::run(bench).await,
+            Self::Snapshots => snapshots::run(bench).await,
+        }
+    }
+}
