@@ -1,4 +1,5 @@
 //! Evidence for the promises: a crash storm, each stated limit at its bound, and the stored format pinned.
 
+mod format;
 mod limits;
 mod storm;

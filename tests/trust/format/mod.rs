@@ -84,6 +84,7 @@ fn kinds_in(fixture: &Fixture) -> BTreeSet<String> {
 /// The variants of `Record`, which is private to its crate.
 fn all_kinds() -> BTreeSet<String> {
     let body = RECORD_SOURCE.lines().skip_while(|line| *line != "pub enum Record {").take_while(|line| *line != "}");
-    let variants = body.filter_map(|line| line.strip_prefix("    ")).filter(|line| line.starts_with(char::is_uppercase));
+    let variants =
+        body.filter_map(|line| line.strip_prefix("    ")).filter(|line| line.starts_with(char::is_uppercase));
     variants.map(|line| line.chars().take_while(char::is_ascii_alphanumeric).collect()).collect()
 }

@@ -69,7 +69,9 @@ fn tools(rig: &Rig) -> Session {
     let mut stream = session.with("idempotency-key", KEY).start_with(first_prompt());
     for (approved, scope) in [(true, "session"), (true, "session"), (false, "once"), (true, "once")] {
         let id = &stream.until("ApprovalRequest")["request_id"];
-        session.post("/approve", json!({"request_id": id, "approved": approved, "scope": scope, "feedback": "Hm."})).ok();
+        session
+            .post("/approve", json!({"request_id": id, "approved": approved, "scope": scope, "feedback": "Hm."}))
+            .ok();
     }
     let id = &stream.until("ToolStarted")["call_id"];
     session.post("/tool-claims", json!({"call_id": id})).ok();
@@ -99,7 +101,10 @@ fn queue(rig: &Rig) -> Session {
     let running = session.start("First.");
     rig.model.request(asked);
     let add = |prompt: &str, if_busy: &str| {
-        session.with("prefer", "respond-async").post("/prompt", json!({"prompt": prompt, "if_busy": if_busy})).expect(202)
+        session
+            .with("prefer", "respond-async")
+            .post("/prompt", json!({"prompt": prompt, "if_busy": if_busy}))
+            .expect(202)
     };
     let second = add("Second.", "queue");
     session.post("/cancel", add("Never.", "queue")).expect(202);
