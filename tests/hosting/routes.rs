@@ -58,7 +58,7 @@ impl Target {
         match pattern {
             "/events" => path += &format!("?sessions={}", self.session.id),
             "/sessions/{id}/files/content" => path += "?path=a",
-            "/sessions/{id}/files/search" => path += "?pattern=CANARY",
+            "/sessions/{id}/files/search" => path += "?query=CANARY",
             _ => {}
         }
         client.send(method, &path, "")

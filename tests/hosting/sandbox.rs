@@ -102,7 +102,9 @@ fn links_lead_no_tool_route_or_snapshot_out_of_the_workspace() {
     }
     assert!((400..500).contains(&session.get("/files?directory=folder").status));
     let fork = session.client.attach(session.post("/fork", json!({})).ok()["id"].str());
-    for (session, route) in [(&session, "/diff"), (&session, "/files/search?pattern=CANAR."), (&fork, "/workspace")] {
+    for (session, route) in
+        [(&session, "/diff"), (&session, "/files/search?regex=true&query=CANAR."), (&fork, "/workspace")]
+    {
         let reply = session.get(route);
         reply.ok();
         assert_lacks(reply.text(), SECRET);

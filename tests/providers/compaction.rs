@@ -36,7 +36,7 @@ fn old_output_goes_first_and_needs_no_model() {
     let turn = rig.session(script![]).prompt(REQUEST).ok();
     turn.all("ContextTrimmed")[0].assert_fits(json!({"reason": "tokens", "left_out": {"messages": 0}}));
     assert_eq!((summaries(&rig), retry_codes(&turn).len(), turn.results().len()), (0, 0, 12));
-    assert_lacks(rig.model.last().text(), "1399");
+    assert_lacks(rig.model.last().text(), "\n1399");
     assert_contains(rig.model.last().news(), "12399");
 }
 

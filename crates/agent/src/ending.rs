@@ -179,7 +179,7 @@ impl Fatal {
             Self::WorkspaceGone => format!("{tool} cannot run: the workspace is gone. Put it back, then resume."),
             Self::Sandbox(remedy) => format!("{tool} did not run: the sandbox cannot start. {remedy}"),
             Self::Supervisor => {
-                format!("{tool} did not run: no process could be started. Check the server's limits and disk.")
+                format!("{tool} did not run: no shell could be started. Check `commands.shell` and the server's log.")
             }
             Self::Panicked => format!("{tool} hit a bug in the server. Please report it, with the trace id."),
         }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env};
 
-use crate::{ShellOptions, StartError, sandbox};
+use crate::{ShellOptions, sandbox};
 
 const MAX_ENV_BYTES: usize = 64 << 10;
 /// A shorter value is no secret, and may equal another variable's by chance.
@@ -34,11 +34,7 @@ const SANDBOXED: [(&str, &str); 4] = [
 ];
 
 /// The whole environment of a command that asked for `own`.
-pub fn for_command(
-    options: &ShellOptions,
-    own: BTreeMap<String, String>,
-) -> Result<BTreeMap<String, String>, StartError> {
-    check(&own).map_err(StartError::Mistake)?;
+pub fn for_command(options: &ShellOptions, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
     let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
     let mut inherited = without_secrets(&options.hidden_variables);
     let mut variables = BTreeMap::new();
@@ -47,7 +43,7 @@ pub fn for_command(
         inherited.retain(|(name, _)| options.settings.pass_variables.contains(name));
     }
     variables.extend(inherited.into_iter().chain(UNATTENDED.map(owned)).chain(own));
-    Ok(variables)
+    variables
 }
 
 /// The server's variables, less its secrets and any variable that holds a copy of one.
@@ -60,7 +56,7 @@ fn without_secrets(hidden: &[String]) -> Vec<(String, String)> {
     rest
 }
 
-fn check(own: &BTreeMap<String, String>) -> Result<(), String> {
+pub fn check(own: &BTreeMap<String, String>) -> Result<(), String> {
     if own.iter().map(|(name, value)| name.len() + value.len() + 2).sum::<usize>() > MAX_ENV_BYTES {
         return Err(format!("`env` is larger than {MAX_ENV_BYTES} bytes. Put long values in files."));
     }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Linux takes 128 KiB in one argument or variable.
-const MAX_SCRIPT_BYTES: usize = 100_000;
+pub const MAX_SCRIPT_BYTES: usize = 100_000;
 const MAX_CWD_BYTES: usize = 4096;
 /// After this long, `inspect` gives what the server knows without the supervisor's part.
 const INSPECT_WAIT: Duration = Duration::from_secs(2);
@@ -106,10 +106,10 @@ impl Shell {
     /// Starts a command. If this future is dropped, the command may have started all the same: follow with `stop`.
     pub async fn start(&self, command: Command) -> Result<Running, StartError> {
         let options = &self.0.options;
-        check(&command)?;
+        command.check().map_err(StartError::Mistake)?;
         let start = Start {
             task: command.task_id,
-            env: environment::for_command(options, command.env)?,
+            env: environment::for_command(options, command.env),
             timeout: options.settings.timeout(command.timeout_seconds, command.background),
             script: command.script,
             cwd: command.cwd,
@@ -175,19 +175,21 @@ impl Shell {
     }
 }
 
-fn check(command: &Command) -> Result<(), StartError> {
-    let mistake = if command.script.trim().is_empty() {
-        "`command` is empty.".into()
-    } else if command.script.len() > MAX_SCRIPT_BYTES {
-        format!("`command` is longer than {MAX_SCRIPT_BYTES} bytes. Write it to a file, and run that.")
-    } else if command.script.contains('\0') {
-        "`command` holds a NUL character. Write it as an escape, as in printf '\\0'.".into()
-    } else if command.cwd.as_ref().is_some_and(|cwd| cwd.len() > MAX_CWD_BYTES) {
-        format!("`cwd` is longer than {MAX_CWD_BYTES} bytes.")
-    } else if command.timeout_seconds == Some(0) {
-        "`timeout` must be at least 1 second. Leave it out for the default.".into()
-    } else {
-        return Ok(());
-    };
-    Err(StartError::Mistake(mistake))
+impl Command {
+    /// Says what is wrong with it, as far as that shows without a look at the workspace.
+    pub fn check(&self) -> Result<(), String> {
+        Err(if self.script.trim().is_empty() {
+            "`command` is empty.".into()
+        } else if self.script.len() > MAX_SCRIPT_BYTES {
+            format!("`command` is longer than {MAX_SCRIPT_BYTES} bytes. Write it to a file, and run that.")
+        } else if self.script.contains('\0') {
+            "`command` holds a NUL character. Write it as an escape, as in printf '\\0'.".into()
+        } else if self.cwd.as_ref().is_some_and(|cwd| cwd.len() > MAX_CWD_BYTES) {
+            format!("`cwd` is longer than {MAX_CWD_BYTES} bytes.")
+        } else if self.timeout_seconds == Some(0) {
+            "`timeout` must be at least 1 second. Leave it out for the default.".into()
+        } else {
+            return environment::check(&self.env);
+        })
+    }
 }

@@ -51,6 +51,14 @@ impl Problem {
     }
 
     pub fn file(error: FileError) -> Self {
+        Self::about("path", error)
+    }
+
+    pub fn folder(error: FileError) -> Self {
+        Self::about("directory", error)
+    }
+
+    fn about(field: &str, error: FileError) -> Self {
         let (status, code) = match error {
             FileError::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             FileError::Outside => (StatusCode::FORBIDDEN, "outside_workspace"),
@@ -61,7 +69,10 @@ impl Problem {
             FileError::Changed => (StatusCode::PRECONDITION_FAILED, "changed_since"),
             FileError::Protected(_) | FileError::Io(_) => (StatusCode::CONFLICT, "file_refused"),
         };
-        Self::new(status, code, format!("path: {error}"))
+        match error {
+            FileError::Invalid(detail) => Self::new(status, code, detail),
+            _ => Self::new(status, code, format!("{field}: {error}")),
+        }
     }
 
     pub fn archive(error: ArchiveError) -> Self {

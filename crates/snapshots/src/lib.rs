@@ -17,7 +17,7 @@ mod scan;
 mod settings;
 mod store;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -88,14 +88,25 @@ impl Snapshots {
         scan::take(&self.open_workspace()?, &mut self.store(), &self.settings)
     }
 
-    /// The first [`MAX_LEFT_OUT`] paths that the snapshot does not hold. A folder is one entry.
-    pub fn left_out(&self, id: &SnapshotId) -> Result<Vec<LeftOut>, SnapshotError> {
-        let entries = self.store().load(id)?.entries.into_iter();
-        let left_out = entries.filter_map(|(path, entry)| match entry {
-            Entry::LeftOut(reason) => Some(LeftOut { path: display(&path), reason }),
+    /// The first [`MAX_LEFT_OUT`] paths that either snapshot does not hold. A folder is one entry.
+    pub fn left_out(&self, from: &SnapshotId, to: &SnapshotId) -> Result<Vec<LeftOut>, SnapshotError> {
+        let (from, to) = self.load_both(from, to)?;
+        let left_out = from.entries.into_iter().chain(to.entries).filter_map(|(path, entry)| match entry {
+            Entry::LeftOut(reason) => Some((path, reason)),
             _ => None,
         });
-        Ok(left_out.take(MAX_LEFT_OUT).collect())
+        let sorted = left_out.collect::<BTreeMap<_, _>>().into_iter().take(MAX_LEFT_OUT);
+        Ok(sorted.map(|(path, reason)| LeftOut { path: display(&path), reason }).collect())
+    }
+
+    /// The folders that only one of the two has.
+    pub fn changed_folders(&self, from: &SnapshotId, to: &SnapshotId) -> Result<Vec<String>, SnapshotError> {
+        let (from, to) = self.load_both(from, to)?;
+        Ok([from.folders_not_in(&to), to.folders_not_in(&from)]
+            .iter()
+            .flatten()
+            .map(|(path, _)| display(path))
+            .collect())
     }
 
     /// The files that differ, sorted by path. One that either snapshot leaves out is not among them.
@@ -134,17 +145,20 @@ impl Snapshots {
         Plan::new(&workspace, &from, &to)?.carry_out(&mut self.store())
     }
 
-    /// A snapshot like `base`, but with each of `paths` as it is in `other`. The workspace is not touched.
+    /// A snapshot like `base`, but with `files` and `folders` as they are in `other`. The workspace is not touched.
     pub fn blend(
         &self,
         base: &SnapshotId,
         other: &SnapshotId,
-        paths: &BTreeSet<String>,
+        files: &BTreeSet<String>,
+        folders: &BTreeSet<String>,
     ) -> Result<SnapshotId, SnapshotError> {
         let (base, other) = self.load_both(base, other)?;
         let mut store = self.store();
         let previous = store.latest().unwrap_or_default();
-        let blended = base.blend(&other, |path| paths.contains(&display(path)));
+        let blended = base
+            .blend_files(&other, |path| files.contains(&display(path)))
+            .blend_folders(&other, |path| folders.contains(&display(path)));
         Writer::new(&mut store, &previous, self.settings.max_store_bytes).commit(&blended)
     }
 

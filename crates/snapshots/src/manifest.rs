@@ -120,16 +120,13 @@ impl Manifest {
     }
 
     /// This manifest, with each `chosen` file as it is in `other`, and the folders that come and go with those files.
-    pub fn blend(mut self, other: &Self, chosen: impl Fn(&[u8]) -> bool) -> Self {
+    pub fn blend_files(mut self, other: &Self, chosen: impl Fn(&[u8]) -> bool) -> Self {
         let (present, absent): (Vec<_>, Vec<_>) =
             self.differences(other).into_iter().filter(|each| chosen(&each.path)).partition(|each| each.to.is_some());
         for Difference { path, .. } in &absent {
             self.entries.remove(path);
             for folder in ancestors(path).collect::<Vec<_>>().into_iter().rev() {
-                let inside = [folder, b"/"].concat();
-                let holds_more =
-                    self.entries.range(inside.clone()..).next().is_some_and(|(next, _)| next.starts_with(&inside));
-                if !holds_more && !matches!(other.entries.get(folder), Some(Entry::Folder { .. })) {
+                if !self.has_any_in(folder) && !matches!(other.entries.get(folder), Some(Entry::Folder { .. })) {
                     self.entries.remove(folder);
                 }
             }
@@ -142,6 +139,27 @@ impl Manifest {
             self.entries.extend(to.map(|version| (path, Entry::File(Version { stamp: None, ..version }))));
         }
         self
+    }
+
+    /// This manifest, with the `chosen` folders that `other` has, and without the empty ones that it lacks.
+    pub fn blend_folders(mut self, other: &Self, chosen: impl Fn(&[u8]) -> bool) -> Self {
+        let extra: Vec<_> = self.folders_not_in(other).into_iter().rev().map(|(path, _)| path.to_vec()).collect();
+        for path in extra.iter().filter(|path| chosen(path)) {
+            if !self.has_any_in(path) {
+                self.entries.remove(path);
+            }
+        }
+        for (path, mode) in other.folders_not_in(&self).into_iter().filter(|(path, _)| chosen(path)) {
+            if ancestors(path).all(|folder| matches!(self.entries.get(folder), Some(Entry::Folder { .. }))) {
+                self.entries.entry(path.to_vec()).or_insert(Entry::Folder { mode });
+            }
+        }
+        self
+    }
+
+    fn has_any_in(&self, folder: &[u8]) -> bool {
+        let inside = [folder, b"/"].concat();
+        self.entries.range(inside.clone()..).next().is_some_and(|(next, _)| next.starts_with(&inside))
     }
 
     /// The folders, with their modes, that `other` is known not to have. Outer ones come first.

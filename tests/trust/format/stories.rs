@@ -31,7 +31,8 @@ pub fn tell(rig: &Rig) -> Vec<Told> {
     let history = history(rig);
     let fork = rig.server.attach(history.post("/fork", json!({})).ok()["session_id"].str());
     sessions.extend([history, fork]);
-    let streams = sessions.iter().map(|session| (session.id.clone(), replay(session))).chain([closed(rig)]);
+    let mut streams: Vec<_> = sessions.iter().map(|session| (session.id.clone(), replay(session))).collect();
+    streams.push(closed(rig));
     NAMES.into_iter().zip(streams).map(|(name, (session_id, sse))| Told { name, session_id, sse }).collect()
 }
 

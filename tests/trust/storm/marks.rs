@@ -68,7 +68,8 @@ impl Ground {
         let entries = fs::read_dir(self.workspace()).unwrap().map(Result::unwrap);
         let count = |entry: &fs::DirEntry| fs::read_dir(entry.path()).map_or(1, Iterator::count);
         let counted = entries.map(|entry| (entry.file_name().into_string().unwrap(), count(&entry)));
-        counted.filter(|(_, files)| *files > 0).collect()
+        // A kill can leave the draft of an atomic write, which is no effect of its own.
+        counted.filter(|(name, files)| *files > 0 && !name.starts_with(".candor-")).collect()
     }
 
     /// Every live process that works in the workspace.

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use candor_commands::{Command, Progress, Running, StartError, describe};
+use candor_commands::{Command, MAX_SCRIPT_BYTES, Progress, Running, StartError, describe};
+use candor_files::Workspace;
 use candor_protocol::{CallId, CallState, Outcome, Task, TaskId, TaskRequest, TaskStatus};
 use serde::Deserialize;
 use tokio::time::timeout;
@@ -12,7 +13,7 @@ use super::{
     gate::{self, Started},
 };
 use crate::{
-    Refusal, Tenant,
+    Refusal, RefusalKind, Tenant, blocking,
     ending::{Cause, Fatal, Interruption},
     journal::{self, Aside, Author, CallResult, Record},
     pipeline::Run,
@@ -41,8 +42,11 @@ pub struct TaskArguments {
 }
 
 pub async fn run(run: &Run, started: &Started, arguments: CommandArguments) -> ToolOutcome {
-    let (session, background) = (&run.session, arguments.run_in_background);
-    let mut running = match launch(session, &run.turn.tenant, started, arguments).await {
+    let CommandArguments { command: script, timeout: timeout_seconds, cwd, env, run_in_background: background } =
+        arguments;
+    let (session, command) =
+        (&run.session, Command { script, cwd, env, timeout_seconds, background, ..Command::default() });
+    let mut running = match launch(session, &run.turn.tenant, started, command).await {
         Ok(running) => running,
         Err(error) => return explain(session, error).map(Some),
     };
@@ -67,10 +71,12 @@ pub async fn run(run: &Run, started: &Started, arguments: CommandArguments) -> T
 /// A client's own command: journalled and confined like any other, in the background and outside any turn.
 pub async fn run_for_client(session: &Arc<Session>, request: TaskRequest) -> Result<Task, Refusal> {
     let tenant = Tenant::load(&session.services.store, &session.tenant).await?;
-    let started = gate::admit_from_client(session, serde_json::json!(request).to_string()).await?;
-    let TaskRequest { command, timeout, cwd, env } = request;
-    let arguments = CommandArguments { command, timeout, cwd, env, run_in_background: true };
-    let outcome = match launch(session, &tenant, &started, arguments).await {
+    let arguments = serde_json::json!(request).to_string();
+    let TaskRequest { command: script, timeout: timeout_seconds, cwd, env } = request;
+    let command = Command { script, cwd, env, timeout_seconds, background: true, ..Command::default() };
+    check_for_client(session, &command).await?;
+    let started = gate::admit_from_client(session, arguments).await?;
+    let outcome = match launch(session, &tenant, &started, command).await {
         Ok(running) => Ok(leave_running(session, Author::SESSION, started.call(), running)),
         Err(error) => {
             let explained = explain(session, error);
@@ -86,16 +92,22 @@ pub async fn run_for_client(session: &Arc<Session>, request: TaskRequest) -> Res
     session.decide(|_| outcome).await
 }
 
+/// A refused request must change nothing, so what the shell would refuse is refused before it is journalled.
+async fn check_for_client(session: &Session, command: &Command) -> Result<(), Refusal> {
+    Refusal::bound("command", Some(&command.script), MAX_SCRIPT_BYTES)?;
+    command.check().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
+    let (root, Some(cwd)) = (session.workspace.clone(), command.cwd.clone()) else { return Ok(()) };
+    let is_folder = blocking(move || Workspace::open(&root).is_ok_and(|files| files.list(&cwd, None, 1).is_ok())).await;
+    is_folder.then_some(()).ok_or_else(|| Refusal::invalid("cwd", "expected a folder inside the workspace"))
+}
+
 async fn launch(
     session: &Session,
     tenant: &Tenant,
     started: &Started,
-    arguments: CommandArguments,
+    command: Command,
 ) -> Result<Running, StartError> {
-    let CommandArguments { command: script, timeout: timeout_seconds, cwd, env, run_in_background: background } =
-        arguments;
-    let command = Command { task_id: TaskId(started.call().0), script, cwd, env, timeout_seconds, background };
-    session.shell(tenant).await.start(command).await
+    session.shell(tenant).await.start(Command { task_id: TaskId(started.call().0), ..command }).await
 }
 
 /// In each of these cases nothing ran.

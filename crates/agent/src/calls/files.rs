@@ -59,6 +59,7 @@ pub async fn run(run: &Run, workspace: Workspace, job: FileJob) -> ToolOutcome {
     {
         return Ok(Some(read_blob(run, blob).await));
     }
+    let _editing = if matches!(job, FileJob::Edit(..)) { Some(run.session.editing.lock().await) } else { None };
     let (stop, seen) = (Arc::new(AtomicBool::new(false)), run.seen.clone());
     let flag = stop.clone();
     let mut work = Box::pin(blocking(move || {

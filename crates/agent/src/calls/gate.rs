@@ -106,7 +106,7 @@ pub async fn admit_from_client(session: &Arc<Session>, arguments: String) -> Res
     if lists(&session.ledger().options().blocked_tools, &name) {
         return Err(Refusal::forbidden("command", "this session lists bash_run in blocked_tools"));
     }
-    let before = if session.read(|state| state.baseline.is_none()) { session.snapshots.try_take().await } else { None };
+    let before = if session.read(|state| state.touched_files) { None } else { session.snapshots.try_take().await };
     let started = session.decide(|ledger| {
         ledger.check_open()?;
         if ledger.state().calls.running().count() >= session.services.settings.commands.max_tasks {

@@ -27,9 +27,14 @@ pub fn mend(fault: &FaultKind, conversation: &Conversation, room: &Room, load: &
         || (load.images > 0).then_some(Mend::Trim(Trim::Images { count: load.images, for_good: true }));
     match *fault {
         FaultKind::ContextOverflow { window } => {
+            let named = Learnt { window: window.or(known.window), ..known.clone() };
+            if room.clone().having(named.clone()).is_too_small_for(conversation) {
+                return None;
+            }
             // If the window that it names would have held our count, the count is what is wrong.
-            let named = window.and_then(|window| narrower(Learnt { window: Some(window), ..known.clone() }));
-            named.or_else(|| narrower(Learnt { window: Some(load.tokens.min(room.window / 10 * 9)), ..known }))
+            window
+                .and_then(|_| narrower(named))
+                .or_else(|| narrower(Learnt { window: Some(load.tokens.min(room.window / 10 * 9)), ..known }))
         }
         FaultKind::RequestTooLarge => narrower(Learnt { bytes: Some(load.bytes / 3 * 2), ..known }),
         FaultKind::TooManyImages { limit } => {

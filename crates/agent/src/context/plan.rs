@@ -37,7 +37,7 @@ pub fn plan(conversation: &Conversation, room: &Room) -> Option<(TrimReason, Pla
         let plan = lighten_images(conversation, room, &load).or_else(|| shrink(conversation, room, &load, budget));
         return Some((TrimReason::Bytes, plan?));
     }
-    if load.tokens > room.input_tokens() {
+    if load.tokens > room.input_tokens() && !room.is_too_small_for(conversation) {
         return Some((TrimReason::Tokens, shrink(conversation, room, &load, budget(conversation, room))?));
     }
     None

@@ -91,6 +91,12 @@ impl Room {
         self.stated_window.is_some_and(|window| load.tokens > window)
     }
 
+    /// Whether what no trim can touch is past the window by itself. History is then not given up for nothing.
+    pub fn is_too_small_for(&self, conversation: &Conversation) -> bool {
+        let bytes = self.fixed_bytes + conversation.requests.iter().map(|request| text_bytes(request)).sum::<usize>();
+        tokens_in(bytes) as f64 * correction(conversation) > self.window as f64
+    }
+
     pub fn permille(&self, tokens: u64) -> u64 {
         (tokens.saturating_mul(1000) / self.window.max(1)).min(1000)
     }

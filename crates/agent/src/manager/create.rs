@@ -56,11 +56,31 @@ impl SessionManager {
             let mut new = manager.new_session(id, &tenant, &options);
             new.idempotency = idempotency.map(|sent| (sent.key, sent.digest));
             match options.repo_path {
-                Some(path) => (new.workspace, new.managed) = (check_folder(&tenant, path).await?, false),
+                Some(path) => (new.workspace, new.managed) = (manager.check_folder(&tenant, path).await?, false),
                 None => tokio::fs::create_dir_all(&new.workspace).await.map_err(Refusal::disk)?,
             }
             let row = manager.insert(&tenant, new).await?;
             Ok(SessionHandle { manager, tenant, row })
+        })
+        .await
+    }
+
+    /// A tenant learns nothing of a folder that is not granted, not even whether it exists. No grant opens the data
+    /// folder, which holds every other tenant's sessions.
+    async fn check_folder(&self, tenant: &Tenant, path: String) -> Result<String, Refusal> {
+        let (tenant, data_dir) = (tenant.clone(), self.settings().data_dir.clone());
+        blocking(move || {
+            let folder = PathBuf::from(path).canonicalize().ok().filter(|folder| folder.is_dir());
+            let is_granted = |folder: &PathBuf| {
+                let is_apart = |data: PathBuf| !data.starts_with(folder) && !folder.starts_with(data);
+                tenant.may_use_folder(folder) && data_dir.canonicalize().is_ok_and(is_apart)
+            };
+            if tenant.policy().is_some() && !folder.as_ref().is_some_and(is_granted) {
+                let fix = "the operator has not granted you this folder. Leave it out to get a workspace";
+                return Err(Refusal::forbidden("repo_path", fix));
+            }
+            let folder = folder.and_then(|folder| folder.into_os_string().into_string().ok());
+            folder.ok_or_else(|| Refusal::invalid("repo_path", "expected a folder that exists on the server"))
         })
         .await
     }
@@ -127,23 +147,6 @@ impl SessionManager {
 fn id_for(tenant: &Tenant, name: &str) -> Uuid {
     let hash = digest(format!("{}/{name}", tenant.id()).as_bytes());
     hash.get(..32).and_then(|hex| Uuid::parse_str(hex).ok()).unwrap_or_else(Uuid::new_v4)
-}
-
-/// A tenant learns nothing of a folder that is not granted, not even whether it exists.
-async fn check_folder(tenant: &Tenant, path: String) -> Result<String, Refusal> {
-    let tenant = tenant.clone();
-    blocking(move || {
-        let folder = PathBuf::from(path).canonicalize().ok().filter(|folder| folder.is_dir());
-        if tenant.policy().is_some() && !folder.as_ref().is_some_and(|folder| tenant.may_use_folder(folder)) {
-            return Err(Refusal::forbidden(
-                "repo_path",
-                "the operator has not granted you this folder. Leave it out to get a workspace",
-            ));
-        }
-        let folder = folder.and_then(|folder| folder.into_os_string().into_string().ok());
-        folder.ok_or_else(|| Refusal::invalid("repo_path", "expected a folder that exists on the server"))
-    })
-    .await
 }
 
 impl SessionHandle {

@@ -37,16 +37,14 @@ impl SessionHandle {
         let session = self.open().await?;
         let span = session.decide(|ledger| match (turn, ledger.state()) {
             (Some(id), state) => turn_span(state, id),
-            (None, state) if state.turns.all.values().any(|turn| turn.touched_files) && state.baseline.is_none() => {
-                Err(no_snapshot("session"))
-            }
+            (None, state) if state.touched_files && state.baseline.is_none() => Err(no_snapshot("session")),
             (None, state) => Ok(state.baseline.clone().map(|baseline| (baseline, None))),
         });
         let Some((from, to)) = span.await? else { return Ok(Diff::default()) };
         let diff = session.snapshots.with(move |snapshots| {
             let to = to.map_or_else(|| snapshots.take(), Ok)?;
             let (files, patch) = (snapshots.changes(&from, &to)?, Some(snapshots.patch(&from, &to)?));
-            Ok(Diff { files, patch, left_out: snapshots.left_out(&to)? })
+            Ok(Diff { files, patch, left_out: snapshots.left_out(&from, &to)? })
         });
         diff.await
     }

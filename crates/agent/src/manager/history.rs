@@ -103,14 +103,14 @@ pub async fn restore(session: &Arc<Session>, id: CheckpointId, with_files: bool)
         let checkpoint = state.checkpoints.get(&id).ok_or_else(|| Refusal::not_found("checkpoint"))?;
         let since = state.file_history.iter().filter(|(at, _)| *at > id.0).map(|(_, work)| work.clone());
         Ok::<_, Refusal>((
-            checkpoint.files.clone(),
+            checkpoint.files.clone().filter(|_| state.unfollowed_at < Some(id.0)),
             since.collect::<Vec<_>>(),
             state.calls.beyond_files(CallId(id.0)..).collect(),
         ))
     })?;
     let files = match (with_files, target) {
         (false, _) => None,
-        (true, None) => return Err(no_snapshot("checkpoint")),
+        (true, None) => return Err(no_snapshot("checkpoint, or a turn since,")),
         (true, Some(target)) => {
             let (work, conflicts) =
                 session.snapshots.with(move |snapshots| plan_restore(snapshots, &target, &own_changes)).await?;
@@ -143,16 +143,18 @@ fn plan_restore(
         Some(work) => Ok(&changed(&work.to, next)? & &changed(&work.from, next)?),
         None => changed(target, next),
     };
-    let (mut ours, mut theirs, mut last) = (BTreeSet::new(), BTreeSet::new(), None);
+    let (mut ours, mut theirs, mut folders, mut last) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new(), None);
     for work in own {
         theirs.extend(by_others(last, &work.from)?);
         ours.extend(changed(&work.from, &work.to)?);
+        folders.extend(snapshots.changed_folders(&work.from, &work.to)?);
         last = Some(work);
     }
     theirs.extend(by_others(last, &now)?);
-    let conflicts =
-        changed(target, &now)?.into_iter().filter(|path| ours.contains(path) && theirs.contains(path)).collect();
-    Ok((FileWork { to: snapshots.blend(&now, target, &ours)?, from: now }, conflicts))
+    let mut conflicts = &changed(target, &now)? & &(&ours & &theirs);
+    let to = snapshots.blend(&now, target, &ours, &folders)?;
+    conflicts.extend(snapshots.conflicts(&now, &to)?);
+    Ok((FileWork { from: now, to }, conflicts.into_iter().collect()))
 }
 
 pub async fn revert(session: &Arc<Session>, id: TurnId) -> Result<Undone, Refusal> {
@@ -192,8 +194,8 @@ async fn undo(
     session.decide(|ledger| ledger.check_idle().map(|()| ledger.append(by, intent))).await?;
     let Some(work) = files else { return Ok(Undone { not_undone, ..Undone::default() }) };
 
-    let from = work.from.clone();
-    let left_out = session.snapshots.with(move |snapshots| snapshots.left_out(&from)).await.unwrap_or_default();
+    let FileWork { from, to } = work.clone();
+    let left_out = session.snapshots.with(move |snapshots| snapshots.left_out(&from, &to)).await.unwrap_or_default();
     let record = put_files_back(session, work).await;
     let outcome = match &record {
         Record::FilesRestored { error: Some(error), .. } => Err(Refusal::unavailable(

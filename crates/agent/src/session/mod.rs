@@ -47,6 +47,8 @@ pub struct Session {
     pub tasks: TaskTracker,
     /// Held across whatever must not overlap with the start of a turn: a compaction, a revert, an upload.
     pub exclusive: tokio::sync::Mutex<()>,
+    /// Held from an edit's plan to its write, so that agents who edit one file do not void each other's plans.
+    pub editing: tokio::sync::Mutex<()>,
     pub client_tools: OnceLock<Vec<Arc<Definition>>>,
     mcp: Mutex<HashMap<String, Arc<Connection>>>,
     root_seen: Arc<Seen>,
@@ -73,6 +75,7 @@ impl Session {
             services: services.clone(),
             tasks: TaskTracker::new(),
             exclusive: tokio::sync::Mutex::new(()),
+            editing: tokio::sync::Mutex::new(()),
             client_tools: OnceLock::new(),
             mcp: Mutex::default(),
             root_seen: Arc::default(),

@@ -34,6 +34,8 @@ pub struct Conversation {
     pub calibration: Option<(u64, u64)>,
     /// The last event that a summary stands in for.
     pub summarised_through: EventId,
+    /// The last turn failed because of what it sent.
+    pub(super) was_refused: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -126,10 +128,22 @@ impl Conversation {
     pub(super) fn request(&mut self, at: EventId, text: String, images: Vec<StoredImage>, adds_to: bool) {
         let item = Arc::new(Item::User { at, text, images });
         if !adds_to {
-            self.requests.clear();
+            let replaced = mem::take(&mut self.requests);
+            if mem::take(&mut self.was_refused) {
+                self.forget_unanswered(&replaced);
+            }
         }
         self.requests.push(item.clone());
         self.inbox.push(Mail { item, urgency: Urgency::NeedsReply });
+    }
+
+    /// A prompt that was refused would have every later request refused too.
+    fn forget_unanswered(&mut self, requests: &[Arc<Item>]) {
+        let last_reply = self.items.iter().rposition(|item| matches!(**item, Item::Assistant(_)));
+        let is_request = |item: &mut Arc<Item>| {
+            item.at() > self.summarised_through && requests.iter().any(|request| request.at() == item.at())
+        };
+        self.items.extract_if(last_reply.map_or(0, |reply| reply + 1).., is_request).for_each(drop);
     }
 
     /// A word from the server.

@@ -1,6 +1,8 @@
 //! What each record does to the state.
 
-use candor_protocol::{AgentId, CallId, CallState, CheckpointId, EventId, Stage, Task, ToolKind, TurnId};
+use candor_protocol::{
+    AgentId, CallId, CallState, CheckpointId, EventId, Failure, FailureCode, Stage, Task, ToolKind, TurnId,
+};
 
 use super::{
     Agent, Checkpoint, Conversation, Exchange, Report, State, agents::ChildRun, conversation::Urgency, notices,
@@ -75,7 +77,9 @@ impl State {
             }
             Record::Started { call, kind, before, .. } => {
                 self.calls.started(*call, *kind);
-                self.baseline = self.baseline.take().or_else(|| before.clone());
+                if *kind != ToolKind::Read && !self.touched_files {
+                    (self.touched_files, self.baseline) = (true, before.clone());
+                }
                 if let Some(turn) = self.turns.of(entry).filter(|turn| *kind != ToolKind::Read && !turn.touched_files) {
                     (turn.touched_files, turn.before) = (true, before.clone());
                 }
@@ -184,8 +188,12 @@ impl State {
         let ran = self.turns.running_id() == Some(id);
         self.turns.ended(id, entry, ended);
         if let Some(turn) = self.turns.all.get(&id).filter(|_| ran) {
-            let changed = turn.before.clone().zip(turn.after.clone()).filter(|(before, after)| before != after);
-            self.file_history.extend(changed.map(|(from, to)| (entry.id, FileWork { from, to })));
+            match turn.before.clone().zip(turn.after.clone()) {
+                Some((from, to)) if from != to => self.file_history.push((entry.id, FileWork { from, to })),
+                None if turn.touched_files => self.unfollowed_at = Some(entry.id),
+                _ => {}
+            }
+            self.root.conversation.was_refused = ended.verdict.failure().is_some_and(is_refusal_of_content);
             self.explain(entry, CallId(turn.effects_from), &ended.verdict);
         }
     }
@@ -249,5 +257,14 @@ impl State {
         let doubts = notices::doubts(self.calls.in_doubt(..)).unwrap_or_default();
         let notice = format!("{}\n{doubts}", notices::restored(files));
         self.root.conversation.notify(entry.id, notice.trim_end(), Urgency::News);
+    }
+}
+
+/// Whether the request itself may be what a provider would not take, and not the address that it was sent to.
+fn is_refusal_of_content(failure: &Failure) -> bool {
+    let status = failure.provider.as_ref().and_then(|provider| provider.status);
+    match failure.code {
+        FailureCode::ProviderRejected => !matches!(status, None | Some(300..400 | 404)),
+        code => code == FailureCode::ContextOverflow,
     }
 }

@@ -37,8 +37,12 @@ pub struct State {
     pub checkpoints: BTreeMap<CheckpointId, Checkpoint>,
     /// By model name.
     pub learnt: HashMap<String, Learnt>,
-    /// The workspace before the session first changed it.
+    /// Whether a call that can change files has ever started.
+    pub touched_files: bool,
+    /// The workspace before the first such call, if that snapshot could be taken.
     pub baseline: Option<SnapshotId>,
+    /// The ending of the last turn whose changes no snapshots followed.
+    pub unfollowed_at: Option<EventId>,
     /// Each change to the files that was the session's own doing, with the record that tells of it.
     pub file_history: Vec<(EventId, FileWork)>,
     /// A revert or restore that has not finished with the files.

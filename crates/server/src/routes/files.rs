@@ -57,7 +57,7 @@ async fn list_files(session: Owned, Query(query): Query<ListQuery>) -> Reply<Lis
         .with_files(move |files| files.list(&directory, paging.cursor(), limit))
         .await?
         .map(Json)
-        .map_err(Problem::file)
+        .map_err(Problem::folder)
 }
 
 /// Finds lines in the files that are not ignored.
@@ -68,7 +68,7 @@ async fn search_files(session: Owned, Query(search): Query<Search>) -> Reply<Mat
         .with_files(move |files| files.search(&search, &AtomicBool::new(false)))
         .await?
         .map(Json)
-        .map_err(Problem::file)
+        .map_err(Problem::folder)
 }
 
 #[derive(Deserialize, IntoParams)]
