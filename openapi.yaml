@@ -243,6 +243,89 @@ paths:
                 $ref: '#/components/schemas/UsageReport'
         default:
           $ref: '#/components/responses/Refusal'
+  /ag-ui:
+    post:
+      tags:
+      - frontends
+      summary: Runs a thread's latest message, or carries its turn on with an answer. With neither, follows the running turn.
+      operationId: ag_ui_run
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/RunAgentInput'
+        required: true
+      responses:
+        '200':
+          description: AG-UI events, until the turn ends or needs the client.
+          content:
+            text/event-stream:
+              schema:
+                type: object
+        default:
+          $ref: '#/components/responses/Refusal'
+  /ai-sdk/chat:
+    post:
+      tags:
+      - frontends
+      summary: Sends a chat's latest message, or its answer to an approval or a client tool's call.
+      operationId: ai_sdk_chat
+      parameters:
+      - name: live
+        in: query
+        description: |-
+          Send text as the model writes it, not once its reply is whole. The protocol cannot take text back, so the page
+          must then hide the text parts that have `providerMetadata.candor.voided`.
+        required: false
+        schema:
+          type: boolean
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ChatRequest'
+        required: true
+      responses:
+        '200':
+          description: A UI message stream, until the turn ends or needs the client.
+          content:
+            text/event-stream:
+              schema:
+                type: object
+        default:
+          $ref: '#/components/responses/Refusal'
+  /ai-sdk/chat/{id}/stream:
+    get:
+      tags:
+      - frontends
+      summary: Replays a chat's running turn from its beginning, and follows it.
+      operationId: ai_sdk_stream
+      parameters:
+      - name: id
+        in: path
+        description: The chat.
+        required: true
+        schema:
+          type: string
+      - name: live
+        in: query
+        description: |-
+          Send text as the model writes it, not once its reply is whole. The protocol cannot take text back, so the page
+          must then hide the text parts that have `providerMetadata.candor.voided`.
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: A UI message stream.
+          content:
+            text/event-stream:
+              schema:
+                type: object
+        '204':
+          description: No turn is running, or the chat has no session yet.
+        default:
+          $ref: '#/components/responses/Refusal'
   /events:
     get:
       tags:
@@ -1782,6 +1865,29 @@ paths:
           $ref: '#/components/responses/Refusal'
 components:
   schemas:
+    AgUiContext:
+      type: object
+      required:
+      - description
+      - value
+      properties:
+        description:
+          type: string
+        value:
+          type: string
+    AgUiTool:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          type: string
+        description:
+          type: string
+        parameters:
+          type:
+          - object
+          - 'null'
     AgentId:
       type: string
       examples:
@@ -2000,6 +2106,29 @@ components:
       - added
       - modified
       - deleted
+    ChatRequest:
+      type: object
+      required:
+      - id
+      - messages
+      properties:
+        id:
+          type: string
+          description: A session's id, or else the name of a session that the first message makes.
+        messages:
+          type: array
+          items:
+            $ref: '#/components/schemas/UiMessage'
+          description: Only the last is read.
+        trigger:
+          $ref: '#/components/schemas/ChatTrigger'
+        candor:
+          $ref: '#/components/schemas/FrontendOptions'
+    ChatTrigger:
+      type: string
+      enum:
+      - submit-message
+      - regenerate-message
     Checkpoint:
       type: object
       required:
@@ -2876,6 +3005,52 @@ components:
           - type: 'null'
           default: null
       additionalProperties: false
+    ForwardedProps:
+      type: object
+      properties:
+        candor:
+          $ref: '#/components/schemas/FrontendOptions'
+        regenerate:
+          type: boolean
+          description: Asks for another try at the last message, in place of a replay of its turn.
+    FrontendOptions:
+      type: object
+      description: Candor's own part of a frontend's request.
+      properties:
+        session:
+          $ref: '#/components/schemas/SessionOptions'
+          description: Used only by the request that makes the session.
+          default:
+            repo_path: null
+            approval_policy: auto
+            approval_timeout_seconds: 120
+            model: null
+            instructions: null
+            title: null
+            metadata: {}
+            max_steps: 200
+            blocked_tools: []
+            fatal_tools: []
+            client_tools: []
+            client_tool_timeout_seconds: 300
+            mcp_servers: []
+            budget: {}
+        if_busy:
+          oneOf:
+          - $ref: '#/components/schemas/IfBusy'
+            description: 'What a new message does to a running turn: `interrupt` (the default), `queue` or `reject`.'
+          - type: 'null'
+          default: null
+        output_schema:
+          type:
+          - object
+          - 'null'
+          description: A JSON Schema that the turn's final answer must satisfy.
+        budget:
+          $ref: '#/components/schemas/Budget'
+          description: For the turn.
+          default: {}
+      additionalProperties: false
     Health:
       type: object
       required:
@@ -3388,6 +3563,35 @@ components:
             type: string
           checkpoint_id:
             $ref: '#/components/schemas/CheckpointId'
+    ResumeEntry:
+      type: object
+      required:
+      - interruptId
+      - status
+      properties:
+        interruptId:
+          type: string
+        status:
+          $ref: '#/components/schemas/ResumeStatus'
+        payload:
+          oneOf:
+          - $ref: '#/components/schemas/ResumePayload'
+          - type: 'null'
+    ResumePayload:
+      type: object
+      description: 'It refuses what it does not know: edited arguments must not be taken for leave to run the original ones.'
+      required:
+      - approved
+      properties:
+        approved:
+          type: boolean
+        feedback:
+          type:
+          - string
+          - 'null'
+        scope:
+          $ref: '#/components/schemas/ApprovalScope'
+      additionalProperties: false
     ResumeRequest:
       type: object
       properties:
@@ -3403,6 +3607,11 @@ components:
           - type: 'null'
           default: null
       additionalProperties: false
+    ResumeStatus:
+      type: string
+      enum:
+      - resolved
+      - cancelled
     Retry:
       type: string
       description: Whether the same prompt may be sent again. Read a value that you do not know as `unsafe`.
@@ -3437,6 +3646,40 @@ components:
       enum:
       - user
       - assistant
+    RunAgentInput:
+      type: object
+      required:
+      - threadId
+      - runId
+      - messages
+      properties:
+        threadId:
+          type: string
+          description: A session's id, or else the name of a session that the first message makes.
+        runId:
+          type: string
+        messages:
+          type: array
+          items:
+            type: object
+          description: All that the client shows. Only the latest is acted on, but a `MESSAGES_SNAPSHOT` gives the rest back.
+        tools:
+          type: array
+          items:
+            $ref: '#/components/schemas/AgUiTool'
+          description: They become the `client_tools` of a new session.
+        context:
+          type: array
+          items:
+            $ref: '#/components/schemas/AgUiContext'
+          description: Added to the prompt.
+        forwardedProps:
+          $ref: '#/components/schemas/ForwardedProps'
+        resume:
+          type: array
+          items:
+            $ref: '#/components/schemas/ResumeEntry'
+          description: The answer to the interrupt that ended the last run.
     Session:
       type: object
       required:
@@ -4045,6 +4288,72 @@ components:
       - completed
       - blocked
       - failed
+    UiApproval:
+      type: object
+      required:
+      - id
+      properties:
+        id:
+          type: string
+        approved:
+          type:
+          - boolean
+          - 'null'
+        reason:
+          type:
+          - string
+          - 'null'
+    UiMessage:
+      type: object
+      required:
+      - id
+      - role
+      - parts
+      properties:
+        id:
+          type: string
+        role:
+          type: string
+        parts:
+          type: array
+          items:
+            $ref: '#/components/schemas/UiPart'
+    UiPart:
+      type: object
+      required:
+      - type
+      properties:
+        type:
+          type: string
+        text:
+          type:
+          - string
+          - 'null'
+        url:
+          type:
+          - string
+          - 'null'
+        toolCallId:
+          type:
+          - string
+          - 'null'
+        state:
+          type:
+          - string
+          - 'null'
+        providerExecuted:
+          type:
+          - boolean
+          - 'null'
+        output: {}
+        errorText:
+          type:
+          - string
+          - 'null'
+        approval:
+          oneOf:
+          - $ref: '#/components/schemas/UiApproval'
+          - type: 'null'
     Usage:
       type: object
       description: Tokens, as providers report them.

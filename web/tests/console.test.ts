@@ -38,7 +38,7 @@ test("a prompt, an approval, a reload in mid-turn, a failure, a revert and a res
   const command = page.locator(".approval", { hasText: "echo applied" });
   await command.waitFor();
   await page.getByRole("textbox", { name: "Prompt" }).fill("a draft");
-  const transcript = async () => (await page.locator(".turn").innerText()).replace(/Denied in .*/, "");
+  const transcript = async () => (await page.locator(".turn").innerText()).replace(/.* left$/m, "");
   const beforeReload = await transcript();
   await page.reload();
   await command.waitFor();
@@ -135,7 +135,7 @@ test("scenes: a voided retry, a subagent, a task, an unknown outcome and a fatal
     await button(page, "Scenes").click();
     await page.getByRole("dialog").getByRole("button", { name: scene }).click();
   };
-  await page.getByText("Scripted demo, not a real model").waitFor();
+  await page.getByText("Scripted demo", { exact: true }).waitFor();
   await page.getByRole("button", { name: "Reply cut off" }).click();
   await completed(page);
   assert.doesNotMatch(await page.locator(".turn").innerText(), /first attempt will/);
@@ -151,7 +151,7 @@ test("scenes: a voided retry, a subagent, a task, an unknown outcome and a fatal
   await button(page, "Tasks").click();
   await page.locator(".task", { hasText: "Exit 1" }).locator(".output", { hasText: "';' expected" }).waitFor();
   await button(page, "Usage").click();
-  assert.match(await page.locator(".inspector .figures").first().innerText(), /Input\s+[1-9]/);
+  assert.match(await page.locator(".tokens").first().innerText(), /Input\s+[1-9]/);
   await assertAccessible(page);
 
   await play("Outcome unknown");

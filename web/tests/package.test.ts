@@ -1,23 +1,19 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { startServer } from "./support/server.js";
 
-const PROGRAM = `
-import { Candor, endingOf } from "candor-client";
-const candor = new Candor({ url: process.argv[2] });
-const session = candor.session((await candor.createSession()).id);
-console.log((await endingOf(session.prompt("read"))).type);
-`;
+const MANUAL = readFileSync(resolve(import.meta.dirname, "../../docs/typescript.md"), "utf8");
+const EXAMPLE = /^```ts\n(.*?)^```/ms.exec(MANUAL)?.[1] ?? assert.fail("docs/typescript.md has no example.");
 
-test("the packed client installs alone, and runs a turn in plain Node", async (context) => {
+test("the packed client installs alone, and runs the manual's example in plain Node", async (context) => {
   const folder = mkdtempSync(join(tmpdir(), "candor-client-"));
   context.after(() => rmSync(folder, { recursive: true }));
-  const run = (program: string, args: string[], cwd = folder) =>
-    execFileSync(program, args, { cwd, encoding: "utf8" }).trim();
+  const run = (program: string, args: string[], cwd = folder, env = process.env) =>
+    execFileSync(program, args, { cwd, env, encoding: "utf8" }).trim();
 
   const archive = run(
     "npm",
@@ -25,7 +21,7 @@ test("the packed client installs alone, and runs a turn in plain Node", async (c
     resolve(import.meta.dirname, "../client"),
   );
   writeFileSync(join(folder, "package.json"), "{}");
-  writeFileSync(join(folder, "main.mjs"), PROGRAM);
+  writeFileSync(join(folder, "main.mjs"), EXAMPLE);
   run("npm", ["install", "--offline", "--no-audit", `./${archive}`]);
   assert.deepEqual(
     readdirSync(join(folder, "node_modules")).filter((name) => !name.startsWith(".")),
@@ -35,5 +31,6 @@ test("the packed client installs alone, and runs a turn in plain Node", async (c
 
   const server = await startServer();
   context.after(server.stop);
-  assert.equal(run(process.execPath, ["main.mjs", server.url]), "TurnEnd");
+  const printed = run(process.execPath, ["main.mjs"], folder, { CANDOR_URL: server.url });
+  assert.match(printed, /^I will write.*\nprovider_unavailable: retry is unsafe\nTurnEnd$/);
 });

@@ -2,6 +2,15 @@
 
 export interface components {
     schemas: {
+        AgUiContext: {
+            description: string;
+            value: string;
+        };
+        AgUiTool: {
+            name: string;
+            description?: string;
+            parameters?: Record<string, unknown> | null;
+        };
         /** @example agent_7 */
         AgentId: string;
         /** @description A call that waits for a person's answer. */
@@ -97,6 +106,16 @@ export interface components {
         };
         /** @enum {string} */
         Change: "added" | "modified" | "deleted";
+        ChatRequest: {
+            /** @description A session's id, or else the name of a session that the first message makes. */
+            id: string;
+            /** @description Only the last is read. */
+            messages: components["schemas"]["UiMessage"][];
+            trigger?: components["schemas"]["ChatTrigger"];
+            candor?: components["schemas"]["FrontendOptions"];
+        };
+        /** @enum {string} */
+        ChatTrigger: "submit-message" | "regenerate-message";
         Checkpoint: {
             checkpoint_id: components["schemas"]["CheckpointId"];
             /** @description The journal's name, which is the session's id. */
@@ -447,6 +466,43 @@ export interface components {
             /** @default null */
             checkpoint_id?: components["schemas"]["CheckpointId"] | null;
         };
+        ForwardedProps: {
+            candor?: components["schemas"]["FrontendOptions"];
+            /** @description Asks for another try at the last message, in place of a replay of its turn. */
+            regenerate?: boolean;
+        };
+        /** @description Candor's own part of a frontend's request. */
+        FrontendOptions: {
+            /**
+             * @description Used only by the request that makes the session.
+             * @default {
+             *       "repo_path": null,
+             *       "approval_policy": "auto",
+             *       "approval_timeout_seconds": 120,
+             *       "model": null,
+             *       "instructions": null,
+             *       "title": null,
+             *       "metadata": {},
+             *       "max_steps": 200,
+             *       "blocked_tools": [],
+             *       "fatal_tools": [],
+             *       "client_tools": [],
+             *       "client_tool_timeout_seconds": 300,
+             *       "mcp_servers": [],
+             *       "budget": {}
+             *     }
+             */
+            session?: components["schemas"]["SessionOptions"];
+            /** @default null */
+            if_busy?: components["schemas"]["IfBusy"] | null;
+            /** @description A JSON Schema that the turn's final answer must satisfy. */
+            output_schema?: Record<string, unknown> | null;
+            /**
+             * @description For the turn.
+             * @default {}
+             */
+            budget?: components["schemas"]["Budget"];
+        };
         Health: {
             status: string;
             /**
@@ -696,12 +752,25 @@ export interface components {
             session_id: string;
             checkpoint_id: components["schemas"]["CheckpointId"];
         };
+        ResumeEntry: {
+            interruptId: string;
+            status: components["schemas"]["ResumeStatus"];
+            payload?: components["schemas"]["ResumePayload"] | null;
+        };
+        /** @description It refuses what it does not know: edited arguments must not be taken for leave to run the original ones. */
+        ResumePayload: {
+            approved: boolean;
+            feedback?: string | null;
+            scope?: components["schemas"]["ApprovalScope"];
+        };
         ResumeRequest: {
             /** @default null */
             stream?: boolean | null;
             /** @default null */
             budget?: components["schemas"]["Budget"] | null;
         };
+        /** @enum {string} */
+        ResumeStatus: "resolved" | "cancelled";
         /**
          * @description Whether the same prompt may be sent again. Read a value that you do not know as `unsafe`.
          * @enum {string}
@@ -717,6 +786,20 @@ export interface components {
         };
         /** @enum {string} */
         Role: "user" | "assistant";
+        RunAgentInput: {
+            /** @description A session's id, or else the name of a session that the first message makes. */
+            threadId: string;
+            runId: string;
+            /** @description All that the client shows. Only the latest is acted on, but a `MESSAGES_SNAPSHOT` gives the rest back. */
+            messages: Record<string, unknown>[];
+            /** @description They become the `client_tools` of a new session. */
+            tools?: components["schemas"]["AgUiTool"][];
+            /** @description Added to the prompt. */
+            context?: components["schemas"]["AgUiContext"][];
+            forwardedProps?: components["schemas"]["ForwardedProps"];
+            /** @description The answer to the interrupt that ended the last run. */
+            resume?: components["schemas"]["ResumeEntry"][];
+        };
         Session: {
             id: string;
             /** @description The same as `id`. */
@@ -1036,6 +1119,27 @@ export interface components {
         };
         /** @enum {string} */
         TurnStatus: "queued" | "running" | "completed" | "blocked" | "failed";
+        UiApproval: {
+            id: string;
+            approved?: boolean | null;
+            reason?: string | null;
+        };
+        UiMessage: {
+            id: string;
+            role: string;
+            parts: components["schemas"]["UiPart"][];
+        };
+        UiPart: {
+            type: string;
+            text?: string | null;
+            url?: string | null;
+            toolCallId?: string | null;
+            state?: string | null;
+            providerExecuted?: boolean | null;
+            output?: unknown;
+            errorText?: string | null;
+            approval?: components["schemas"]["UiApproval"] | null;
+        };
         /** @description Tokens, as providers report them. */
         Usage: {
             /**

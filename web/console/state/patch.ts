@@ -15,6 +15,12 @@ export interface FilePatch {
 }
 
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+/** Git's commonest headers, in plain words. Any other, such as an executable's mode, is shown as it is. */
+const REMARKS = new Map([
+  ["new file mode 100644", "New file"],
+  ["deleted file mode 100644", "Deleted file"],
+  ["GIT binary patch", "Binary file"],
+]);
 
 /** Inside a hunk it goes by the hunk's counts, so that a removed line `-- x` is never taken for a header. */
 export function parsePatch(patch: string): FilePatch[] {
@@ -49,7 +55,7 @@ export function parsePatch(patch: string): FilePatch[] {
       if (hunk) [before, leftBefore, after, leftAfter, hasHunks] = [number(1), number(2), number(3), number(4), true];
       isBinary = line === "GIT binary patch";
       file ??= begin("");
-      file.rows.push({ kind: hunk ? "hunk" : "remark", text: isBinary ? "Binary file" : line });
+      file.rows.push({ kind: hunk ? "hunk" : "remark", text: REMARKS.get(line) ?? line });
     }
   }
   return files;

@@ -59,7 +59,7 @@ export const VERDICTS: Record<Schemas["Retry"], Status & { why: string }> = {
   unsafe: {
     tone: "warn",
     label: "Not safe to retry",
-    why: "Sending the prompt again could do the same thing twice. Resume carries on instead.",
+    why: "Sending the prompt again could repeat a change. Resume instead.",
   },
 };
 
@@ -128,7 +128,7 @@ export const plural = (count: number, noun: string) => `${exact(count)} ${noun}$
 export function duration(ms: number): string {
   const seconds = Math.max(0, Math.round(ms / 1000));
   if (ms < 10_000) return `${Number((Math.max(0, ms) / 1000).toFixed(1))} s`;
-  return seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+  return seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min${seconds % 60 ? ` ${seconds % 60} s` : ""}`;
 }
 
 export function ago(timestamp: string): string {

@@ -73,6 +73,8 @@ export function Fold(props: {
 export function Dialog(props: { title: string; onClose(): void; children: ComponentChildren }) {
   const dialog = useRef<HTMLDialogElement>(null);
   const titleId = useId();
+  // A dialog that gives way to another is closed too, and that must not dismiss its successor.
+  const dismissed = () => dialog.current && props.onClose();
   useLayoutEffect(() => {
     const [element, opener] = [dialog.current, document.activeElement];
     element?.showModal();
@@ -83,7 +85,7 @@ export function Dialog(props: { title: string; onClose(): void; children: Compon
     };
   }, []);
   return (
-    <dialog ref={dialog} aria-labelledby={titleId} onClose={props.onClose}>
+    <dialog ref={dialog} aria-labelledby={titleId} onClose={dismissed}>
       <header>
         <h2 id={titleId}>{props.title}</h2>
         <Button look="quiet" icon="close" label="Close" onClick={props.onClose} />

@@ -73,5 +73,5 @@ function What({ approval: { preview, tool_call } }: { approval: Approval }) {
 
 function Countdown({ until }: { until: number }) {
   const left = Math.max(0, Math.round((until - useNow()) / 1000));
-  return <small>Denied in {duration(left * 1000)}</small>;
+  return <small title="With no answer by then, the call is denied">{duration(left * 1000)} left</small>;
 }

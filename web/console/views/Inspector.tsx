@@ -175,14 +175,14 @@ function UsageView() {
 function Tokens({ title, usage }: { title: string; usage: Schemas["Usage"] }) {
   const rows = {
     Input: usage.input_tokens,
-    "of which read from cache": usage.cache_read_tokens,
-    "of which written to cache": usage.cache_write_tokens,
     Output: usage.output_tokens,
+    "Input read from cache": usage.cache_read_tokens,
+    "Input written to cache": usage.cache_write_tokens,
   };
   return (
     <div>
       <h3>{title}</h3>
-      <dl class="figures">
+      <dl class="tokens">
         {Object.entries(rows).map(([name, count]) => (
           <div key={name}>
             <dt>{name}</dt>

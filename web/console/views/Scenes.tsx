@@ -3,6 +3,7 @@ import { useScope } from "../state/live.js";
 import { sendPrompt } from "../state/prompts.js";
 import { navigate } from "../state/route.js";
 import { Refused } from "../ui/controls.js";
+import { Icon } from "../ui/Icon.js";
 
 export const DEMO_MODEL = "demo/scripted";
 
@@ -55,8 +56,8 @@ export function Scenes({ onPlayed }: { onPlayed?(): void }) {
           <h3>{group}</h3>
           {scenes.map((scene) => (
             <button key={scene[0]} type="button" onClick={() => action.run(() => play(scene))}>
+              <Icon name="play" />
               {scene[1]}
-              <code>{scene[0]}</code>
             </button>
           ))}
         </section>

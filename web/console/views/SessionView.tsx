@@ -81,7 +81,7 @@ function OpenSession(props: { live: LiveSession; session: Session; menu: Compone
           <div class="heading">
             <h1>{session.title || "Untitled session"}</h1>
             <p>
-              {isDemo ? <span class="demo">Scripted demo, not a real model</span> : session.model}
+              {isDemo ? <span class="demo">Scripted demo</span> : session.model}
               {` · ${POLICIES[session.approval_policy] ?? session.approval_policy}`}
             </p>
           </div>

@@ -61,6 +61,7 @@ export function Sidebar(props: Props) {
             </a>
           </li>
         ))}
+        {props.sessions.length === 0 && !props.error && <li class="empty">No sessions yet</li>}
         {props.onMore && (
           <li>
             <Button look="quiet" class="small more" onClick={props.onMore}>

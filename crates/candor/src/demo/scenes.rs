@@ -130,7 +130,8 @@ fn edit(cue: &Cue) -> Reply {
 }
 
 fn run(cue: &Cue) -> Reply {
-    let command = r#"for n in 1 2 3 4; do echo "check $n of 4 passed"; sleep 0.3; done"#;
+    // Not a loop, which no approval for the session could cover.
+    let command = [1, 2, 3, 4].map(|n| format!("echo 'check {n} of 4 passed'")).join("; sleep 0.4; ");
     match cue.step {
         0 => call("I will run some checks.", "bash_run", json!({"command": command})),
         _ => report("The command returned:", cue),
@@ -169,7 +170,7 @@ fn subagent(cue: &Cue) -> Reply {
     let goal = "Read the workspace, and report which files it holds.";
     match cue.step {
         0 => call("I will hand this to a subagent.", "subagent", json!({"goal": goal})),
-        _ => report("The subagent reported:", cue),
+        _ => say(format!("This came back:\n\n> {}", cue.result.trim_end().replace('\n', "\n> "))),
     }
 }
 
