@@ -37,6 +37,6 @@ pub use running::{Progress, Running};
 pub use sandbox::check_sandbox;
 pub use script::{Shape, shape};
 pub use settings::{CommandSettings, SandboxSettings};
-pub use shell::{Command, MAX_SCRIPT_BYTES, Shell, ShellOptions, StartError};
+pub use shell::{Command, Shell, ShellOptions, StartError};
 pub use supervisor::{SUPERVISOR_ARG, supervise};
 pub use survivors::may_have_survivors;

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Linux takes 128 KiB in one argument or variable.
-pub const MAX_SCRIPT_BYTES: usize = 100_000;
+const MAX_SCRIPT_BYTES: usize = 100_000;
 const MAX_CWD_BYTES: usize = 4096;
 /// After this long, `inspect` gives what the server knows without the supervisor's part.
 const INSPECT_WAIT: Duration = Duration::from_secs(2);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use candor_commands::{Command, MAX_SCRIPT_BYTES, Progress, Running, StartError, describe};
+use candor_commands::{Command, Progress, Running, StartError, describe};
 use candor_files::Workspace;
 use candor_protocol::{CallId, CallState, Outcome, Task, TaskId, TaskRequest, TaskStatus};
 use serde::Deserialize;
@@ -94,7 +94,6 @@ pub async fn run_for_client(session: &Arc<Session>, request: TaskRequest) -> Res
 
 /// A refused request must change nothing, so what the shell would refuse is refused before it is journalled.
 async fn check_for_client(session: &Session, command: &Command) -> Result<(), Refusal> {
-    Refusal::bound("command", Some(&command.script), MAX_SCRIPT_BYTES)?;
     command.check().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
     let (root, Some(cwd)) = (session.workspace.clone(), command.cwd.clone()) else { return Ok(()) };
     let is_folder = blocking(move || Workspace::open(&root).is_ok_and(|files| files.list(&cwd, None, 1).is_ok())).await;

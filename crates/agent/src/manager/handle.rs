@@ -200,9 +200,6 @@ impl SessionHandle {
     }
 
     pub async fn run_task(&self, request: TaskRequest) -> Result<Task, Refusal> {
-        if request.command.trim().is_empty() {
-            return Err(Refusal::invalid("command", "expected a shell command"));
-        }
         Refusal::bound("command", Some(&serde_json::json!(request).to_string()), MAX_COMMAND_BYTES)?;
         self.send(Command::RunTask(request)).await
     }
