@@ -1,15 +1,21 @@
 //! The `candor` binary: the command line, configuration and wiring.
 
 mod accounts;
+mod client;
 mod config;
 mod demo;
 mod doctor;
+mod report;
+mod run;
 mod serve;
+mod sessions;
+mod target;
 mod telemetry;
+mod terminal;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 
@@ -25,6 +31,10 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(serve::Serve),
+    /// Run one prompt: here on the current folder, or on a server
+    Run(run::Run),
+    /// List, show and delete sessions
+    Sessions(sessions::Sessions),
     /// Check the configuration, database, providers and sandbox
     Doctor(ConfigFile),
     /// Make, list and revoke API keys
@@ -35,6 +45,8 @@ enum Command {
     Vacuum(ConfigFile),
     /// Print the API description
     Openapi,
+    /// Print a script that completes candor's commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args, Clone, Default)]
@@ -65,8 +77,9 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    telemetry::flush_traces();
     outcome.unwrap_or_else(|error| {
-        eprintln!("candor: {error:#}");
+        terminal::complain(&error);
         ExitCode::FAILURE
     })
 }
@@ -74,11 +87,19 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(serve) => serve.run().await?,
+        Command::Run(run) => return Ok(run.run().await.into()),
+        Command::Sessions(sessions) => sessions.run().await?,
         Command::Doctor(file) => return doctor::run(&file).await,
         Command::Keys(keys) => keys.run().await?,
         Command::Tenants(tenants) => tenants.run().await?,
         Command::Vacuum(file) => file.load()?.open_store().await?.vacuum().await?,
         Command::Openapi => print(candor_server::openapi().to_yaml()?.trim_end())?,
+        Command::Completions { shell } => {
+            // Not straight to stdout, because the generator panics when a write fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "candor", &mut script);
+            print(String::from_utf8_lossy(&script).trim_end())?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result};
 use axum::Router;
 use candor_agent::SessionManager;
+use candor_models::Providers;
 use candor_server::HttpSettings;
 use clap::Args;
 use metrics_exporter_prometheus::PrometheusHandle;
@@ -59,7 +60,9 @@ impl Serve {
         }
         let stop = stop_signal()?;
         let demo = if self.demo { Some(Demo::start(&mut config).await?) } else { None };
-        let server = Server::start(&config, Some(telemetry::start_metrics()?)).await?;
+        let providers = config.providers()?;
+        let model = config.model(&providers)?;
+        let server = Server::start(&config, providers, model, Some(telemetry::start_metrics()?)).await?;
         let (model, keys_required) = (&server.manager.settings().model, config.access()?.required);
         tracing::info!(model, keys_required, "listening on http://{}", server.address);
         if demo.is_some() {
@@ -71,9 +74,12 @@ impl Serve {
 }
 
 impl Server {
-    pub async fn start(config: &Config, metrics: Option<PrometheusHandle>) -> Result<Self> {
-        let providers = config.providers()?;
-        let model = config.model(&providers)?;
+    pub async fn start(
+        config: &Config,
+        providers: Providers,
+        model: String,
+        metrics: Option<PrometheusHandle>,
+    ) -> Result<Self> {
         let (address, access, vault) = (config.address()?, config.access()?, Config::vault()?);
         let listener =
             bind(address).with_context(|| format!("cannot listen on {address}. Choose another with --listen"))?;

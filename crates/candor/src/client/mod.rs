@@ -1,0 +1,139 @@
+//! Talks to a Candor server over HTTP, and rides out short outages.
+
+mod events;
+mod trouble;
+
+use std::{
+    net::IpAddr,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+pub use events::Frame;
+use reqwest::{
+    Method, RequestBuilder, Response, Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderValue},
+    redirect,
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use trouble::Outage;
+pub use trouble::Trouble;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Three times the longest gap between a stream's keep-alives.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(45);
+/// For one reply, or one event.
+const MAX_MESSAGE_BYTES: usize = 128 << 20;
+const PAGE: &str = "25";
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    /// How long an outage may last.
+    patience: Duration,
+    /// Until the server has answered once, a fault is more likely a wrong URL than an outage, and is not waited out.
+    has_answered: AtomicBool,
+}
+
+impl Client {
+    pub fn new(base: Url, key: Option<&str>, patience: Duration) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        if let Some(key) = key {
+            let bearer = HeaderValue::from_str(&format!("Bearer {key}"));
+            let mut bearer = bearer.context("CANDOR_API_KEY holds a character that no key has")?;
+            bearer.set_sensitive(true);
+            headers.insert(AUTHORIZATION, bearer);
+        }
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("candor/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            // A redirect would carry the prompt to a host that nobody named.
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(SILENCE_TIMEOUT);
+        let builder = if is_loopback(&base) { builder.no_proxy() } else { builder };
+        let builder = if base.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+        let http = builder.build().context("cannot set up TLS. Install the system's CA certificates")?;
+        Ok(Self { http, base, patience, has_answered: AtomicBool::new(false) })
+    }
+
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        self.http.request(method, url)
+    }
+
+    /// A request that the server carries out once, however often it is sent.
+    pub fn once(&self, path: &[&str]) -> RequestBuilder {
+        self.request(Method::POST, path).header("Idempotency-Key", uuid::Uuid::new_v4().to_string())
+    }
+
+    /// Sends `request` until it is answered or patience runs out, so it must be one that is safe to repeat.
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Trouble> {
+        let (mut outage, mut may_have_acted) = (Outage::new(self.patience), false);
+        loop {
+            let attempt = request.try_clone().ok_or_else(|| Trouble::unreadable("the request cannot be built"))?;
+            let mut trouble = match async { read_json(self.attempt(attempt).await?).await }.await {
+                Ok(reply) => return Ok(reply),
+                Err(trouble) => trouble,
+            };
+            may_have_acted |= trouble.may_have_acted;
+            trouble.may_have_acted = may_have_acted;
+            if !self.has_answered.load(Relaxed) {
+                return Err(trouble);
+            }
+            outage.wait(trouble).await?;
+        }
+    }
+
+    /// Gives `each` every item of the list that the last segment of `path` names.
+    pub async fn each(&self, path: &[&str], mut each: impl FnMut(Value) -> Result<()>) -> Result<()> {
+        let mut cursor = None;
+        loop {
+            let request =
+                self.request(Method::GET, path).query(&[("limit", Some(PAGE)), ("cursor", cursor.as_deref())]);
+            let mut page: serde_json::Map<String, Value> = self.send(request).await?;
+            let Some(Value::Array(items)) = path.last().and_then(|name| page.remove(*name)) else {
+                return Err(Trouble::unreadable("it has no list").into());
+            };
+            items.into_iter().try_for_each(&mut each)?;
+            match page.remove("next_cursor") {
+                Some(Value::String(next)) if cursor.as_ref() != Some(&next) => cursor = Some(next),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    async fn attempt(&self, request: RequestBuilder) -> Result<Response, Trouble> {
+        let response = request.send().await.map_err(|error| Trouble::in_transit(&self.base, &error))?;
+        self.has_answered.store(true, Relaxed);
+        if response.status().is_success() { Ok(response) } else { Err(Trouble::refusal(response).await) }
+    }
+}
+
+async fn read_json<T: DeserializeOwned>(mut response: Response) -> Result<T, Trouble> {
+    let mut body = Vec::new();
+    while read_more(&mut response, &mut body).await? {}
+    serde_json::from_slice(&body).map_err(Trouble::unreadable)
+}
+
+/// False at the end of the body.
+async fn read_more(response: &mut Response, buffer: &mut Vec<u8>) -> Result<bool, Trouble> {
+    let Some(chunk) = response.chunk().await.map_err(|_| Trouble::cut())? else { return Ok(false) };
+    if buffer.len() + chunk.len() > MAX_MESSAGE_BYTES {
+        return Err(Trouble::unreadable(format_args!("it is over {MAX_MESSAGE_BYTES} bytes")));
+    }
+    buffer.extend_from_slice(&chunk);
+    Ok(true)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
