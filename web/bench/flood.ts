@@ -31,11 +31,16 @@ try {
   await page.getByText("Pick a scene").waitFor();
   await page.evaluate(RECORD_FRAMES);
 
+  const devTools = await page.context().newCDPSession(page);
+  await devTools.send("Performance.enable", { timeDomain: "threadTicks" });
+
   await reportFrames(page, "Following", async () => {
     const began = performance.now();
     const { id } = await endingOf(session.prompt("flood"));
     await page.waitForFunction(() => !document.querySelector(".progress"));
-    console.log(`${id} events in ${((performance.now() - began) / 1000).toFixed(1)} s`);
+    const seconds = (performance.now() - began) / 1000;
+    const cpu = (await devTools.send("Performance.getMetrics")).metrics.find(({ name }) => name === "TaskDuration");
+    console.log(`${id} events in ${seconds.toFixed(1)} s, with ${cpu?.value.toFixed(1)} s of the page's CPU`);
   });
   await reportFrames(page, "Scrolling", () =>
     page.locator(".scroller").evaluate(async (box, frames) => {

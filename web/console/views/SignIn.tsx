@@ -11,7 +11,7 @@ export function SignIn({ wasSignedIn, onSignIn }: { wasSignedIn: boolean; onSign
         <img src="console/icon.svg" alt="" width="40" height="40" />
         <h1>Sign in to Candor</h1>
         <p>{wasSignedIn ? "Your key has expired, or was revoked." : "This server needs a key."}</p>
-        <Field label="API key" hint="It is kept in this tab only, until you close it or sign out.">
+        <Field label="API key" hint="Kept in this tab only, until you close it.">
           <input
             ref={focus}
             name="key"
@@ -26,7 +26,7 @@ export function SignIn({ wasSignedIn, onSignIn }: { wasSignedIn: boolean; onSign
           Sign in
         </Button>
         <small>
-          An operator makes one with <code>candor keys create</code>.
+          Make one with <code>candor keys create</code>.
         </small>
       </form>
     </main>
