@@ -14,7 +14,7 @@ fn each_mistake_is_2_names_its_cause_and_leaves_nothing() {
         (&["--url", "localhost:4180", "Go."], "such as http://"),
         (&["--url", "http://me:CANARY@127.0.0.1", "Go."], "CANDOR_API_KEY"),
         (&["--session", "..", "Go."], "expected a session's id"),
-        (&["--session", "nonesuch", "Go."], "no such session"),
+        (&["--session", "nonesuch", "Go."], "nonesuch: There is no such session"),
         (&["--model", "nonesuch/m", "Go."], "model"),
         (&["--repo-path", "nonesuch", "Go."], "expected a folder that exists"),
         (&["--image", "nonesuch.png", "Go."], "cannot read nonesuch.png"),

@@ -71,8 +71,8 @@ impl Sessions {
     }
 
     async fn show(&self, link: &Link, id: &str) -> Result<()> {
-        let session = link.client.send(link.client.request(Method::GET, &["sessions", id])).await?;
-        self.print(session, describe_session)?;
+        let session = link.client.send(link.client.request(Method::GET, &["sessions", id])).await;
+        self.print(session.with_context(|| format!("cannot show {id}"))?, describe_session)?;
         let mut can_resume = false;
         let path = ["sessions", id, "turns"];
         let listing = link.client.each(&path, |turn| {

@@ -74,7 +74,7 @@ pub fn deny_unattended(approval: &Approval) -> ApproveRequest {
     terminal::say(&[Tone::Doubt.of(format_args!(
         "  {tool} needs approval, and there is no terminal to ask on. --approval-policy yolo allows every call."
     ))]);
-    denial(approval, "Nobody is there to approve it, so any call that needs approval will be denied.")
+    denial(approval, "Nobody is there to approve this call, or any other.")
 }
 
 fn denial(approval: &Approval, feedback: &str) -> ApproveRequest {

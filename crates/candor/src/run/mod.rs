@@ -57,7 +57,8 @@ pub struct Run {
     /// The session's model, from now on
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
-    /// When the session asks, from now on: never, unless a call only reads, or always [default: auto]
+    /// The session's, from now on: yolo never asks, auto asks unless a call only reads, interactive always asks
+    /// [default: auto]
     #[arg(long, value_name = "POLICY", ignore_case = true, value_parser = policies())]
     approval_policy: Option<ApprovalPolicy>,
     /// The new session's folder [default: the current one; with a URL, an empty one on the server]
@@ -175,7 +176,7 @@ impl Run {
         } else {
             link.client.request(Method::PATCH, &["sessions", id]).json(&changes)
         };
-        Ok(link.client.send(request).await?)
+        link.client.send(request).await.with_context(|| format!("cannot go on in {id}"))
     }
 }
 
