@@ -852,7 +852,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Checkpoint'
+                $ref: '#/components/schemas/NewCheckpoint'
         default:
           $ref: '#/components/responses/Refusal'
   /sessions/{id}/checkpoints/{checkpoint_id}/restore:
@@ -1202,7 +1202,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/Session'
+                $ref: '#/components/schemas/Fork'
         default:
           $ref: '#/components/responses/Refusal'
   /sessions/{id}/messages:
@@ -2789,6 +2789,18 @@ components:
             enum:
             - FilesRestored
       - type: object
+        description: A client wrote or removed this file while a turn ran, so an undo of that turn leaves it alone.
+        required:
+        - path
+        - type
+        properties:
+          path:
+            type: string
+          type:
+            type: string
+            enum:
+            - FileSaved
+      - type: object
         required:
         - model
         - approval_policy
@@ -2995,6 +3007,18 @@ components:
         incomplete:
           type: boolean
           description: Whether files were left out because they were too large, too deep, too many or not readable.
+    Fork:
+      allOf:
+      - $ref: '#/components/schemas/Session'
+      - type: object
+        required:
+        - left_out
+        properties:
+          left_out:
+            type: array
+            items:
+              $ref: '#/components/schemas/LeftOutPath'
+            description: What snapshots do not hold, and so the copy lacks.
     ForkRequest:
       type: object
       properties:
@@ -3212,6 +3236,9 @@ components:
           format: int64
           description: Replaced by a summary.
           minimum: 0
+        by_digest:
+          type: boolean
+          description: The model wrote no usable summary, so a digest of the transcript stands in.
         reasoning:
           type: integer
           format: int64
@@ -3223,11 +3250,15 @@ components:
       required:
       - path
       - reason
+      - edited
       properties:
         path:
           type: string
         reason:
           $ref: '#/components/schemas/LeftOutReason'
+        edited:
+          type: boolean
+          description: A file tool changed it, or something in it. What commands did there is not known.
     LeftOutReason:
       type: string
       description: Why a snapshot does not hold a path.
@@ -3349,6 +3380,18 @@ components:
           type:
           - string
           - 'null'
+    NewCheckpoint:
+      allOf:
+      - $ref: '#/components/schemas/Checkpoint'
+      - type: object
+        required:
+        - left_out
+        properties:
+          left_out:
+            type: array
+            items:
+              $ref: '#/components/schemas/LeftOutPath'
+            description: What its snapshot does not hold.
     NewKey:
       allOf:
       - $ref: '#/components/schemas/Key'
@@ -3635,7 +3678,7 @@ components:
           type: array
           items:
             type: string
-          description: Files that changed at the last moment, and were left alone.
+          description: 'Files that were left alone: a client saved them during the turn, or they changed at the last moment.'
         left_out:
           type: array
           items:

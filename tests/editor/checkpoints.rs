@@ -194,3 +194,17 @@ fn a_fork_keeps_images_and_leaves_the_originals_task_alone() {
     session.get("/tasks").ok().assert_fits(json!({"tasks": [{"status": "running"}]}));
     assert!(is_alive(pid));
 }
+
+#[test]
+fn a_restore_keeps_the_news_that_a_task_has_ended() {
+    let rig = Rig::start();
+    let task = json!({"command": "until [ -e go ]; do sleep 0.05; done; exit 3", "run_in_background": true});
+    let session = rig.session(script![call("bash_run", task)]);
+    session.prompt("Go.").ok();
+    let (id, mut events) = (checkpoint(&session, json!({})), session.events(""));
+    rig.write("go", "");
+    events.until("TaskEnded");
+    restore(&session, &id, false).ok();
+    session.prompt("And?").ok();
+    assert_contains(rig.model.last().news(), "has ended since");
+}

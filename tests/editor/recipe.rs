@@ -51,3 +51,10 @@ fn the_job_gives_up_on_a_lasting_failure_and_still_has_the_patch() {
     assert_eq!((ran.code, rig.model.count()), (Some(1), 2));
     assert_contains(rig.read("candor.patch"), "+two");
 }
+
+#[test]
+fn the_job_fails_if_the_patch_lacks_an_edit() {
+    let (_rig, ran) = run_job(script![bash("echo lib > .gitignore"), write("lib/a.py", "fixed"), fix(), ANSWER]);
+    assert_eq!(ran.code, Some(1));
+    assert_contains(ran.stderr, "oversized paths: lib");
+}

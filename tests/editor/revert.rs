@@ -116,3 +116,42 @@ fn a_revert_that_a_crash_cut_short_is_finished() {
     assert_eq!(after.lines().filter(|line| !before.contains(line)).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(after.len(), before.len());
 }
+
+#[test]
+fn an_undo_keeps_what_a_client_saved_during_the_turn() {
+    let rig = Rig::start();
+    for by_restore in [false, true] {
+        let gate = Gate::new();
+        rig.sh("rm -f *; echo old > mine");
+        let session = rig.session(script![write("theirs", "agent"), reply![&gate, "Done."]]);
+        let checkpoint = session.post("/checkpoints", json!({})).ok()["checkpoint_id"].clone();
+        let mut stream = session.start("Go.");
+        stream.until("ToolResultDelta");
+        for path in ["./mine", "notes"] {
+            session.send("PUT", &format!("/files/content?path={path}"), "typed").ok();
+        }
+        gate.open();
+        let turn = stream.turn().ok();
+        let undone = match by_restore {
+            true => session.post(&format!("/checkpoints/{}/restore", checkpoint.str()), json!({"files": true})),
+            false => revert(&session, &turn),
+        };
+        assert_eq!(undone.ok()["skipped"], json!(["mine", "notes"]));
+        assert_eq!(rig.sh("grep . *"), "mine:typed\nnotes:typed");
+    }
+}
+
+#[test]
+fn an_edit_that_no_snapshot_holds_is_named() {
+    let rig = Rig::start();
+    rig.sh("printf '.env\\nlib/\\n' > .gitignore; touch .env; mkdir lib");
+    let session = rig.session(script![write("lib/a.py", "new")]);
+    let turn = session.prompt("Go.").ok();
+    let left_out = json!({"left_out": [{"path": "lib", "edited": true}, {"path": ".env", "edited": false}]});
+    for reply in [session.get("/diff"), session.get(&diff_route(&turn)), revert(&session, &turn)] {
+        reply.ok().assert_fits(left_out.clone());
+    }
+    for route in ["/checkpoints", "/fork"] {
+        session.post(route, json!({})).ok().assert_fits(json!({"left_out": [{"path": ".env"}, {"path": "lib"}]}));
+    }
+}

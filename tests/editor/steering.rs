@@ -195,3 +195,16 @@ fn a_storm_of_prompts_gives_each_turn_one_ending() {
     assert_eq!(count("TurnBegin"), count("TurnEnd") + count("Error"));
     session.prompt("Still there?").ok();
 }
+
+#[test]
+fn an_interrupt_cancels_the_queue_whatever_ends_the_running_turn() {
+    let rig = Rig::start();
+    // It ignores the first signal, so the turn is still winding down when the interrupt comes.
+    let session = rig.session(script![bash("trap 'echo x > stopping' TERM; while :; do sleep 0.05; done")]);
+    let running = session.start_with(json!({"prompt": "First.", "budget": {"seconds": 2}}));
+    let queued = session.start_with(json!({"prompt": "Queued.", "if_busy": "queue"}));
+    rig.written("stopping");
+    session.prompt_with(json!({"prompt": "Instead.", "if_busy": "interrupt"})).ok();
+    running.turn().blocked("budget");
+    queued.turn().failed("cancelled");
+}

@@ -119,3 +119,30 @@ fn a_turns_seconds_end_a_stalled_reply() {
     let session = rig.session(script![reply!["a", &Gate::new()]]);
     session.prompt_with(json!({"prompt": "Go.", "budget": {"seconds": 1}})).blocked("budget");
 }
+
+#[test]
+fn a_budget_holds_when_the_provider_reports_no_usage() {
+    let rig = Rig::start();
+    rig.model.fallback(reply![call("todo_read", json!({})), Part::Usage { input: 0, output: 0, cached: 0 }]);
+    rig.session_with(json!({"budget": {"tokens": 100}}), script![]).prompt("Go.").blocked("budget");
+    assert_eq!(rig.model.count(), 1);
+}
+
+#[test]
+fn a_spent_budget_lets_a_siblings_command_finish() {
+    let rig = Rig::start();
+    rig.model.fallback(Reply::with(|request| match request.opening() {
+        goal if goal.contains("SLOW") => reply![bash("touch began; until [ -e go ]; do sleep 0.05; done")],
+        _ => reply![bash("true"), Part::Usage { input: 1000, output: 1000, cached: 0 }],
+    }));
+    let session = rig.session(script![reply![
+        call("subagent", json!({"goal": "SLOW", "background": true})),
+        bash("until [ -e began ]; do sleep 0.05; done"),
+        call("subagent", json!({"goal": "DEAR"})),
+        Part::Usage { input: 10, output: 10, cached: 0 }
+    ]]);
+    let mut stream = session.start_with(json!({"prompt": "Go.", "budget": {"tokens": 2000}}));
+    stream.until_fits(json!({"type": "TurnEnd", "reason": "budget"}));
+    rig.write("go", "");
+    assert_eq!(stream.turn().blocked("budget").effects["state"], "tool_completed");
+}

@@ -5,6 +5,7 @@ mod arguments;
 mod compaction;
 mod images;
 mod loops;
+mod refusals;
 mod retries;
 mod soak;
 

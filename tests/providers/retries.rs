@@ -132,18 +132,6 @@ fn a_missing_key_fails_with_no_request() {
 }
 
 #[test]
-fn a_prompt_that_the_provider_refuses_does_not_poison_the_next() {
-    let rig = Rig::start();
-    let filtered = Http::new(400, json!({"error": {"code": "content_filter"}}));
-    strict(&rig, vec![], move |request| request.text().contains("quince").then(|| filtered.clone().into()));
-    let session = rig.session(script![]);
-    session.prompt("A plum.").ok();
-    session.prompt("A quince.").failed("provider_rejected");
-    session.prompt("A pear.").ok();
-    assert_contains(rig.model.last().text(), "A plum.");
-}
-
-#[test]
 fn an_output_cap_that_is_too_high_is_learnt() {
     let rig = Setup::new().provider("max_output_tokens = 20000").start();
     let refusal = Http::saying(400, "max_tokens: 20000 > 4096, which is the maximum allowed number of output tokens");

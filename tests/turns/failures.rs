@@ -211,3 +211,23 @@ fn a_cancel_at_any_moment_tells_the_truth() {
         assert_eq!(rig.exists(&mark), turn.effects["retry"] == "unsafe", "{}", turn.end);
     }
 }
+
+#[test]
+fn a_resumed_turn_answers_for_the_tasks_that_it_carries_on_from() {
+    let rig = Rig::start();
+    for ending in ["tool_fatal", "cancelled"] {
+        let task = json!({"command": format!("until [ -e {ending} ]; do sleep 0.05; done; exit 3"), "run_in_background": true});
+        let replies = script![call("bash_run", task), Http::error(401), reply!["Waiting.", &Gate::new()]];
+        let session = rig.session_with(json!({"fatal_tools": ["bash_run"]}), replies);
+        session.prompt("Go.").failed("provider_auth");
+        let mut resumed = session.post("/resume", json!({})).stream();
+        resumed.until("StreamDelta");
+        if ending == "cancelled" {
+            drop(session.cancel())
+        } else {
+            rig.write(ending, "")
+        }
+        resumed.drain().last().unwrap().assert_fits(json!({"code": ending}));
+        assert_ne!(session.get("/tasks").ok()["tasks"][0]["status"], "running");
+    }
+}

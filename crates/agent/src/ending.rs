@@ -1,8 +1,10 @@
 //! Why a run stops. An [`Ending`] passes through stages, children and the manager as it is: nothing converts into one.
 
-use candor_models::{Fault, FaultKind};
+use candor_models::{Fault, FaultKind, Rejection};
 use candor_protocol::{BlockReason, Effects, Failure, FailureCode, Origin, ProviderFailure};
 use serde_json::Value;
+
+use crate::journal::Refused;
 
 /// How a turn, or a child's run, is to end.
 #[derive(Debug, Clone)]
@@ -19,14 +21,10 @@ impl Ending {
 
     /// Whether it ends the root turn too, from any depth.
     pub fn reaches_root(&self) -> bool {
-        match self {
-            Self::Failed(cause, _) => matches!(
-                cause,
-                Cause::ToolFatal(_) | Cause::Interrupted(_) | Cause::StorageUnavailable | Cause::Internal
-            ),
-            Self::Blocked(reason) => *reason == BlockReason::Budget,
-            Self::Completed { .. } => false,
-        }
+        matches!(
+            self,
+            Self::Failed(Cause::ToolFatal(_) | Cause::Interrupted(_) | Cause::StorageUnavailable | Cause::Internal, _)
+        )
     }
 
     /// How a child that is still running at `origin` ends, when its parent ends like this.
@@ -35,8 +33,22 @@ impl Ending {
             Self::Failed(cause @ (Cause::Cancelled(_) | Cause::Interrupted(_) | Cause::StorageUnavailable), _) => {
                 Self::failed(cause.clone(), origin)
             }
+            Self::Blocked(BlockReason::Budget) => self.clone(),
             ending if ending.reaches_root() => ending.clone(),
             _ => Self::failed(Cause::Cancelled(Cancel::ParentEnded), origin),
+        }
+    }
+
+    pub fn refused(&self) -> Option<Refused> {
+        let Self::Failed(cause, _) = self else { return None };
+        match cause {
+            Cause::Provider { fault, .. } if fault.kind == FaultKind::Rejected(Rejection::Policy) => {
+                Some(Refused::Content)
+            }
+            Cause::Provider { fault, .. } if fault.kind == FaultKind::Rejected(Rejection::Invalid) => {
+                Some(Refused::Unexplained)
+            }
+            _ => (cause.code() == FailureCode::ContextOverflow).then_some(Refused::Content),
         }
     }
 

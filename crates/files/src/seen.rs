@@ -50,6 +50,11 @@ pub(crate) enum Knowledge {
 }
 
 impl Seen {
+    /// For when the agent no longer has what it was shown.
+    pub fn forget(&self) {
+        self.memory().files.clear();
+    }
+
     pub(crate) fn knowledge(&self, path: &Path, version: Version) -> Knowledge {
         match self.memory().files.get(path) {
             None => Knowledge::Nothing,

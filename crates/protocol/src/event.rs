@@ -163,6 +163,8 @@ events! {
         /// Why it stopped short, if it did.
         error: Option<String>,
     }
+    /// A client wrote or removed this file while a turn ran, so an undo of that turn leaves it alone.
+    FileSaved { path: String }
     SessionUpdated { model: String, title: Option<String>, approval_policy: ApprovalPolicy }
     /// The events before this one were copied from another session.
     SessionForked { forked_from: String }
@@ -253,6 +255,9 @@ pub struct LeftOut {
     pub tool_results: u64,
     /// Replaced by a summary.
     pub messages: u64,
+    /// The model wrote no usable summary, so a digest of the transcript stands in.
+    #[serde(default)]
+    pub by_digest: bool,
     /// Replies whose reasoning the provider would not take back.
     pub reasoning: u64,
 }

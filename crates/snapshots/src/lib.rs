@@ -18,7 +18,7 @@ mod settings;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use candor_protocol::{Change, FileChange};
@@ -48,6 +48,8 @@ pub struct SnapshotId(String);
 pub struct LeftOut {
     pub path: String,
     pub reason: LeftOutReason,
+    /// A file tool changed it, or something in it. What commands did there is not known.
+    pub edited: bool,
 }
 
 /// Why a snapshot does not hold a path.
@@ -88,15 +90,27 @@ impl Snapshots {
         scan::take(&self.open_workspace()?, &mut self.store(), &self.settings)
     }
 
-    /// The first [`MAX_LEFT_OUT`] paths that either snapshot does not hold. A folder is one entry.
-    pub fn left_out(&self, from: &SnapshotId, to: &SnapshotId) -> Result<Vec<LeftOut>, SnapshotError> {
+    /// The first [`MAX_LEFT_OUT`] paths that either snapshot does not hold, with those that are known to be `edited`
+    /// ahead. A folder is one entry.
+    pub fn left_out(
+        &self,
+        from: &SnapshotId,
+        to: &SnapshotId,
+        edited: &BTreeSet<String>,
+    ) -> Result<Vec<LeftOut>, SnapshotError> {
         let (from, to) = self.load_both(from, to)?;
         let left_out = from.entries.into_iter().chain(to.entries).filter_map(|(path, entry)| match entry {
             Entry::LeftOut(reason) => Some((path, reason)),
             _ => None,
         });
-        let sorted = left_out.collect::<BTreeMap<_, _>>().into_iter().take(MAX_LEFT_OUT);
-        Ok(sorted.map(|(path, reason)| LeftOut { path: display(&path), reason }).collect())
+        let describe = |(path, reason): (Vec<u8>, LeftOutReason)| {
+            let path = display(&path);
+            LeftOut { edited: edited.iter().any(|file| Path::new(file).starts_with(&path)), path, reason }
+        };
+        let mut left_out: Vec<_> = left_out.collect::<BTreeMap<_, _>>().into_iter().map(describe).collect();
+        left_out.sort_by_key(|each| !each.edited);
+        left_out.truncate(MAX_LEFT_OUT);
+        Ok(left_out)
     }
 
     /// The folders that only one of the two has.
@@ -163,13 +177,14 @@ impl Snapshots {
     }
 
     /// Gives `into` all of these snapshots, to keep when these are erased, and fills its empty
-    /// workspace with the files of `id`.
-    pub fn fork(&self, id: &SnapshotId, into: &Snapshots) -> Result<(), SnapshotError> {
+    /// workspace with the files of `id`. Returns what the copy lacks.
+    pub fn fork(&self, id: &SnapshotId, into: &Snapshots) -> Result<Vec<LeftOut>, SnapshotError> {
         let mut store = self.store();
         let manifest = store.load(id)?;
         store.share_with(&into.store())?;
         std::fs::create_dir_all(&into.workspace).map_err(SnapshotError::workspace)?;
-        apply::fill(&into.open_workspace()?, &manifest, &mut store)
+        apply::fill(&into.open_workspace()?, &manifest, &mut store)?;
+        self.left_out(id, id, &BTreeSet::new())
     }
 
     fn store(&self) -> Store {

@@ -110,6 +110,7 @@ fn queue(rig: &Rig) -> Session {
     let second = add("Second.", "queue");
     session.post("/cancel", add("Never.", "queue")).expect(202);
     add("Also this.", "steer");
+    session.send("PUT", "/files/content?path=mine.txt", "mine").ok();
     gate.open();
     running.drain();
     session.stored_turn(second["turn_id"].str()).ok();

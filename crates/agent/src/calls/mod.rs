@@ -112,8 +112,7 @@ pub fn fail_if_listed(ledger: &Ledger, id: CallId) {
 
 pub fn fail_turn(ledger: &Ledger, id: CallId, fatal: Fatal) {
     let state = ledger.state();
-    let is_own_turn = state.calls.get(id).is_some_and(|call| call.by.turn == state.turns.running_id());
-    if let Some(halt) = ledger.halt.as_ref().filter(|_| is_own_turn) {
+    if let Some(halt) = ledger.halt.as_ref().filter(|_| state.is_current(id)) {
         halt.trip(Ending::failed(Cause::ToolFatal(fatal), state.origin_in_call(id)));
     }
 }

@@ -15,6 +15,8 @@ const MIN_OUTPUT_TOKENS: u64 = 256;
 pub enum Mend {
     /// The next request, and every later one, is built within this.
     Learn(Learnt),
+    /// The same, and the conversation takes more tokens than was thought: see [`Conversation::calibration`].
+    Recount(Learnt, (u64, u64)),
     Trim(Trim),
 }
 
@@ -23,18 +25,21 @@ pub fn mend(fault: &FaultKind, conversation: &Conversation, room: &Room, load: &
     let known = room.learnt.clone();
     let narrower =
         |learnt: Learnt| plan(conversation, &room.clone().having(learnt.clone())).map(|_| Mend::Learn(learnt));
-    let without_images =
-        || (load.images > 0).then_some(Mend::Trim(Trim::Images { count: load.images, for_good: true }));
+    // The images that the provider has already taken are the last to be blamed.
+    let without_images = || match (conversation.unanswered().iter().flat_map(|item| item.images()).count(), load.images)
+    {
+        (0, 0) => None,
+        (0, count) => Some(Mend::Trim(Trim::Images { count, for_good: true })),
+        (count, _) => Some(Mend::Trim(Trim::NewImages { count })),
+    };
     match *fault {
         FaultKind::ContextOverflow { window } => {
-            let named = Learnt { window: window.or(known.window), ..known.clone() };
-            if room.clone().having(named.clone()).is_too_small_for(conversation) {
+            let named = room.clone().having(Learnt { window: window.or(known.window), ..known.clone() });
+            if named.is_too_small_for(conversation) {
                 return None;
             }
-            // If the window that it names would have held our count, the count is what is wrong.
-            window
-                .and_then(|_| narrower(named))
-                .or_else(|| narrower(Learnt { window: Some(load.tokens.min(room.window / 10 * 9)), ..known }))
+            let guessed = || narrower(Learnt { window: Some(load.tokens.min(room.window / 10 * 9)), ..known });
+            window.and_then(|_| fit_named_window(conversation, room, named, load)).or_else(guessed)
         }
         FaultKind::RequestTooLarge => narrower(Learnt { bytes: Some(load.bytes / 3 * 2), ..known }),
         FaultKind::TooManyImages { limit } => {
@@ -57,4 +62,20 @@ pub fn mend(fault: &FaultKind, conversation: &Conversation, room: &Room, load: &
         }
         FaultKind::Transient(_) | FaultKind::Auth | FaultKind::Quota | FaultKind::Rejected(_) => None,
     }
+}
+
+/// If the window that the provider names would have held our count, the count is what is wrong.
+fn fit_named_window(conversation: &Conversation, room: &Room, named: Room, load: &Load) -> Option<Mend> {
+    // Some servers count the cap on output against the window.
+    let differs = |conversation: &Conversation| {
+        plan(conversation, &named).is_some()
+            || named.output_cap(&Load::of(conversation, &named)) < room.output_cap(load)
+    };
+    if differs(conversation) {
+        return Some(Mend::Learn(named.learnt));
+    }
+    let recount = (load.tokens.max(named.window) / 4 * 5, load.guess);
+    let mut recounted = conversation.clone();
+    recounted.calibration = Some(recount);
+    differs(&recounted).then_some(Mend::Recount(named.learnt, recount))
 }

@@ -10,8 +10,9 @@ use candor_protocol::{LeftOut, TrimReason};
 pub use mend::{Mend, mend};
 pub use plan::{Plan, plan};
 pub use render::messages;
-pub use room::{Load, Room};
+pub use room::{Load, Room, tokens_in};
 
+use self::summary::Summary;
 use crate::{
     halt::Halted,
     journal::{Record, Trim},
@@ -27,13 +28,18 @@ pub async fn carry_out(
     reason: TrimReason,
     plan: Plan,
 ) -> Result<LeftOut, Halted> {
-    let trim = match plan {
-        Plan::Trim(trim) => trim,
+    let (trim, by_digest) = match plan {
+        Plan::Trim(trim) => (trim, false),
         Plan::Summarise { items } => {
-            Trim::Summary { items, text: summary::write(run, conversation, items, room).await? }
+            let Summary { text, by_digest } = summary::write(run, conversation, items, room).await?;
+            (Trim::Summary { items, text }, by_digest)
         }
     };
-    let left_out = left_out(conversation, &trim);
+    let left_out = LeftOut { by_digest, ..left_out(conversation, &trim) };
+    if left_out.tool_results + left_out.messages > 0 {
+        // A file that it read may be among what is gone, and must not be overwritten from memory.
+        run.seen.forget();
+    }
     run.append(Record::Trimmed { reason, left_out, trim });
     Ok(left_out)
 }
@@ -48,7 +54,7 @@ fn left_out(conversation: &Conversation, trim: &Trim) -> LeftOut {
         |bytes: usize, item: &Item| item.calls().iter().filter(|call| call.result.len() > bytes).count() as u64;
     let none = LeftOut::default();
     match *trim {
-        Trim::Images { count, .. } => LeftOut { images: count as u64, ..none },
+        Trim::Images { count, .. } | Trim::NewImages { count } => LeftOut { images: count as u64, ..none },
         Trim::Output { items } => {
             LeftOut { tool_results: oldest(items).map(|item| longer_than(SHORT_RESULT, item)).sum(), ..none }
         }

@@ -86,15 +86,16 @@ impl Room {
     }
 
     /// Whether it is past what the operator says that the model takes. Some servers would cut it short in silence. A
-    /// limit that is only assumed or learnt never stops a request: the provider has the last word on those.
+    /// limit that is only assumed or learnt never stops a request: the provider has the last word on those, and on a
+    /// correction that came from other text.
     pub fn is_hopeless(&self, load: &Load) -> bool {
-        self.stated_window.is_some_and(|window| load.tokens > window)
+        self.stated_window.is_some_and(|window| load.tokens.min(load.guess) > window)
     }
 
     /// Whether what no trim can touch is past the window by itself. History is then not given up for nothing.
     pub fn is_too_small_for(&self, conversation: &Conversation) -> bool {
         let bytes = self.fixed_bytes + conversation.requests.iter().map(|request| text_bytes(request)).sum::<usize>();
-        tokens_in(bytes) as f64 * correction(conversation) > self.window as f64
+        tokens_in(bytes) as f64 * correction(conversation).min(1.0) > self.window as f64
     }
 
     pub fn permille(&self, tokens: u64) -> u64 {

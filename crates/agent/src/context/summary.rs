@@ -6,17 +6,18 @@
 use std::{fmt::Write, sync::Arc};
 
 use candor_models::{Fault, FaultKind, Message, Piece, Request, Stop};
-use candor_protocol::Usage;
+use candor_protocol::{Stage, Usage};
 
 use super::{
     Room,
     plan::summary_tokens,
-    room::{BYTES_PER_TOKEN, correction},
+    room::{BYTES_PER_TOKEN, correction, tokens_in},
 };
 use crate::{
+    ending::Cause,
     halt::Halted,
     journal::{AttemptOutcome, Record},
-    pipeline::Run,
+    pipeline::{Bill, Run},
     state::{Conversation, Item, notices},
     text::{clip, start},
 };
@@ -36,14 +37,20 @@ struct Detail {
 const FOR_A_MODEL: Detail = Detail { prose: 12_000, arguments: 400, result: 1200 };
 const FOR_A_DIGEST: Detail = Detail { prose: 1200, arguments: 120, result: 80 };
 
-/// The text for the first `count` items.
-pub async fn write(run: &Run, conversation: &Conversation, count: usize, room: &Room) -> Result<String, Halted> {
+pub struct Summary {
+    pub text: String,
+    pub by_digest: bool,
+}
+
+/// What takes the place of the first `count` items.
+pub async fn write(run: &Run, conversation: &Conversation, count: usize, room: &Room) -> Result<Summary, Halted> {
     let old = conversation.items.get(..count).unwrap_or(&conversation.items);
     let length = (summary_tokens(conversation, room) * BYTES_PER_TOKEN) as usize;
     // Half of the room, and no images: the request for a summary must not overflow as well.
     let readable = (room.input_tokens() * BYTES_PER_TOKEN / 2) as f64 / correction(conversation);
     let full = transcript(old, &FOR_A_MODEL);
     let account = ask(run, &clip(&full, (readable as usize).min(room.bytes / 2)), length).await?;
+    let by_digest = account.is_none();
     let account = account.unwrap_or_else(|| transcript(old, &FOR_A_DIGEST));
 
     let mut text =
@@ -64,7 +71,7 @@ pub async fn write(run: &Run, conversation: &Conversation, count: usize, room: &
             text.extend(images.iter().map(|image| notices::image_left_out(image, false)));
         }
     }
-    Ok(text)
+    Ok(Summary { text, by_digest })
 }
 
 fn transcript(items: &[Arc<Item>], detail: &Detail) -> String {
@@ -90,7 +97,7 @@ fn transcript(items: &[Arc<Item>], detail: &Detail) -> String {
     out
 }
 
-/// Nothing, if the model gives no usable summary. Whatever is wrong with it will show in the next step's request.
+/// Nothing, if the model gives no usable summary. History is not given up for a fault of the account's.
 async fn ask(run: &Run, transcript: &str, length: usize) -> Result<Option<String>, Halted> {
     let retry = &run.session.services.settings.retry;
     let last_attempt = MAX_ATTEMPTS.min(retry.max_attempts);
@@ -100,12 +107,18 @@ async fn ask(run: &Run, transcript: &str, length: usize) -> Result<Option<String
         let mut usage = Usage::default();
         let outcome = run.halt.unless_tripped(attempt_summary(run, &text, length, &mut usage)).await;
         let succeeded = matches!(outcome, Ok(Ok(Some(_))));
-        run.session.write(|ledger| run.charge(ledger, usage, 1000, AttemptOutcome::Summary { succeeded }));
+        let written = outcome.iter().flatten().flatten().map(String::len).sum();
+        let bill = if succeeded { Bill::of(usage, tokens_in(text.len()), written) } else { Bill::default() };
+        run.session
+            .write(|ledger| run.charge(ledger, Bill { usage, ..bill }, 1000, AttemptOutcome::Summary { succeeded }));
         match outcome? {
+            Err(fault) if matches!(fault.kind, FaultKind::Auth | FaultKind::Quota) => {
+                return Err(run.fail_in(Stage::BuildContext, Cause::Provider { fault, attempts: attempt }));
+            }
             Err(fault) if matches!(fault.kind, FaultKind::Transient(_)) && attempt < last_attempt => {
                 let (delay, discard_after) = (retry.delay(attempt, &fault), run.session.read(|state| state.head));
                 let (delay_ms, code) = (delay.as_millis() as u64, fault.code().to_owned());
-                run.append(Record::Retrying { attempt, delay_ms, code, discard_after, learnt: None });
+                run.append(Record::Retrying { attempt, delay_ms, code, discard_after, learnt: None, recount: None });
                 run.halt.unless_tripped(tokio::time::sleep(delay)).await?;
             }
             outcome => return Ok(outcome.ok().flatten()),

@@ -18,6 +18,8 @@ pub struct Ledger {
     options: Arc<SessionOptions>,
     /// The latch of the turn that runs here.
     pub halt: Option<Arc<Halt>>,
+    /// The latch of a compaction that a client asked for.
+    pub compaction: Option<Arc<Halt>>,
     /// The session is being deleted, and admits nothing more.
     pub deleting: bool,
     /// This node has the lease, or is about to, so its state is the truth.
@@ -53,6 +55,7 @@ impl Ledger {
             state: State::default(),
             options: Arc::new(options),
             halt: None,
+            compaction: None,
             deleting: false,
             held: false,
             abandoned: None,

@@ -101,6 +101,9 @@ pub enum Record {
         code: String,
         discard_after: EventId,
         learnt: Option<Box<Learnt>>,
+        /// The tokens that an overflow shows the request to have had, and those that we guessed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        recount: Option<(u64, u64)>,
     },
     Trimmed {
         reason: TrimReason,
@@ -150,6 +153,10 @@ pub enum Record {
     FilesRestored {
         skipped: Vec<String>,
         error: Option<String>,
+    },
+    /// A client wrote or removed a file while a turn ran.
+    FileSaved {
+        path: String,
     },
     Updated {
         model: String,
@@ -210,6 +217,9 @@ pub struct Gauge {
 pub struct Attempt {
     pub gauge: Gauge,
     pub usage: Usage,
+    /// A guess at tokens that were spent, and that `usage` lacks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreported: Option<Usage>,
     pub cost: Option<f64>,
     pub outcome: AttemptOutcome,
 }
@@ -244,6 +254,8 @@ pub struct Learnt {
 pub enum Trim {
     /// A note takes the place of each of the oldest images. `for_good`: this model takes none.
     Images { count: usize, for_good: bool },
+    /// The same for the images that no reply has followed, one of which the provider cannot read.
+    NewImages { count: usize },
     /// The long results in the oldest items give way to a note.
     Output { items: usize },
     /// Each result in the newest item is cut to head and tail.
@@ -359,6 +371,16 @@ pub struct Ended {
     pub began_at: u64,
     /// The workspace as the turn left it, if the turn could have changed it.
     pub after: Option<SnapshotId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Refused>,
+}
+
+/// A failure that what the conversation holds may have caused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Refused {
+    /// It is too long, or against the provider's policy.
+    Content,
+    Unexplained,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

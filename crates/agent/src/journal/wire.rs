@@ -52,6 +52,7 @@ impl Entry {
             }
             Record::Reverted { not_undone, .. } => EventBody::TurnReverted { not_undone },
             Record::FilesRestored { skipped, error } => EventBody::FilesRestored { skipped, error },
+            Record::FileSaved { path } => EventBody::FileSaved { path },
             Record::Updated { model, title, approval_policy } => {
                 EventBody::SessionUpdated { model, title, approval_policy }
             }

@@ -74,6 +74,9 @@ pub async fn prompt(
     if_busy: IfBusy,
     over_limit: Option<Refusal>,
 ) -> Result<Admission, Refusal> {
+    if if_busy == IfBusy::Reject && prompt.idempotency.is_none() && session.ledger().compaction.is_some() {
+        return Err(Refusal::conflict("compacting", "The session is being compacted. Wait for that, or cancel it."));
+    }
     admit(session, prompt.idempotency.clone(), over_limit, |ledger| {
         let (id, turns) = (TurnId(ledger.state().next_id()), &ledger.state().turns);
         if !turns.in_progress() {
@@ -170,6 +173,7 @@ pub async fn cancel(session: &Arc<Session>, named: Option<TurnId>) -> Result<Opt
             return Err(Refusal::not_found("turn"));
         }
         let Some(id) = named.or(turns.running_id()).or(turns.queue.front().map(|waiting| waiting.id)) else {
+            ledger.stop_turn(Cause::Cancelled(Cancel::ByClient));
             return Ok(None);
         };
         if turns.running_id() == Some(id) {

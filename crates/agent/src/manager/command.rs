@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{SessionManager, admission, answers, history};
+use super::{SessionManager, admission, answers, history, undo};
 use crate::{
     Refusal, calls,
     journal::{Idempotency, Prompt},
@@ -36,6 +36,7 @@ pub enum Command {
     RunTask(TaskRequest),
     InspectTask(TaskId),
     StopTask(TaskId),
+    FileSaved(String),
     Delete,
 }
 
@@ -85,12 +86,16 @@ impl SessionManager {
             Command::Update(patch) => history::update(session, patch).await.map(reply),
             Command::Compact => history::compact(session).await.map(reply),
             Command::Checkpoint(request) => history::checkpoint(session, request).await.map(reply),
-            Command::Restore { checkpoint, files } => history::restore(session, checkpoint, files).await.map(reply),
-            Command::Revert(turn) => history::revert(session, turn).await.map(reply),
+            Command::Restore { checkpoint, files } => undo::restore(session, checkpoint, files).await.map(reply),
+            Command::Revert(turn) => undo::revert(session, turn).await.map(reply),
             Command::RunTask(request) => calls::run_for_client(session, request).await.map(reply),
             Command::InspectTask(task) => calls::inspect_task(session, task).await.map(reply),
             Command::StopTask(task) => calls::stop_task(session, task).await.map(reply),
-            Command::Delete => self.delete(session, row).await.map(reply),
+            Command::FileSaved(path) => undo::file_saved(session, path).await.map(reply),
+            Command::Delete => {
+                history::stop_compaction(session);
+                self.delete(session, row).await.map(reply)
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use candor_protocol::{CheckpointId, Session, SessionOptions};
+use candor_snapshots::LeftOut;
 use candor_store::{Created, NewSession, SessionRow};
 use uuid::Uuid;
 
@@ -150,13 +151,13 @@ fn id_for(tenant: &Tenant, name: &str) -> Uuid {
 }
 
 impl SessionHandle {
-    /// A new session with this one's history, and a managed workspace with a copy of its files.
-    pub async fn fork(&self, checkpoint: Option<CheckpointId>) -> Result<SessionHandle, Refusal> {
+    /// A new session with this one's history, and a managed workspace with a copy of its files. Also gives what that copy lacks.
+    pub async fn fork(&self, checkpoint: Option<CheckpointId>) -> Result<(SessionHandle, Vec<LeftOut>), Refusal> {
         let original = self.clone();
         self.manager.detached(async move { original.copy(checkpoint).await }).await
     }
 
-    async fn copy(self, checkpoint: Option<CheckpointId>) -> Result<SessionHandle, Refusal> {
+    async fn copy(self, checkpoint: Option<CheckpointId>) -> Result<(SessionHandle, Vec<LeftOut>), Refusal> {
         let (source, Self { manager, tenant, .. }) = (self.open().await?, self);
         let _exclusive = source.exclusive.lock().await;
         let point = source.decide(|ledger| match checkpoint {
@@ -183,10 +184,11 @@ impl SessionHandle {
             let into = Snapshotter::new(&dir, &workspace, &manager.settings().snapshots).snapshots;
             source.snapshots.with(move |snapshots| snapshots.fork(&files, &into)).await
         };
-        if let Err(refusal) = copy_files.await {
+        let copied = copy_files.await;
+        if copied.is_err() {
             let _ = erase::files(&manager.services, &new.id).await;
-            return Err(refusal);
         }
+        let left_out = copied?;
         let row = manager.insert(&tenant, new).await?;
         let forked = Record::Forked { from: source.id.to_string() };
         manager
@@ -197,6 +199,6 @@ impl SessionHandle {
                 Ok(())
             })
             .await?;
-        Ok(SessionHandle { row: manager.row(row.key).await?, manager, tenant })
+        Ok((SessionHandle { row: manager.row(row.key).await?, manager, tenant }, left_out))
     }
 }

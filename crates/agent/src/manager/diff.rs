@@ -1,6 +1,8 @@
 //! What a turn, or the whole session, changed in the workspace.
 
-use candor_protocol::{FileChange, TurnId};
+use std::collections::BTreeSet;
+
+use candor_protocol::{CheckpointId, FileChange, TurnId};
 use candor_snapshots::{LeftOut, Patch, SnapshotId};
 
 use super::SessionHandle;
@@ -41,11 +43,21 @@ impl SessionHandle {
             (None, state) => Ok(state.baseline.clone().map(|baseline| (baseline, None))),
         });
         let Some((from, to)) = span.await? else { return Ok(Diff::default()) };
+        let edited = session.read(|state| turn.map_or_else(|| state.writes.paths(..), |id| state.paths_of(id))).edited;
         let diff = session.snapshots.with(move |snapshots| {
             let to = to.map_or_else(|| snapshots.take(), Ok)?;
             let (files, patch) = (snapshots.changes(&from, &to)?, Some(snapshots.patch(&from, &to)?));
-            Ok(Diff { files, patch, left_out: snapshots.left_out(&from, &to)? })
+            Ok(Diff { files, patch, left_out: snapshots.left_out(&from, &to, &edited)? })
         });
         diff.await
+    }
+
+    /// What a checkpoint's snapshot does not hold.
+    pub async fn left_out_of(&self, id: CheckpointId) -> Result<Vec<LeftOut>, Refusal> {
+        let session = self.refreshed().await?.open().await?;
+        let Some(files) = session.read(|state| state.checkpoints.get(&id)?.files.clone()) else {
+            return Ok(Vec::new());
+        };
+        session.snapshots.with(move |snapshots| snapshots.left_out(&files, &files, &BTreeSet::new())).await
     }
 }

@@ -1,12 +1,16 @@
 //! What a tenant can ask of one of its sessions.
 
-use std::{io::Read, path::PathBuf, sync::Arc};
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
-use candor_files::{MAX_IMAGE_SIDE, Picture, Workspace};
+use candor_files::{FileError, MAX_IMAGE_SIDE, Picture, Workspace};
 use candor_protocol::{
     ApproveRequest, CallId, Checkpoint, CheckpointId, CheckpointRequest, EventId, IfBusy, ImageUpload, LeftOut,
     PromptRequest, ResumeRequest, SessionPatch, Task, TaskId, TaskRequest, ToolResultRequest, TurnId,
@@ -222,6 +226,23 @@ impl SessionHandle {
         blocking(move || Workspace::open(&root).map(|workspace| work(&workspace))).await.map_err(gone)
     }
 
+    /// Changes a file for a client. If a turn runs, the journal notes that this change is not the turn's.
+    pub async fn change_file<T: Send + 'static>(
+        &self,
+        path: String,
+        change: impl FnOnce(&Workspace, &str) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<Result<T, FileError>, Refusal> {
+        let root = PathBuf::from(&self.row.workspace);
+        let (changed, name) = self.with_files(move |files| (change(files, &path), name_within(&root, &path))).await?;
+        // The change is made by now, so a failure to note it must not read as a refusal.
+        if let (Ok(_), Some(name), Ok(now)) = (&changed, name, self.refreshed().await)
+            && now.row.status.turn_in_progress
+        {
+            let _ = now.send::<()>(Command::FileSaved(name)).await;
+        }
+        Ok(changed)
+    }
+
     /// Unpacks a tar into the workspace, between turns. `tar` may block.
     pub async fn import(&self, tar: impl Read + Send + 'static) -> Result<Result<Imported, ArchiveError>, Refusal> {
         let session = self.open().await?;
@@ -234,6 +255,14 @@ impl SessionHandle {
         };
         self.manager.detached(import).await
     }
+}
+
+/// The name that a snapshot knows a path by. The file itself may be gone.
+fn name_within(root: &Path, path: &str) -> Option<String> {
+    let path = root.join(path);
+    let resolved =
+        path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)));
+    Some(resolved?.strip_prefix(root.canonicalize().ok()?).ok()?.to_string_lossy().into_owned())
 }
 
 /// All are decoded before any is kept, so that a refused prompt leaves nothing behind.

@@ -13,6 +13,7 @@ mod history;
 mod messages;
 mod options;
 mod recovery;
+mod undo;
 mod upkeep;
 mod views;
 
@@ -23,10 +24,10 @@ use candor_protocol::{FailureRecord, Session, Timestamp};
 use candor_store::{JoinError, SessionKey, Store, Vault};
 pub use diff::Diff;
 pub use handle::{Accepted, SessionHandle};
-pub use history::Undone;
 pub use messages::Transcript;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub use undo::Undone;
 pub use views::Page;
 
 use self::{admission::Arrivals, cache::Cache};

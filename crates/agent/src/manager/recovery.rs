@@ -7,7 +7,7 @@ use candor_store::{SessionKey, SessionRow};
 use futures_util::{StreamExt, stream};
 use tokio::{sync::mpsc::UnboundedReceiver, time::sleep};
 
-use super::{SessionManager, history};
+use super::{SessionManager, undo};
 use crate::{
     Refusal, RefusalKind,
     ending::{Cause, Ending},
@@ -31,7 +31,7 @@ impl SessionManager {
         let closing = gather(session, cause).await;
         let file_work = session.read(|state| state.file_work.clone());
         let restored = match file_work {
-            Some(work) => Some(history::put_files_back(session, work).await),
+            Some(work) => Some(undo::put_files_back(session, work).await),
             None => None,
         };
         session

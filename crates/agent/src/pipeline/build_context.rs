@@ -8,7 +8,7 @@ use candor_protocol::{BlockReason, Stage, Usage};
 use super::Run;
 use crate::{
     context::{self, Load, Room},
-    ending::{Cause, Ending},
+    ending::Cause,
     halt::Halted,
     journal::Record,
     state::Conversation,
@@ -83,7 +83,8 @@ async fn check_budget(run: &Run) -> Result<(), Halted> {
     });
     let tenant_spent_all = run.turn.tenant.is_out_of_tokens(&run.session.services.store).await;
     if spent_all || tenant_spent_all.map_err(|_| run.fail_in(Stage::BuildContext, Cause::StorageUnavailable))? {
-        return Err(run.halt.trip(Ending::Blocked(BlockReason::Budget)));
+        // The other runs stop at their own next request, so no call of theirs is cut off.
+        return Err(run.block(BlockReason::Budget).await?);
     }
     Ok(())
 }

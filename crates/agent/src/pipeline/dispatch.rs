@@ -19,12 +19,15 @@ pub fn dispatch(session: &Arc<Session>) {
 
 /// A server that is stopping leaves the queue in the journal, for whoever takes the session next.
 pub fn start_next(session: &Arc<Session>, ledger: &mut Ledger) {
-    let turns = &ledger.state().turns;
-    let may_start = turns.running.is_none()
+    let may_start = ledger.state().turns.running.is_none()
         && !ledger.deleting
         && ledger.abandoned.is_none()
         && !session.services.draining.is_cancelled();
-    if let Some(next) = turns.queue.front().filter(|_| may_start) {
+    if !may_start {
+        return;
+    }
+    ledger.append_all(|state| state.close_doomed(session.commands.has_processes()));
+    if let Some(next) = ledger.state().turns.queue.front() {
         begin(session, ledger, next.id, next.prompt.clone());
     }
 }

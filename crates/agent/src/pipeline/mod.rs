@@ -23,7 +23,7 @@ use candor_models::Stop;
 use candor_protocol::BlockReason;
 pub use dispatch::{begin, start_next};
 use futures_util::FutureExt;
-pub use run::{Handle, Run, Turn};
+pub use run::{Bill, Handle, Run, Turn};
 pub use run_model::ModelCall;
 use serde_json::Value;
 use tracing::Instrument;

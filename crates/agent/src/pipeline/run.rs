@@ -18,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use crate::{
     Tenant,
     calls::Toolbox,
+    context::tokens_in,
     ending::{Cause, Ending},
     halt::{Halt, Halted},
     journal::{Attempt, AttemptOutcome, Author, Gauge, Ledger, Prompt, Record},
@@ -56,6 +57,13 @@ pub struct Run {
     /// 0 for the root agent.
     pub depth: u32,
     pub seen: Arc<Seen>,
+}
+
+/// The tokens of one request.
+#[derive(Default)]
+pub struct Bill {
+    pub usage: Usage,
+    pub unreported: Option<Usage>,
 }
 
 impl Handle {
@@ -146,10 +154,26 @@ impl Run {
     }
 
     /// Records one request to the provider, and what it cost.
-    pub fn charge(&self, ledger: &mut Ledger, usage: Usage, context_permille: u64, outcome: AttemptOutcome) {
-        let cost = self.session.services.settings.prices.get(self.turn.model.name()).map(|price| price.of(usage));
+    pub fn charge(&self, ledger: &mut Ledger, bill: Bill, context_permille: u64, outcome: AttemptOutcome) {
+        let Bill { usage, unreported } = bill;
+        let price = self.session.services.settings.prices.get(self.turn.model.name());
+        let cost = price.map(|price| price.of(usage) + price.of(unreported.unwrap_or_default()));
         let gauge = self.gauge(ledger.state(), usage, context_permille);
-        ledger.append(self.by, Record::Attempted(Box::new(Attempt { gauge, usage, cost, outcome })));
+        ledger.append(self.by, Record::Attempted(Box::new(Attempt { gauge, usage, unreported, cost, outcome })));
+    }
+}
+
+impl Bill {
+    /// For a request that the provider took on. A reply that is cut or cancelled often ends before its usage, and some
+    /// servers never send any. A budget or a tenant's limit must hold all the same.
+    pub fn of(usage: Usage, input_tokens: u64, output_bytes: usize) -> Self {
+        let unreported = Usage {
+            input_tokens: if usage.input_tokens == 0 { input_tokens } else { 0 },
+            // Anthropic opens each reply with a count of 1.
+            output_tokens: if usage.output_tokens <= 1 { tokens_in(output_bytes) } else { 0 },
+            ..Usage::default()
+        };
+        Self { usage, unreported: Some(unreported).filter(|guess| guess.total() > 0) }
     }
 }
 

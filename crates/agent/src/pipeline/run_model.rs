@@ -5,7 +5,7 @@ use std::time::Duration;
 use candor_models::{Fault, FaultKind, Piece, Reply, ReplyStream, Stop, Transient};
 use candor_protocol::{CallId, EventId, TrimReason, Usage};
 
-use super::{Run, build_context::Context};
+use super::{Bill, Run, build_context::Context};
 use crate::{
     context::{self, Mend},
     ending::Cause,
@@ -50,6 +50,7 @@ impl Attempts {
 struct Progress {
     stream: Option<ReplyStream>,
     calls: Vec<CallId>,
+    text_bytes: usize,
 }
 
 /// Nothing, if the request should be built and sent again.
@@ -62,12 +63,14 @@ pub async fn run_model(
     let began_after = run.session.read(|state| state.head);
     let mut progress = Progress::default();
     let fault = match run.halt.unless_tripped(stream(run, context, &mut progress)).await {
-        Ok(Ok(reply)) => return Ok(Some(accept(run, context, reply, progress.calls))),
+        Ok(Ok(reply)) => return Ok(Some(accept(run, context, reply, progress))),
         Ok(Err(fault)) => Ok(fault),
         Err(halted) => Err(halted),
     };
-    let usage = progress.stream.take().map(|stream| stream.usage()).unwrap_or_default();
-    run.session.write(|ledger| run.charge(ledger, usage, fullness(context, usage), AttemptOutcome::Faulted));
+    let bill = progress.stream.take().map(|stream| Bill::of(stream.usage(), context.load.tokens, progress.text_bytes));
+    let bill = bill.unwrap_or_default();
+    let fullness = fullness(context, bill.usage);
+    run.session.write(|ledger| run.charge(ledger, bill, fullness, AttemptOutcome::Faulted));
     let delay = recover(run, context, fault?, attempts, began_after)?;
     run.halt.unless_tripped(tokio::time::sleep(delay)).await?;
     Ok(None)
@@ -86,8 +89,9 @@ async fn stream(run: &Run, context: &Context<'_>, progress: &mut Progress) -> Re
             Piece::Done(reply) => return Ok(reply),
         };
         run.session.write(|ledger| {
-            if matches!(record, Record::CallOpened { .. }) {
-                progress.calls.push(CallId(ledger.state().next_id()));
+            match &record {
+                Record::Text(text) | Record::Thinking(text) => progress.text_bytes += text.len(),
+                _ => progress.calls.push(CallId(ledger.state().next_id())),
             }
             ledger.append(run.by, record);
             if std::mem::take(&mut is_first) {
@@ -97,11 +101,12 @@ async fn stream(run: &Run, context: &Context<'_>, progress: &mut Progress) -> Re
     }
 }
 
-fn accept(run: &Run, context: &Context<'_>, reply: Reply, ids: Vec<CallId>) -> ModelReply {
+fn accept(run: &Run, context: &Context<'_>, reply: Reply, progress: Progress) -> ModelReply {
     let Reply { calls, stop, native, usage } = reply;
+    let written = progress.text_bytes + calls.iter().map(|call| call.arguments.len()).sum::<usize>();
     run.session.write(|ledger| {
         let outcome = AttemptOutcome::Replied { native, guess: context.load.guess };
-        run.charge(ledger, usage, fullness(context, usage), outcome);
+        run.charge(ledger, Bill::of(usage, context.load.tokens, written), fullness(context, usage), outcome);
         let text = match ledger.state().agent(run.by.agent).conversation.items.last().map(|item| &**item) {
             Some(Item::Assistant(reply)) if run.turn.output_schema.is_some() => reply.text.clone(),
             _ => String::new(),
@@ -114,7 +119,7 @@ fn accept(run: &Run, context: &Context<'_>, reply: Reply, ids: Vec<CallId>) -> M
             );
             ModelCall { id, name, arguments, cut }
         };
-        ModelReply { text, calls: ids.into_iter().zip(calls).map(record).collect(), stop }
+        ModelReply { text, calls: progress.calls.into_iter().zip(calls).map(record).collect(), stop }
     })
 }
 
@@ -146,13 +151,14 @@ fn recover(
     };
     let Some((delay, mend)) = remedy else { return Err(run.fail(Cause::Provider { fault, attempts: attempt })) };
 
-    let (learnt, trim) = match mend {
-        Some(Mend::Learn(learnt)) => (Some(Box::new(learnt)), None),
-        Some(Mend::Trim(trim)) => (None, Some(trim)),
-        None => (None, None),
+    let (learnt, recount, trim) = match mend {
+        Some(Mend::Learn(learnt)) => (Some(Box::new(learnt)), None, None),
+        Some(Mend::Recount(learnt, recount)) => (Some(Box::new(learnt)), Some(recount), None),
+        Some(Mend::Trim(trim)) => (None, None, Some(trim)),
+        None => (None, None, None),
     };
     let (delay_ms, code) = (delay.as_millis() as u64, fault.code().to_owned());
-    run.append(Record::Retrying { attempt, delay_ms, code, discard_after, learnt });
+    run.append(Record::Retrying { attempt, delay_ms, code, discard_after, learnt, recount });
     if let Some(trim) = trim {
         let reason = if trim == Trim::Reasoning { TrimReason::Tokens } else { TrimReason::Images };
         run.append(context::trimmed(&context.conversation, reason, trim));

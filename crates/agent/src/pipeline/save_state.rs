@@ -55,7 +55,7 @@ pub async fn save_state(handle: &Handle) {
 /// Each task's watcher writes its `TaskEnded`.
 async fn stop_tasks(handle: &Handle) {
     let own = |state: &State| -> Vec<CallId> {
-        state.calls.running().filter(|(_, call)| call.by.turn == handle.by.turn).map(|(id, _)| id).collect()
+        state.calls.running().map(|(id, _)| id).filter(|&id| state.is_current(id)).collect()
     };
     let (session, running) = (&handle.session, handle.session.read(own));
     let Some(shell) = session.commands.shell() else { return };

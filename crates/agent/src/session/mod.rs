@@ -194,9 +194,9 @@ impl Session {
 }
 
 impl Ledger {
-    /// Stops the turn that runs here, if one does, wherever it has got to.
+    /// Stops the turn or the compaction that runs here, if one does, wherever it has got to.
     pub fn stop_turn(&self, cause: Cause) {
-        if let Some(halt) = &self.halt {
+        if let Some(halt) = self.halt.as_ref().or(self.compaction.as_ref()) {
             halt.trip(Ending::failed(cause, self.state().origin(AgentId::ROOT)));
         }
     }

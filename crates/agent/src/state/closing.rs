@@ -71,10 +71,10 @@ impl State {
         task().or_else(clients_command).or_else(turn).or_else(|| self.close_doomed(closing.still_running))
     }
 
-    /// The next record that ends a turn which was queued behind a failure.
+    /// The next record that ends a turn which was queued behind a failure, or ahead of an interrupt.
     pub fn close_doomed(&self, still_running: bool) -> Step {
-        let doomed = self.turns.queue.iter().find(|waiting| waiting.doomed)?;
-        self.close_queued(doomed.id, Cancel::BehindFailure, still_running)
+        let (id, why) = self.turns.queue.iter().find_map(|waiting| Some((waiting.id, waiting.doomed?)))?;
+        self.close_queued(id, why, still_running)
     }
 
     /// The next record that withdraws a queued turn. It too has a beginning and an ending.
@@ -119,6 +119,13 @@ impl State {
             Ending::Failed(cause, origin) => Verdict::Failed(cause.failure((**origin).clone(), effects)),
         };
         let Timestamp(began_at) = began.map(|(_, at)| at).unwrap_or_default();
-        Ended { verdict, usage, denied_calls, began_at, after: closing.after.clone() }
+        Ended {
+            verdict,
+            usage,
+            denied_calls,
+            began_at,
+            after: closing.after.clone(),
+            refused: closing.ending.refused(),
+        }
     }
 }

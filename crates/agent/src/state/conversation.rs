@@ -7,7 +7,7 @@ use candor_protocol::{CallId, EventId, TaskId};
 
 use super::notices;
 use crate::{
-    journal::{Aside, CallResult, Rule, StoredImage, Trim},
+    journal::{Aside, CallResult, Refused, Rule, StoredImage, Trim},
     text::clip,
 };
 
@@ -15,6 +15,8 @@ use crate::{
 pub const SHORT_RESULT: usize = 240;
 const MAX_FOUND_TOOLS: usize = 32;
 const MAX_RULES: usize = 16;
+/// After this many, the next prompt goes without what was refused.
+const MAX_REFUSALS: u32 = 2;
 
 /// Cheap to clone, which is how a checkpoint keeps it and a request reads it outside the lock.
 #[derive(Debug, Clone, Default)]
@@ -34,8 +36,8 @@ pub struct Conversation {
     pub calibration: Option<(u64, u64)>,
     /// The last event that a summary stands in for.
     pub summarised_through: EventId,
-    /// The last turn failed because of what it sent.
-    pub(super) was_refused: bool,
+    /// How many turns in a row the provider refused with no reason given, or [`MAX_REFUSALS`] if it blamed their content.
+    refusals: u32,
 }
 
 #[derive(Debug, Clone)]
@@ -116,6 +118,15 @@ impl Conversation {
         self.items.iter().flat_map(|item| item.images())
     }
 
+    /// The latest reply, whose results no request has yet got an answer to, and all that follows it.
+    pub fn unanswered(&self) -> &[Arc<Item>] {
+        &self.items[self.last_reply()..]
+    }
+
+    fn last_reply(&self) -> usize {
+        self.items.iter().rposition(|item| matches!(**item, Item::Assistant(_))).unwrap_or(0)
+    }
+
     pub fn replies_with_reasoning(&self) -> usize {
         self.items.iter().filter(|item| matches!(&***item, Item::Assistant(reply) if reply.native.is_some())).count()
     }
@@ -128,22 +139,37 @@ impl Conversation {
     pub(super) fn request(&mut self, at: EventId, text: String, images: Vec<StoredImage>, adds_to: bool) {
         let item = Arc::new(Item::User { at, text, images });
         if !adds_to {
-            let replaced = mem::take(&mut self.requests);
-            if mem::take(&mut self.was_refused) {
-                self.forget_unanswered(&replaced);
+            self.requests.clear();
+            if self.refusals >= MAX_REFUSALS {
+                self.withhold_unanswered();
             }
         }
         self.requests.push(item.clone());
         self.inbox.push(Mail { item, urgency: Urgency::NeedsReply });
     }
 
-    /// A prompt that was refused would have every later request refused too.
-    fn forget_unanswered(&mut self, requests: &[Arc<Item>]) {
-        let last_reply = self.items.iter().rposition(|item| matches!(**item, Item::Assistant(_)));
-        let is_request = |item: &mut Arc<Item>| {
-            item.at() > self.summarised_through && requests.iter().any(|request| request.at() == item.at())
+    pub(super) fn note_ending(&mut self, refused: Option<Refused>) {
+        self.refusals = match refused {
+            Some(Refused::Content) => MAX_REFUSALS,
+            Some(Refused::Unexplained) => self.refusals.saturating_add(1),
+            None => 0,
         };
-        self.items.extract_if(last_reply.map_or(0, |reply| reply + 1).., is_request).for_each(drop);
+    }
+
+    /// A prompt or a result that was refused would have every later request refused too. The server's notices stay.
+    fn withhold_unanswered(&mut self) {
+        let first = self.last_reply();
+        for item in self.items.iter_mut().skip(first).map(Arc::make_mut) {
+            match item {
+                Item::User { text, .. } if notices::is_marked(text) => {}
+                Item::User { text, images, .. } => (*text, *images) = (notices::marked(notices::REFUSED), Vec::new()),
+                Item::Assistant(reply) => {
+                    for call in &mut reply.calls {
+                        (call.result, call.images) = (notices::marked(notices::REFUSED), Vec::new());
+                    }
+                }
+            }
+        }
     }
 
     /// A word from the server.
@@ -175,6 +201,7 @@ impl Conversation {
     }
 
     pub(super) fn accept_draft(&mut self, at: EventId, native: Option<Native>) {
+        self.refusals = 0;
         self.items.push(Arc::new(Item::Assistant(Reply { at, native, ..mem::take(&mut self.draft) })));
     }
 
@@ -225,7 +252,8 @@ impl Conversation {
 
     pub fn trim(&mut self, trim: &Trim) {
         match trim {
-            Trim::Images { count, for_good } => self.drop_images(*count, *for_good),
+            Trim::Images { count, for_good } => self.drop_images(0, *count, *for_good),
+            Trim::NewImages { count } => self.drop_images(self.last_reply(), *count, true),
             Trim::Output { items } => {
                 let old = self.items.iter_mut().take(*items);
                 let long = old.filter(|item| item.calls().iter().any(|call| call.result.len() > SHORT_RESULT));
@@ -255,14 +283,14 @@ impl Conversation {
         }
     }
 
-    fn drop_images(&mut self, mut count: usize, for_good: bool) {
+    fn drop_images(&mut self, first_item: usize, mut count: usize, for_good: bool) {
         let mut drop_from = |text: &mut String, images: &mut Vec<StoredImage>| {
             for image in images.drain(..count.min(images.len())) {
                 text.push_str(&notices::image_left_out(&image, for_good));
                 count -= 1;
             }
         };
-        for item in self.items.iter_mut().filter(|item| item.images().next().is_some()) {
+        for item in self.items.iter_mut().skip(first_item).filter(|item| item.images().next().is_some()) {
             match Arc::make_mut(item) {
                 Item::User { text, images, .. } => drop_from(text, images),
                 Item::Assistant(reply) => {

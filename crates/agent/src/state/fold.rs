@@ -1,11 +1,9 @@
 //! What each record does to the state.
 
-use candor_protocol::{
-    AgentId, CallId, CallState, CheckpointId, EventId, Failure, FailureCode, Stage, Task, ToolKind, TurnId,
-};
+use candor_protocol::{AgentId, CallId, CallState, CheckpointId, EventId, Stage, Task, TaskId, ToolKind, TurnId};
 
 use super::{
-    Agent, Checkpoint, Conversation, Exchange, Report, State, agents::ChildRun, conversation::Urgency, notices,
+    Agent, Call, Checkpoint, Conversation, Exchange, Report, State, agents::ChildRun, conversation::Urgency, notices,
 };
 use crate::journal::{Aside, Attempt, AttemptOutcome, CallResult, Ended, Entry, FileWork, Prompt, Record, Verdict};
 
@@ -60,8 +58,10 @@ impl State {
                     });
                 }
             }
-            Record::Retrying { learnt, .. } => {
-                self.conversation(agent).void_draft();
+            Record::Retrying { learnt, recount, .. } => {
+                let conversation = self.conversation(agent);
+                conversation.void_draft();
+                conversation.calibration = recount.or(conversation.calibration);
                 self.learnt.extend(learnt.iter().map(|learnt| (learnt.model.clone(), (**learnt).clone())));
             }
             Record::Trimmed { trim, .. } => self.conversation(agent).trim(trim),
@@ -96,9 +96,9 @@ impl State {
                     Checkpoint { at: entry.at, label: label.clone(), files: files.clone(), conversation, history };
                 self.checkpoints.insert(CheckpointId(at), checkpoint);
             }
-            Record::Restored { checkpoint, files, .. } => {
+            Record::Restored { checkpoint, files, not_undone } => {
                 self.begin_file_work(at, files);
-                self.restored(entry, *checkpoint, files.is_some());
+                self.restored(entry, *checkpoint, &notices::restored(files.is_some(), not_undone.len()));
             }
             Record::Reverted { files, .. } => {
                 self.begin_file_work(at, files);
@@ -106,9 +106,10 @@ impl State {
                     self.root.conversation.notify(at, &notices::reverted(&turn.brief), Urgency::News);
                 }
             }
+            Record::FileSaved { path } => drop(self.writes.saved.insert(at, path.clone())),
             Record::FilesRestored { .. } => self.file_work = None,
             // Any change of options is also the way to have a model's limits learnt afresh.
-            Record::Updated { .. } => self.learnt.clear(),
+            Record::Updated { .. } => (self.learnt, self.root.conversation.calibration) = Default::default(),
             Record::Forked { .. } => self.turns.forget_keys(),
             Record::Closed => self.closed = true,
         }
@@ -146,9 +147,9 @@ impl State {
     }
 
     fn attempted(&mut self, entry: &Entry, attempt: &Attempt) {
-        self.turns.spent.charge(attempt.usage, attempt.cost);
+        self.turns.spent.charge(attempt);
         if let Some(turn) = self.turns.of(entry) {
-            turn.spent.charge(attempt.usage, attempt.cost);
+            turn.spent.charge(attempt);
         }
         self.each_run_above(entry.by.agent, |run| run.usage += attempt.usage);
         if let AttemptOutcome::Replied { native, guess } = &attempt.outcome {
@@ -168,6 +169,10 @@ impl State {
 
     fn settled(&mut self, entry: &Entry, call: CallId, result: &CallResult) {
         self.calls.settled(call, entry.id, result);
+        if self.calls.get(call).is_some_and(|call| call.kind == Some(ToolKind::Write)) {
+            let path = result.data.as_ref().and_then(|data| data.get("path")?.as_str());
+            self.writes.edited.extend(path.map(|path| (entry.id, path.to_owned())));
+        }
         let Some(turn) = self.turns.of(entry) else { return };
         if result.aside == Some(Aside::Denied) {
             turn.denied_calls += 1;
@@ -193,7 +198,7 @@ impl State {
                 None if turn.touched_files => self.unfollowed_at = Some(entry.id),
                 _ => {}
             }
-            self.root.conversation.was_refused = ended.verdict.failure().is_some_and(is_refusal_of_content);
+            self.root.conversation.note_ending(ended.refused);
             self.explain(entry, CallId(turn.effects_from), &ended.verdict);
         }
     }
@@ -249,22 +254,17 @@ impl State {
         }
     }
 
-    fn restored(&mut self, entry: &Entry, id: CheckpointId, files: bool) {
+    fn restored(&mut self, entry: &Entry, id: CheckpointId, notice: &str) {
         let Some(checkpoint) = self.checkpoints.get(&id) else { return };
         (self.root.conversation, self.turns.history) = (checkpoint.conversation.clone(), checkpoint.history.clone());
         self.turns.resumable = None;
         // Going back in the conversation undoes no command, so the warnings stay.
         let doubts = notices::doubts(self.calls.in_doubt(..)).unwrap_or_default();
-        let notice = format!("{}\n{doubts}", notices::restored(files));
-        self.root.conversation.notify(entry.id, notice.trim_end(), Urgency::News);
-    }
-}
-
-/// Whether the request itself may be what a provider would not take, and not the address that it was sent to.
-fn is_refusal_of_content(failure: &Failure) -> bool {
-    let status = failure.provider.as_ref().and_then(|provider| provider.status);
-    match failure.code {
-        FailureCode::ProviderRejected => !matches!(status, None | Some(300..400 | 404)),
-        code => code == FailureCode::ContextOverflow,
+        self.root.conversation.notify(entry.id, format!("{notice}\n{doubts}").trim_end(), Urgency::News);
+        let ended_since = |call: &Call| call.in_background && call.outcome_at > Some(id.0);
+        for (call_id, call) in self.calls.range(..CallId(id.0)).filter(|(_, call)| ended_since(call)) {
+            let task = TaskId(call_id.0);
+            self.root.conversation.notify(entry.id, &notices::task_ended_unread(task, call), Urgency::TaskNews(task));
+        }
     }
 }

@@ -11,6 +11,7 @@ mod conversation;
 mod fold;
 pub mod notices;
 mod turns;
+mod writes;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -22,6 +23,7 @@ use candor_store::Status;
 pub use closing::Closing;
 pub use conversation::{Conversation, Exchange, Item, Reply, SHORT_RESULT};
 pub use turns::Admitted;
+pub use writes::Paths;
 
 use crate::journal::{FileWork, Learnt};
 
@@ -45,6 +47,7 @@ pub struct State {
     pub unfollowed_at: Option<EventId>,
     /// Each change to the files that was the session's own doing, with the record that tells of it.
     pub file_history: Vec<(EventId, FileWork)>,
+    pub writes: writes::Writes,
     /// A revert or restore that has not finished with the files.
     pub file_work: Option<FileWork>,
     pub closed: bool,
@@ -102,6 +105,19 @@ impl State {
     pub fn status(&self) -> Status {
         let pending_approval = self.approvals.pending().next().is_some();
         Status { turn_in_progress: self.turns.in_progress(), pending_approval, closed: self.closed }
+    }
+
+    /// What is known to have been written while a turn ran.
+    pub fn paths_of(&self, id: TurnId) -> Paths {
+        let span = |turn: &turns::Turn| Some(turn.began?.0..=turn.ended.unwrap_or(self.head));
+        self.turns.all.get(&id).and_then(span).map(|span| self.writes.paths(span)).unwrap_or_default()
+    }
+
+    /// Whether a call is the running turn's, or that of a turn which it carries on from.
+    pub fn is_current(&self, id: CallId) -> bool {
+        let running = self.turns.running_id().and_then(|turn| self.turns.all.get(&turn));
+        running.is_some_and(|turn| id.0 >= turn.effects_from)
+            && self.calls.get(id).is_some_and(|call| call.by.turn.is_some())
     }
 
     /// The effects of a turn that has not ended, and of the turns that it carries on from.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use candor_protocol::{BlockReason, CallId, Failure, Task, TaskStatus};
+use candor_protocol::{BlockReason, CallId, Failure, Task, TaskId, TaskStatus};
 
 use super::Call;
 use crate::{
@@ -16,11 +16,19 @@ pub const BLOB_PREFIX: &str = "blob:";
 const DOUBTS_IN_FULL: usize = 20;
 const MAX_DOUBTS: usize = 500;
 
+const FILES_PUT_BACK: &str = "The files that you changed are put back, but for ignored files and what others or \
+    background tasks wrote. Read files again before you edit.";
+
 pub const RESUME: &str = "Carry on with the request from where you stopped. Do not repeat work that is done.";
+pub const REFUSED: &str = "What stood here is left out, because the provider refused a request that held it.";
 
 /// Sets the server's words apart from the user's.
 pub fn marked(text: &str) -> String {
     format!("<notice>\n{text}\n</notice>")
+}
+
+pub fn is_marked(text: &str) -> bool {
+    text.starts_with("<notice>\n")
 }
 
 pub fn prompt(prompt: &Prompt) -> String {
@@ -72,22 +80,27 @@ pub fn output_left_out(result: &str) -> String {
 }
 
 pub fn image_left_out(image: &StoredImage, for_good: bool) -> String {
-    if for_good {
-        return "\n[An image is left out, because this model cannot be sent it.]".to_owned();
+    let blob = format!("file_read with the path {BLOB_PREFIX}{}", image.blob);
+    match for_good {
+        true => format!("\n[An image that cannot be sent to this model is left out. Another model can call {blob}]"),
+        false => format!("\n[An older image is left out. To see it again, call {blob}]"),
     }
-    format!("\n[An older image is left out. To see it again, call file_read with the path {BLOB_PREFIX}{}]", image.blob)
 }
 
-pub fn restored(files: bool) -> &'static str {
-    if files {
-        "The user took this conversation, and the files, back to this point."
+pub fn task_ended_unread(task: TaskId, call: &Call) -> String {
+    format!("The background task {task} has ended since: {}\nRead how with task_output.", call.brief)
+}
+
+pub fn restored(files: bool, not_undone: usize) -> String {
+    let files = if files { FILES_PUT_BACK } else { "The files stayed as they were, so they may have changed." };
+    let calls = if not_undone > 0 {
+        format!(" {not_undone} commands or external calls ran since, and stand.")
     } else {
-        "The user took this conversation back to this point. The files stayed as they were, so they may have changed."
-    }
+        String::new()
+    };
+    format!("The user took this conversation back to this point. {files}{calls}")
 }
 
 pub fn reverted(prompt: &str) -> String {
-    format!(
-        "The user reverted the file changes that you made for the request {prompt:?}. Read files again before you edit."
-    )
+    format!("The user reverted your work on the request {prompt:?}. {FILES_PUT_BACK}")
 }

@@ -11,7 +11,8 @@ use candor_snapshots::SnapshotId;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    journal::{Ended, Entry, Prompt, Verdict},
+    ending::Cancel,
+    journal::{Attempt, Ended, Entry, Prompt, Verdict},
     text::start,
 };
 
@@ -53,8 +54,8 @@ pub struct Waiting {
     pub id: TurnId,
     pub prompt: Arc<Prompt>,
     interrupts: bool,
-    /// A turn ahead of it failed, so it must not run.
-    pub doomed: bool,
+    /// Why it must not run, if it must not.
+    pub doomed: Option<Cancel>,
 }
 
 /// Where a prompt went.
@@ -68,18 +69,26 @@ pub struct Admitted {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Spent {
     pub usage: Usage,
+    unreported_tokens: u64,
     pub cost: Option<f64>,
     pub time: Duration,
 }
 
+impl Waiting {
+    fn doom(&mut self, why: Cancel) {
+        self.doomed.get_or_insert(why);
+    }
+}
+
 impl Spent {
-    pub fn charge(&mut self, usage: Usage, cost: Option<f64>) {
-        self.usage += usage;
-        self.cost = cost.map(|cost| cost + self.cost.unwrap_or(0.0)).or(self.cost);
+    pub fn charge(&mut self, attempt: &Attempt) {
+        self.usage += attempt.usage;
+        self.unreported_tokens += attempt.unreported.unwrap_or_default().total();
+        self.cost = attempt.cost.map(|cost| cost + self.cost.unwrap_or(0.0)).or(self.cost);
     }
 
     pub fn exhausts(&self, budget: &Budget) -> bool {
-        budget.tokens.is_some_and(|tokens| self.usage.total() >= tokens)
+        budget.tokens.is_some_and(|tokens| self.usage.total().saturating_add(self.unreported_tokens) >= tokens)
             || budget.cost.is_some_and(|cost| self.cost.unwrap_or(0.0) >= cost)
             || self.time_left(budget) == Some(Duration::ZERO)
     }
@@ -119,7 +128,10 @@ impl Turns {
     }
 
     pub(super) fn queued(&mut self, id: TurnId, prompt: &Arc<Prompt>, interrupts: bool) {
-        self.queue.push_back(Waiting { id, prompt: prompt.clone(), interrupts, doomed: false });
+        if interrupts {
+            self.queue.iter_mut().for_each(|waiting| waiting.doom(Cancel::ByPrompt));
+        }
+        self.queue.push_back(Waiting { id, prompt: prompt.clone(), interrupts, doomed: None });
     }
 
     pub(super) fn began(&mut self, id: TurnId, entry: &Entry, prompt: &Arc<Prompt>) {
@@ -134,7 +146,10 @@ impl Turns {
 
     pub(super) fn withdrawn(&mut self, id: TurnId, entry: &Entry) {
         self.mark_begun(entry, None);
-        self.queue.iter_mut().filter(|waiting| waiting.id == id).for_each(|waiting| waiting.doomed = true);
+        self.queue
+            .iter_mut()
+            .filter(|waiting| waiting.id == id)
+            .for_each(|waiting| waiting.doom(Cancel::BehindFailure));
     }
 
     fn mark_begun(&mut self, entry: &Entry, carried: Option<(EventId, bool)>) {
@@ -159,7 +174,9 @@ impl Turns {
             // The prompt that asked for this cancellation is the one thing that may run on top of it.
             let spared = self.queue.iter().rposition(|waiting| waiting.interrupts && code == FailureCode::Cancelled);
             for (place, waiting) in self.queue.iter_mut().enumerate() {
-                waiting.doomed |= spared.is_none_or(|spared| place < spared);
+                if spared.is_none_or(|spared| place < spared) {
+                    waiting.doom(Cancel::BehindFailure);
+                }
                 waiting.interrupts = false;
             }
         }

@@ -116,7 +116,10 @@ async fn write_file(
     RawBody(bytes): RawBody,
 ) -> Result<Response, Problem> {
     let condition = condition(&headers)?;
-    let etag = session.with_files(move |files| files.put(&path, &bytes, condition)).await?.map_err(Problem::file)?;
+    let etag = session
+        .change_file(path, move |files, path| files.put(path, &bytes, condition))
+        .await?
+        .map_err(Problem::file)?;
     let etag = format!("\"{etag}\"");
     Ok(([(header::ETAG, etag.clone())], Json(Written { etag })).into_response())
 }
@@ -130,7 +133,7 @@ async fn delete_file(
     headers: HeaderMap,
 ) -> Result<StatusCode, Problem> {
     let condition = condition(&headers)?;
-    session.with_files(move |files| files.remove(&path, condition)).await?.map_err(Problem::file)?;
+    session.change_file(path, move |files, path| files.remove(path, condition)).await?.map_err(Problem::file)?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -88,7 +88,7 @@ async fn send_diff(Diff { files, patch, left_out }: Diff, headers: &HeaderMap) -
 struct Reverted {
     /// The commands and external calls that started. What they did beyond the workspace's files stands.
     not_undone: Vec<CallEffect>,
-    /// Files that changed at the last moment, and were left alone.
+    /// Files that were left alone: a client saved them during the turn, or they changed at the last moment.
     skipped: Vec<String>,
     /// What snapshots do not hold, and so was not put back.
     left_out: Vec<LeftOutPath>,
@@ -107,11 +107,20 @@ async fn revert_turn(session: Owned, Last(turn): Last<TurnId>, _: Body<Nothing>)
     Ok(Json(session.revert(turn).await?.into()))
 }
 
+#[derive(Serialize, ToSchema)]
+struct NewCheckpoint {
+    #[serde(flatten)]
+    checkpoint: Checkpoint,
+    /// What its snapshot does not hold.
+    left_out: Vec<LeftOutPath>,
+}
+
 /// Marks a point to go back to or fork from, between turns.
 #[utoipa::path(post, path = "/sessions/{id}/checkpoints", tag = "history", params(SessionId), request_body = Option<CheckpointRequest>,
-    responses((status = 200, description = "The checkpoint.", body = Checkpoint)))]
-async fn create_checkpoint(session: Owned, Body(request): Body<CheckpointRequest>) -> Reply<Checkpoint> {
-    Ok(Json(session.checkpoint(request).await?))
+    responses((status = 200, description = "The checkpoint.", body = NewCheckpoint)))]
+async fn create_checkpoint(session: Owned, Body(request): Body<CheckpointRequest>) -> Reply<NewCheckpoint> {
+    let checkpoint = session.checkpoint(request).await?;
+    Ok(Json(NewCheckpoint { left_out: session.left_out_of(checkpoint.checkpoint_id).await?, checkpoint }))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -3,6 +3,7 @@
 use axum::{Json, extract::State, http::HeaderMap};
 use candor_agent::Refusal;
 use candor_protocol::{ForkRequest, Session, SessionOptions, SessionPatch, Timestamp};
+use candor_snapshots::LeftOut as LeftOutPath;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -88,12 +89,21 @@ async fn delete_session(session: Owned) -> Reply<Closed> {
     Ok(Json(Closed { status: "closed", session_id: session.row().id.clone() }))
 }
 
+#[derive(Serialize, ToSchema)]
+struct Fork {
+    #[serde(flatten)]
+    session: Session,
+    /// What snapshots do not hold, and so the copy lacks.
+    left_out: Vec<LeftOutPath>,
+}
+
 /// Makes a new session with this one's history, and its own copy of the files that snapshots hold.
 #[utoipa::path(post, path = "/sessions/{id}/fork", tag = "history", params(SessionId), request_body = Option<ForkRequest>,
-    responses((status = 200, description = "The new session.", body = Session)))]
-async fn fork_session(session: Owned, Body(request): Body<ForkRequest>) -> Reply<Session> {
+    responses((status = 200, description = "The new session.", body = Fork)))]
+async fn fork_session(session: Owned, Body(request): Body<ForkRequest>) -> Reply<Fork> {
     session.caller.needs_key()?;
-    Ok(Json(session.fork(request.checkpoint_id).await?.describe()?))
+    let (fork, left_out) = session.fork(request.checkpoint_id).await?;
+    Ok(Json(Fork { session: fork.describe()?, left_out }))
 }
 
 #[derive(Deserialize, ToSchema)]

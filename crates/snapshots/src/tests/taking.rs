@@ -28,7 +28,7 @@ fn what_is_left_out_is_listed() {
           printf '!keep.log\n/here\n' > sub/.gitignore
           head -c 41 /dev/zero > big; head -c 40 /dev/zero > fits; mkfifo pipe",
     );
-    let left_out = fixture.snapshots.left_out(&fixture.take(), &fixture.take()).unwrap();
+    let left_out = fixture.snapshots.left_out(&fixture.take(), &fixture.take(), &[].into()).unwrap();
     let left_out: Vec<_> = left_out.iter().map(|it| format!("{:?} {}", it.reason, it.path)).collect();
     assert_eq!(
         left_out,
@@ -47,7 +47,7 @@ fn what_is_left_out_is_listed() {
 #[test]
 fn a_bottomless_folder_is_left_out() {
     let fixture = Fixture::new(&format!("mkdir -p {}", "d/".repeat(300)));
-    let left_out = fixture.snapshots.left_out(&fixture.take(), &fixture.take()).unwrap();
+    let left_out = fixture.snapshots.left_out(&fixture.take(), &fixture.take(), &[].into()).unwrap();
     assert!(matches!(left_out[..], [LeftOut { reason: LeftOutReason::TooDeep, .. }]));
 }
 
@@ -92,7 +92,7 @@ fn a_damaged_store_never_reaches_the_workspace() {
     assert_eq!(fixture.snapshots.apply(&after, &before), Err(SnapshotError::Damaged));
     assert_eq!(fixture.sh("cat a"), "2\n");
     assert_eq!(
-        fixture.snapshots.left_out(&SnapshotId("../store/latest".into()), &fixture.take()),
+        fixture.snapshots.left_out(&SnapshotId("../store/latest".into()), &fixture.take(), &[].into()),
         Err(SnapshotError::Damaged)
     );
 }
