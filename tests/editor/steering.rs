@@ -199,12 +199,19 @@ fn a_storm_of_prompts_gives_each_turn_one_ending() {
 #[test]
 fn an_interrupt_cancels_the_queue_whatever_ends_the_running_turn() {
     let rig = Rig::start();
-    // It ignores the first signal, so the turn is still winding down when the interrupt comes.
-    let session = rig.session(script![bash("trap 'echo x > stopping' TERM; while :; do sleep 0.05; done")]);
-    let running = session.start_with(json!({"prompt": "First.", "budget": {"seconds": 2}}));
+    let gate = Gate::new();
+    let session = rig.session(script![write("a", "x"), reply![&gate, "Done."]]);
+    let mut running = session.start("First.");
+    running.until("ToolResultDelta");
     let queued = session.start_with(json!({"prompt": "Queued.", "if_busy": "queue"}));
-    rig.written("stopping");
-    session.prompt_with(json!({"prompt": "Instead.", "if_busy": "interrupt"})).ok();
-    running.turn().blocked("budget");
+    // The turn has chosen its ending, and waits here for its last snapshot.
+    let snapshots =
+        std::fs::File::open(rig.data_dir.join("sessions").join(&session.id).join("snapshots.lock")).unwrap();
+    snapshots.lock().unwrap();
+    gate.open();
+    running.until_fits(json!({"phase": "replied"}));
+    let interrupting = session.start_with(json!({"prompt": "Instead.", "if_busy": "interrupt"}));
+    drop(snapshots);
+    interrupting.turn().ok();
     queued.turn().failed("cancelled");
 }

@@ -92,7 +92,7 @@ fn only_the_new_images_are_blamed_and_each_keeps_its_id() {
 
 #[test]
 fn a_file_whose_text_was_trimmed_away_is_not_overwritten() {
-    let rig = Setup::new().provider("context_window = 8192").start();
+    let rig = Setup::new().provider("context_window = 6000").start();
     let content = "a line that matters a lot\n".repeat(650);
     rig.write("a.py", &content);
     let calls = script![

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{on, retry_codes, strict};
+use super::{on, retry_codes};
 use crate::harness::*;
 
 #[test]
