@@ -102,11 +102,21 @@ impl Capture {
         self.show(OutputStream::Stdout, stdout);
         self.show(OutputStream::Stderr, stderr);
         let view = self.view();
-        let Ending { status, exit_code, signal, elapsed_ms, redirected } = ending
+        let Ending { status, exit_code, signal, elapsed_ms, redirected, redirect_not_found, processes } = ending
             .filter(|ending| ending.status != TaskStatus::Running)
             .unwrap_or(Ending { status: TaskStatus::Lost, elapsed_ms: view.elapsed_ms, ..Ending::default() });
-        let redirected = bounded_files(redirected);
-        let task = Task { status, exit_code, signal, elapsed_ms, redirected, silent_ms: None, ..view };
+        let (redirected, processes) = (bounded_files(redirected), bounded_processes(processes));
+        let task = Task {
+            status,
+            exit_code,
+            signal,
+            elapsed_ms,
+            redirected,
+            redirect_not_found,
+            processes,
+            silent_ms: None,
+            ..view
+        };
         let _ = self.live.send(Progress::Ended(task));
     }
 }

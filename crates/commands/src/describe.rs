@@ -9,11 +9,19 @@ pub const DAEMON_LABEL: &str = "[daemon] ";
 const READERS: [&str; 15] =
     ["awk", "cat", "cut", "egrep", "grep", "head", "jq", "less", "sed", "sort", "tail", "tee", "tr", "uniq", "wc"];
 
-/// The status, both streams, redirected files, and for a task that is not over, what is alive and what to do next.
+const OUTLIVED: &str = "These processes outlived the shell. The exit code is not theirs, the output below is as of the \
+    shell's exit, and you will not be told how they end. For that, use run_in_background without `&`.";
+
+/// The status, both streams, redirected files, what is alive or was left running, and what to do next.
 ///
 /// A running task's text holds times, so two looks at it never read as a repeated result.
 pub fn describe(task: &Task) -> String {
     let mut parts = vec![headline(task)];
+    let outlived = task.status != TaskStatus::Running && !task.processes.is_empty();
+    if outlived {
+        let lines: Vec<_> = task.processes.iter().map(|process| format!("  {}", process.command)).collect();
+        parts.push(format!("{OUTLIVED}\n{}", lines.join("\n")));
+    }
     for (name, text) in [("stdout", &task.stdout), ("stderr", &task.stderr)] {
         if !text.is_empty() {
             parts.push(format!("{name}:\n{}", text.trim_end_matches('\n')));
@@ -24,11 +32,13 @@ pub fn describe(task: &Task) -> String {
     }
     for file in &task.redirected {
         parts.push(match file.tail.trim_end_matches('\n') {
+            "" if outlived => format!("Output is redirected to {}, which was empty when the shell exited.", file.path),
             "" => format!("Output is redirected to {}, which is empty.", file.path),
+            _ if task.stdout.ends_with(&file.tail) => format!("{} ends as stdout does.", file.path),
             tail => format!("Output is redirected to {}, which ends:\n{tail}", file.path),
         });
     }
-    if !task.processes.is_empty() {
+    if !outlived && !task.processes.is_empty() {
         let lines: Vec<_> = task.processes.iter().map(|p| format!("  {} {}", p.pid, p.command)).collect();
         parts.push(format!("Its live processes:\n{}", lines.join("\n")));
     }
@@ -78,6 +88,10 @@ fn no_output(task: &Task) -> &'static str {
     match task.status {
         TaskStatus::Running => "Nothing on stdout or stderr so far.",
         TaskStatus::Lost => "No output was logged, which does not show that it did nothing.",
+        _ if task.redirect_not_found => {
+            "Nothing on stdout or stderr, but the script redirects output to a file that could not be determined or is \
+             not there. Any errors may have gone to that file."
+        }
         _ => "Nothing on stdout or stderr.",
     }
 }

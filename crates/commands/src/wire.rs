@@ -115,6 +115,9 @@ pub struct Ending {
     pub signal: Option<i32>,
     pub elapsed_ms: u64,
     pub redirected: Vec<Redirected>,
+    pub redirect_not_found: bool,
+    /// Those that outlived the shell.
+    pub processes: Vec<Process>,
 }
 
 pub enum Frame<M> {

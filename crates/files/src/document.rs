@@ -212,6 +212,39 @@ impl<'a> Document<'a> {
         Ok(out)
     }
 
+    /// Whether a splice starts at the second byte of a character, should the file be in a double-byte code page. There,
+    /// unlike in Latin-1, next to no byte that can begin a character stands before a space or a line end.
+    pub(crate) fn may_split_character(&self, splices: &[Splice]) -> bool {
+        let splits = |is_first: fn(u8) -> bool| {
+            let (mut at, mut inside, mut whole, mut broken, mut split) = (0, false, 0, 0, false);
+            for (c, bytes) in self.characters() {
+                if inside && bytes[0] < b'0' {
+                    broken += 1;
+                } else if inside {
+                    whole += 1;
+                    split |= splices.binary_search_by_key(&at, |splice| splice.range.start).is_ok();
+                }
+                inside = !inside && is_first(bytes[0]);
+                at += c.map_or(0, char::len_utf8);
+            }
+            split && broken * 20 <= whole
+        };
+        let shift_jis = |byte| matches!(byte, 0x81..=0x9F | 0xE0..=0xFC);
+        let chinese_or_korean = |byte| matches!(byte, 0x81..=0xFE);
+        self.encoding == Encoding::Legacy && (splits(shift_jis) || splits(chinese_or_korean))
+    }
+
+    /// The name of the file's line ends, unless they are the LF that its text shows.
+    pub(crate) fn hidden_line_ends(&self) -> Option<&'static str> {
+        let Cow::Owned(_) = self.text else { return None };
+        let ends = || self.characters().filter(|(c, _)| *c == Some('\n')).map(|(_, bytes)| bytes.contains(&b'\r'));
+        ends().any(|has_cr| has_cr).then(|| match ends().all(|has_cr| has_cr) {
+            true if self.classic_mac => "CR",
+            true => "CRLF",
+            false => "mixed CRLF and LF",
+        })
+    }
+
     pub(crate) fn has_mark(&self) -> bool {
         !self.mark.is_empty()
     }

@@ -50,6 +50,9 @@ impl Workspace {
         } else if document.damaged {
             add_note(&mut text, "\u{FFFD} marks bytes that are not valid text.");
         }
+        if let Some(ends) = document.hidden_line_ends() {
+            add_note(&mut text, &format!("The file has {ends} line ends, which are shown as LF. Edits keep them."));
+        }
         seen.note_lines(&path, version, lines.clone(), total);
         let result = json!({
             "path": shown(&path), "offset": lines.start + 1, "lines": lines.len(), "total_lines": total,

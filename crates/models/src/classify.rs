@@ -1,16 +1,19 @@
 //! Turns a provider's error into a [`Fault`]. The provider's words are read here and go no further.
 //!
 //! Statuses mislead: llama.cpp answers 500 to an image that it can never read, and OpenAI 429 to an empty account. So
-//! known wordings come first, and the status decides the rest.
+//! known wordings come first, and the status decides the rest. But a server's own fault may quote anything, so there a
+//! code counts only in a field for codes.
 
 use std::time::{Duration, SystemTime};
 
 use reqwest::{Response, header::HeaderMap};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Fault, FaultKind, Rejection, Transient, http::MAX_ERROR_BODY_BYTES};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
+/// A smaller number beside "context length" is something else, such as the 128 of `128k`.
+const MIN_WINDOW: u64 = 512;
 
 // Wordings, in lower case. Those that end just before a number also give the limit.
 const BAD_KEY: &[&str] =
@@ -27,8 +30,6 @@ const NO_CREDIT: &[&str] = &[
     "specified workspace api usage limits",
     "insufficient balance",
     r#""code":"1113""#,
-    // Gemini's daily quotas, which read like its limits per minute but for their `quotaId`.
-    "perday",
 ];
 const NO_VISION: &[&str] = &[
     "image input is not supported",
@@ -95,6 +96,7 @@ const OVERFLOW: &[&str] = &[
     "prompt exceeds max length",
     "exceeds the maximum number of tokens",
     "no user query found",
+    "`inputs` tokens + `max_new_tokens` must be",
     r#""code":"1261""#,
 ];
 const WINDOW: &[&str] = &[
@@ -105,8 +107,17 @@ const WINDOW: &[&str] = &[
     "configured limit of ",
     "tokens allowed (",
     "tokens allowed ",
+    "`max_new_tokens` must be <= ",
     "> ",
 ];
+// An overflow in other words names one of the first two lists, says that it is passed, and speaks of no other limit.
+const WINDOW_NAMES: &[&str] =
+    &["context length", "context window", "context size", "context limit", "token limit", "allowed length"];
+const INPUT_NAMES: &[&str] = &["input length", "prompt length", "sequence length", "input token", "prompt token"];
+const PASSED: &[&str] =
+    &["exceed", "longer", "larger", "greater", "more than", "too long", "too large", "too many", "overflow", "reached"];
+const OTHER_LIMITS: &[&str] =
+    &["per sec", "per min", "per hour", "per day", "rate limit", "rate_limit", "quota", "output token limit"];
 const CAP_FIELDS: &[&str] = &["max_tokens", "max_completion_tokens", "max_output_tokens"];
 const CAP_TOO_HIGH: &[&str] =
     &["too large", "maximum allowed", "valid range", "less than or equal", "cannot be greater", "above maximum"];
@@ -114,12 +125,17 @@ const CAP: &[&str] = &["at most ", "> ", "[1, ", "equal to `", "equal to ", "max
 const POLICY: &[&str] = &["content_filter", "content_policy", "policy_violation", "bio_policy", "invalid_prompt"];
 const NO_TOOLS: &[&str] = &["support tool", "enable-auto-tool-choice", "requires --jinja"];
 const NO_MODEL: &[&str] = &["model_not_found", "not_found_error", "not a valid model", "model not exist"];
+const BAD_MODEL: &[&str] = &["unknown model", "invalid model", "no such model", "model identifier is invalid"];
+const MISSING: &[&str] = &["does not exist", "not found", "is not found", "was not found"];
+/// What follows these is the model's own text.
+const ECHOES: &[&str] =
+    &["failed to parse input", "failed to parse tool call", "error parsing tool call", "failed_generation"];
 
 /// The fault in a response whose status is not a success.
 pub(crate) fn refusal(status: u16, headers: &HeaderMap, body: &[u8]) -> Fault {
-    let error = Complaint::read(body);
+    let error = Complaint::read(body, Some(status));
     let asked = retry_after(headers);
-    let kind = match (error.kind(Some(status)), header(headers, "x-should-retry")) {
+    let kind = match (error.kind(), header(headers, "x-should-retry")) {
         // OpenRouter's way to say that credit is held by requests in flight.
         (FaultKind::Quota, _) if status == 402 && asked.is_some() => FaultKind::Transient(Transient::RateLimited),
         (FaultKind::Rejected(_), Some("true")) => FaultKind::Transient(Transient::Server),
@@ -132,8 +148,7 @@ pub(crate) fn refusal(status: u16, headers: &HeaderMap, body: &[u8]) -> Fault {
 
 /// The meaning of an error that came under a successful status.
 pub(crate) fn under_success(body: &[u8]) -> FaultKind {
-    let error = Complaint::read(body);
-    error.kind(error.status)
+    Complaint::read(body, None).kind()
 }
 
 /// Whether a body that is no event stream is an error in JSON.
@@ -152,34 +167,39 @@ pub(crate) fn in_response(kind: FaultKind, response: &Response) -> Fault {
 
 /// An error, flattened for matching.
 struct Complaint {
-    /// Compact JSON, or else the body as it came, in lower case.
+    /// Compact JSON, or else the body as it came, in lower case and without any echo of the model.
     text: String,
-    /// An HTTP status that the error names as its `code`.
+    /// The fields that hold codes, in the same form.
+    codes: String,
+    /// The response's status, or under a success, one that the error names as its `code`.
     status: Option<u16>,
 }
 
 impl Complaint {
-    fn read(body: &[u8]) -> Self {
+    fn read(body: &[u8], status: Option<u16>) -> Self {
         let body = String::from_utf8_lossy(body.get(..MAX_ERROR_BODY_BYTES).unwrap_or(body));
-        let Ok(json) = serde_json::from_str::<Value>(&body) else {
-            return Self { text: body.to_ascii_lowercase(), status: None };
-        };
+        let json = serde_json::from_str(&body).unwrap_or(Value::Null);
         // Google wraps the body in an array, and older vLLM has no `error` around it.
         let outer = json.get(0).unwrap_or(&json);
         let error = outer.get("error").filter(|error| error.is_object()).unwrap_or(outer);
-        let status = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
-        Self { text: error.to_string().to_ascii_lowercase(), status: status.filter(|code| (400..600).contains(code)) }
+        let mut text = if error.is_null() { body.to_ascii_lowercase() } else { error.to_string().to_ascii_lowercase() };
+        text.truncate(ECHOES.iter().filter_map(|echo| text.find(echo)).min().unwrap_or(text.len()));
+        let codes = json!([error["type"], error["code"], error["details"]]).to_string().to_ascii_lowercase();
+        let named = error["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        Self { text, codes, status: status.or(named.filter(|code| (400..600).contains(code))) }
     }
 
-    fn kind(&self, status: Option<u16>) -> FaultKind {
-        match status {
+    fn kind(&self) -> FaultKind {
+        match self.status {
             Some(401) => FaultKind::Auth,
             Some(402) => FaultKind::Quota,
             _ if self.says(NO_CREDIT) => FaultKind::Quota,
             Some(403) => FaultKind::Auth,
+            // Gemini's daily quotas read like its limits per minute but for their `quotaId`.
+            Some(429) if self.says(&["perday"]) => FaultKind::Quota,
             Some(429) if self.says(&["request too large"]) => FaultKind::RequestTooLarge,
             Some(429) => FaultKind::Transient(Transient::RateLimited),
-            _ => self.mendable().or_else(|| self.permanent()).unwrap_or_else(|| self.by_status(status)),
+            _ => self.mendable().or_else(|| self.permanent()).unwrap_or_else(|| self.by_status()),
         }
     }
 
@@ -194,16 +214,33 @@ impl Complaint {
         } else if self.says(NO_VISION) {
             FaultKind::TooManyImages { limit: Some(0) }
         } else if self.says(OVERFLOW) {
-            FaultKind::ContextOverflow { window: self.number_after(WINDOW).filter(|&window| window > 0) }
+            FaultKind::ContextOverflow { window: self.window() }
         } else if self.says(BAD_REASONING) {
             FaultKind::BadReasoning
         } else if self.says(CAP_FIELDS) && self.says(CAP_TOO_HIGH) {
             FaultKind::OutputCapTooHigh { limit: self.number_after(CAP).filter(|&cap| cap > 0) }
         } else if self.says(&["request_too_large", "request_body_too_large", "request_json_values_limit"]) {
             FaultKind::RequestTooLarge
+        } else if (self.says(WINDOW_NAMES) || self.says(INPUT_NAMES)) && self.says(PASSED) && !self.says(OTHER_LIMITS) {
+            FaultKind::ContextOverflow { window: self.window() }
         } else {
             return None;
         })
+    }
+
+    fn window(&self) -> Option<u64> {
+        let after_name = |name| {
+            let leads = [" (", ": ", " of ", " is ", " of only ", " is only "].map(|link| format!("{name}{link}"));
+            self.number_after(&leads.each_ref().map(String::as_str)).filter(|&window| window >= MIN_WINDOW)
+        };
+        self.number_after(WINDOW).filter(|&window| window > 0).or_else(|| WINDOW_NAMES.iter().find_map(after_name))
+    }
+
+    /// As in "model not found", with or without the model's name in between.
+    fn lacks_model(&self) -> bool {
+        let is_missing = |rest: &str| MISSING.iter().any(|wording| rest.starts_with(wording));
+        let after_name = |rest: &str| rest.split_once(' ').is_some_and(|(_, rest)| is_missing(rest));
+        self.says(BAD_MODEL) || self.text.split("model ").skip(1).any(|rest| is_missing(rest) || after_name(rest))
     }
 
     fn permanent(&self) -> Option<FaultKind> {
@@ -216,12 +253,13 @@ impl Complaint {
         known.into_iter().find(|(wordings, _)| self.says(wordings)).map(|(_, kind)| kind)
     }
 
-    fn by_status(&self, status: Option<u16>) -> FaultKind {
-        match status {
+    fn by_status(&self) -> FaultKind {
+        match self.status {
             Some(300..=399) => FaultKind::Rejected(Rejection::Redirect),
             Some(404 | 405) => FaultKind::Rejected(Rejection::NotFound),
             Some(408 | 409) => FaultKind::Transient(Transient::Server),
             Some(413) => FaultKind::RequestTooLarge,
+            Some(400..=499) if self.lacks_model() => FaultKind::Rejected(Rejection::NotFound),
             Some(400..=499) => FaultKind::Rejected(Rejection::Invalid),
             Some(503 | 529) => FaultKind::Transient(Transient::Overloaded),
             _ if self.says(&["overloaded"]) => FaultKind::Transient(Transient::Overloaded),
@@ -232,7 +270,11 @@ impl Complaint {
     }
 
     fn says(&self, wordings: &[&str]) -> bool {
-        wordings.iter().any(|wording| self.text.contains(wording))
+        let blames_request = self.status.map_or(self.codes.contains("invalid_request_error"), |status| status < 500);
+        wordings.iter().any(|wording| {
+            let is_code = wording.contains('_') && !wording.contains(' ');
+            self.codes.contains(wording) || ((blames_request || !is_code) && self.text.contains(wording))
+        })
     }
 
     /// The whole number, such as `8192` or `8,192`, that directly follows the first of `leads` to have one.

@@ -31,6 +31,7 @@ mod retry;
 mod settings;
 mod sse;
 mod stream;
+mod surrogates;
 #[cfg(test)]
 mod tests;
 #[cfg(any(test, feature = "testing"))]

@@ -8,6 +8,7 @@ use crate::{
     http::MAX_ERROR_BODY_BYTES,
     responses,
     sse::{Decoder, Event},
+    surrogates::Surrogates,
 };
 
 /// What a parser makes of an event: `Break` is the API's own mark for the end of a reply.
@@ -22,6 +23,7 @@ enum Parser {
 pub(crate) struct Reader {
     model: Model,
     decoder: Decoder,
+    surrogates: Surrogates,
     parser: Parser,
     pub draft: Draft,
     /// The body so far, until an event shows that it is a stream and not a page or an error.
@@ -38,7 +40,8 @@ impl Reader {
             Api::Anthropic => Parser::Anthropic(anthropic::Parser::default()),
         };
         let draft = Draft::new(model.name(), tools);
-        Self { model: model.clone(), decoder: Decoder::default(), parser, draft, preamble: Some(vec![]), ending: None }
+        let (decoder, surrogates) = (Decoder::default(), Surrogates::default());
+        Self { model: model.clone(), decoder, surrogates, parser, draft, preamble: Some(vec![]), ending: None }
     }
 
     /// The next piece, or `None` if that takes more bytes. A fault waits for the pieces that came before it.
@@ -108,7 +111,7 @@ impl Reader {
         while let Some(event) = self.decoder.next(&mut bytes)? {
             self.preamble = None;
             self.model.log("event", event.data);
-            let step = self.parser.read(&event, &mut self.draft)?;
+            let step = self.parser.read(&event, &mut self.surrogates, &mut self.draft)?;
             self.draft.check_bounds()?;
             if step.is_break() {
                 return Ok(step);
@@ -119,12 +122,13 @@ impl Reader {
 }
 
 impl Parser {
-    fn read(&mut self, event: &Event, draft: &mut Draft) -> Step {
+    fn read(&mut self, event: &Event, surrogates: &mut Surrogates, draft: &mut Draft) -> Step {
         if event.is_error {
             return Err(classify::under_success(event.data));
         }
         // Checking first is several times faster than the lossy conversion alone.
         let data = str::from_utf8(event.data).map_or_else(|_| String::from_utf8_lossy(event.data), Into::into);
+        let data = surrogates.mend(&data);
         match self {
             Self::Chat(_) if data == "[DONE]" => Ok(ControlFlow::Break(())),
             // Gateways add Chat's end mark to the other APIs, where it vouches for nothing.

@@ -19,10 +19,13 @@ pub struct Task {
     /// The end of each file that the command sends its output to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub redirected: Vec<Redirected>,
+    /// Once it has ended: its script sends output to a file that could not be determined, or is not there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redirect_not_found: bool,
     /// While it runs: how long since it last printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silent_ms: Option<u64>,
-    /// Which of its processes are alive.
+    /// Which of its processes are alive, or once it has ended, which outlived its shell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<Process>,
 }

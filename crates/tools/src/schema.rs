@@ -6,7 +6,7 @@ mod explain;
 mod shape;
 
 use jsonschema::{PatternOptions, Validator};
-use serde_json::{Deserializer, Value};
+use serde_json::Value;
 
 use crate::clip;
 pub(crate) use bounds::MAX_SCHEMA_BYTES;
@@ -48,24 +48,16 @@ impl Schema {
         Ok(Self { source: schema.clone(), validator })
     }
 
-    /// Finds the JSON in a model's final text, bare or fenced, and validates it.
-    ///
-    /// Of several values the last valid one wins, since a model shows its drafts first.
+    /// Finds the JSON that ends a model's final text, bare or fenced, and validates it.
     pub fn extract(&self, reply_text: &str) -> Result<Value, String> {
-        let mut worst: Option<(usize, String)> = None;
-        for (length, found) in json_in(reply_text).into_iter().rev() {
-            let problem = match found.map(|value| self.accept(value)) {
-                Ok(Ok(value)) => return Ok(value),
-                Ok(Err(problems)) => format!("The JSON does not fit the schema:\n{problems}"),
-                Err(error) if error.is_eof() => return Err("The JSON is cut off.".to_owned()),
-                Err(error) => format!("The reply holds no valid JSON: {error}."),
-            };
-            // The longest attempt is the answer; the rest are brackets in prose.
-            if worst.as_ref().is_none_or(|(longest, _)| length > *longest) {
-                worst = Some((length, problem));
+        let answer = answer_in(reply_text.trim()).ok_or("The reply ends in no JSON on lines of its own.")?;
+        match serde_json::from_str(answer) {
+            Ok(value) => {
+                self.accept(value).map_err(|problems| format!("The JSON does not fit the schema:\n{problems}"))
             }
+            Err(error) if error.is_eof() => Err("The JSON is cut off.".to_owned()),
+            Err(error) => Err(format!("The reply holds no valid JSON: {error}.")),
         }
-        Err(worst.map_or_else(|| "The reply holds no JSON.".to_owned(), |(_, text)| text))
     }
 
     /// `value`, or what was plainly meant by it, or a list of its problems.
@@ -92,45 +84,24 @@ impl Schema {
     }
 }
 
-/// Each attempt at JSON in `text`, with its length. No part of a broken value counts as one.
-fn json_in(text: &str) -> Vec<(usize, serde_json::Result<Value>)> {
-    let text = text.trim();
-    let fenced = text.strip_prefix("```").and_then(|rest| rest.split_once('\n'));
-    let fenced = fenced.and_then(|(_language, rest)| rest.strip_suffix("```"));
-    if let Ok(value) = serde_json::from_str(fenced.unwrap_or(text)) {
-        return vec![(text.len(), Ok(value))];
-    }
-    let mut found = Vec::new();
-    let mut rest = text;
-    while let Some(start) = rest.find(['{', '['])
-        && found.len() < MAX_STARTS
-    {
-        rest = &rest[start..];
-        let mut values = Deserializer::from_str(rest).into_iter::<Value>();
-        let Some(value) = values.next() else { break };
-        let length = match value {
-            Ok(_) => values.byte_offset(),
-            Err(_) => bracketed_length(rest),
-        };
-        found.push((length, value));
-        rest = &rest[length..];
-    }
-    found
+/// The one stretch of `text` that is offered as the answer. The schema has no say in the choice: a draft, or brackets in
+/// an account of a failure, could fit it where the answer does not.
+fn answer_in(text: &str) -> Option<&str> {
+    let lines = std::iter::once(text).chain(text.match_indices('\n').map(|(at, _)| &text[at + 1..]));
+    let starts = lines.filter(|rest| rest.starts_with(['{', '['])).take(MAX_STARTS);
+    let runs_to_the_end = |rest: &&str| serde_json::from_str::<Value>(rest).err().is_none_or(|error| error.is_eof());
+    let bare = std::iter::once(text).chain(starts.clone()).find(runs_to_the_end);
+    // The last resort is known not to parse, and serves to say why.
+    bare.or_else(|| last_fence(text)).or_else(|| starts.last())
 }
 
-/// How far the bracket that starts `text` reaches: to its match, a code fence, or the end.
-fn bracketed_length(text: &str) -> usize {
-    let mut open = 0usize;
-    for (at, character) in text.char_indices() {
-        match character {
-            '{' | '[' => open += 1,
-            '}' | ']' if open == 1 => return at + 1,
-            '}' | ']' => open -= 1,
-            '\n' if text[at..].starts_with("\n```") => return at,
-            _ => {}
-        }
-    }
-    text.len()
+/// What the last code fence holds, unless it is in another language or what follows may be a later answer.
+fn last_fence(text: &str) -> Option<&str> {
+    let (before, after) = text.rsplit_once("```")?;
+    let opened = before.rsplit_once("\n```").or_else(|| before.split_once("```"))?.1;
+    let (language, content) = opened.split_once('\n')?;
+    let is_json = matches!(language.trim().to_ascii_lowercase().as_str(), "" | "json");
+    (is_json && !after.contains(['{', '['])).then_some(content)
 }
 
 #[cfg(test)]

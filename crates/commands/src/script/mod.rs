@@ -11,6 +11,7 @@ use std::{
     process::Command,
 };
 
+pub use redirects::UNKNOWN;
 pub use shape::{Shape, shape};
 
 /// Carries the script to the shell. On the command line, `pkill -f NAME` in a script would kill its own shell.

@@ -1,4 +1,4 @@
-//! Works out which files a script sends its output to, following `cd` and plain variables.
+//! Works out which files a script sends its output to, following `cd`, variables, `tee` and nested shells.
 //!
 //! It is a guess, and a wrong one does no harm: a file that the command did not write to is never shown.
 
@@ -11,54 +11,59 @@ use tree_sitter::{Node, Tree};
 
 use super::syntax;
 
+/// Stands in a path for what only running the script would tell. No real path holds it.
+pub const UNKNOWN: &str = "\0";
+
 /// No path is longer. Without a bound, a few lines of `a=$a$a` would fill the memory.
 const MAX_VALUE_BYTES: usize = 4096;
 const MAX_ASSIGNMENTS: usize = 1024;
 const MAX_TARGETS: usize = 1024;
+const MAX_NESTED_SCRIPTS: usize = 8;
 
 pub fn targets(tree: &Tree, script: &str, cwd: &Path, env: &BTreeMap<String, String>) -> Vec<PathBuf> {
-    let mut reader = Reader { script, env, cwd: cwd.into(), assigned: Vec::new(), targets: Vec::new() };
-    reader.visit(tree.root_node());
-    reader.targets
+    let mut state = State { cwd: cwd.into(), ..State::default() };
+    Reader { script, env, state: &mut state }.visit(tree.root_node());
+    state.targets
 }
 
 struct Reader<'a> {
     script: &'a str,
     env: &'a BTreeMap<String, String>,
+    state: &'a mut State,
+}
+
+/// What a script shares with those nested in it.
+#[derive(Default)]
+struct State {
     cwd: PathBuf,
-    /// Newest last. `None` is a value that only running the script would tell.
-    assigned: Vec<(&'a str, Option<String>)>,
+    /// Newest last.
+    assigned: Vec<(String, String)>,
+    nested_scripts: usize,
     targets: Vec<PathBuf>,
 }
 
 impl Reader<'_> {
     fn visit(&mut self, node: Node) {
         match node.kind() {
-            "subshell" | "command_substitution" => {
-                let (cwd, assignments) = (self.cwd.clone(), self.assigned.len());
-                self.visit_children(node);
-                self.cwd = cwd;
-                self.assigned.truncate(assignments);
-            }
+            "subshell" | "command_substitution" => self.in_subshell(|reader| reader.visit_children(node)),
             "variable_assignment" => {
                 self.visit_children(node);
                 if let Some(name) = syntax::program(node, self.script)
-                    && self.assigned.len() < MAX_ASSIGNMENTS
+                    && self.state.assigned.len() < MAX_ASSIGNMENTS
                 {
-                    let value = node.child_by_field_name("value").and_then(|value| self.value(value));
-                    self.assigned.push((name, value));
+                    let value = node.child_by_field_name("value").map(|value| self.value(value));
+                    self.state.assigned.push((name.into(), value.unwrap_or_default()));
                 }
             }
-            "command" if matches!(syntax::program(node, self.script), Some("cd" | "pushd")) => {
-                if let Some(folder) = syntax::fields(node, "argument").pop().and_then(|folder| self.path(folder)) {
-                    self.cwd = folder;
-                }
+            "command" => {
+                self.visit_children(node);
+                self.visit_command(node);
             }
             // What `cat > file <<EOF` writes is not output: whoever wrote the script has just seen it.
             "redirected_statement" if self.writes_out_a_heredoc(node) => {
                 node.child_by_field_name("body").into_iter().for_each(|body| self.visit(body));
             }
-            "file_redirect" => self.note(node),
+            "file_redirect" => self.visit_redirect(node),
             "heredoc_body" => {}
             _ => self.visit_children(node),
         }
@@ -66,6 +71,51 @@ impl Reader<'_> {
 
     fn visit_children(&mut self, node: Node) {
         syntax::named_children(node).into_iter().for_each(|child| self.visit(child));
+    }
+
+    fn in_subshell(&mut self, visit: impl FnOnce(&mut Self)) {
+        let (cwd, assignments) = (self.state.cwd.clone(), self.state.assigned.len());
+        visit(self);
+        self.state.cwd = cwd;
+        self.state.assigned.truncate(assignments);
+    }
+
+    fn visit_command(&mut self, command: Node) {
+        let script = self.script;
+        let text = |word: &Node| syntax::text(*word, script);
+        let words = [syntax::fields(command, "name"), syntax::fields(command, "argument")].concat();
+        // A shell may stand behind `nohup`, `timeout` or the like.
+        let is_shell = |word: &Node| matches!(text(word).rsplit('/').next(), Some("sh" | "bash" | "dash" | "zsh"));
+        let takes_script = |word: &Node| text(word).starts_with('-') && text(word).ends_with('c');
+        let nested = words.iter().skip_while(|word| !is_shell(word)).skip_while(|word| !takes_script(word)).nth(1);
+        match (words.first().map(text), words.last(), nested) {
+            (Some("cd" | "pushd"), Some(folder), _) if words.len() > 1 => {
+                let folder = self.path(*folder);
+                if !folder.to_string_lossy().contains(UNKNOWN) {
+                    self.state.cwd = folder;
+                }
+            }
+            (Some("tee"), ..) => {
+                words.iter().skip(1).filter(|word| !text(word).starts_with('-')).for_each(|file| self.note(*file));
+            }
+            (Some("eval"), Some(quoted), _) => self.visit_script(text(quoted)),
+            (.., Some(quoted)) => self.in_subshell(|reader| reader.visit_script(text(quoted))),
+            _ => {}
+        }
+    }
+
+    fn visit_script(&mut self, quoted: &str) {
+        let within = |quote| quoted.strip_prefix(quote)?.strip_suffix(quote);
+        let unescaped = || Some(within('"')?.replace("\\\"", "\"").replace("\\$", "$"));
+        if let Some(script) = within('\'').map(String::from).or_else(unescaped)
+            && script.contains(['|', '>'])
+            && self.state.nested_scripts < MAX_NESTED_SCRIPTS
+        {
+            self.state.nested_scripts += 1;
+            if let Some(tree) = syntax::parse(&script) {
+                Reader { script: &script, env: self.env, state: self.state }.visit(tree.root_node());
+            }
+        }
     }
 
     fn writes_out_a_heredoc(&self, statement: Node) -> bool {
@@ -77,30 +127,57 @@ impl Reader<'_> {
             && syntax::children(statement).iter().any(|part| part.kind() == "heredoc_redirect")
     }
 
-    fn note(&mut self, redirect: Node) {
+    fn visit_redirect(&mut self, redirect: Node) {
         let Some(destination) = redirect.child_by_field_name("destination") else { return };
         let writes = syntax::children(redirect).iter().any(|part| match part.kind() {
             ">" | ">>" | ">|" | "&>" | "&>>" => true,
             ">&" => destination.kind() != "number",
             _ => false,
         });
-        if writes && self.targets.len() < MAX_TARGETS {
-            self.targets.extend(self.path(destination));
+        if destination.kind() == "process_substitution" {
+            self.visit(destination);
+        } else if writes {
+            self.note(destination);
         }
     }
 
-    fn path(&self, word: Node) -> Option<PathBuf> {
-        let path: PathBuf = self.cwd.join(self.value(word)?).components().collect();
-        (path.as_os_str().len() <= MAX_VALUE_BYTES).then_some(path)
+    fn note(&mut self, file: Node) {
+        // `$null` is PowerShell's `/dev/null`.
+        if self.state.targets.len() < MAX_TARGETS && syntax::text(file, self.script) != "$null" {
+            let path = self.path(file);
+            self.state.targets.push(path);
+        }
     }
 
-    fn value(&self, word: Node) -> Option<String> {
-        let variable = |name: &str| match self.assigned.iter().rfind(|(assigned, _)| *assigned == name) {
-            Some((_, value)) => value.clone(),
-            None if name == "PWD" => self.cwd.to_str().map(String::from),
-            None => self.env.get(name).filter(|value| value.len() <= MAX_VALUE_BYTES).cloned(),
-        };
+    fn path(&self, word: Node) -> PathBuf {
+        let path: PathBuf = self.state.cwd.join(self.value(word)).components().collect();
+        if path.as_os_str().len() <= MAX_VALUE_BYTES { path } else { UNKNOWN.into() }
+    }
+
+    fn value(&self, word: Node) -> String {
         let short = word.byte_range().len() <= MAX_VALUE_BYTES;
-        short.then(|| syntax::value(word, self.script, &variable))?.filter(|value| value.len() <= MAX_VALUE_BYTES)
+        let whole = || syntax::value(word, self.script, &|name| self.variable(name)).or_else(|| self.by_parts(word));
+        short.then(whole).flatten().filter(|value| value.len() <= MAX_VALUE_BYTES).unwrap_or_else(|| UNKNOWN.into())
+    }
+
+    fn by_parts(&self, word: Node) -> Option<String> {
+        match (word.kind(), &syntax::named_children(word)[..]) {
+            ("string_content", _) => Some(syntax::text(word, self.script).into()),
+            ("string" | "concatenation", parts) => Some(parts.iter().map(|&part| self.value(part)).collect()),
+            ("expansion", &[name, default]) => {
+                let operator = self.script.get(name.end_byte()..default.start_byte())?;
+                let given = self.variable(syntax::text(name, self.script)).filter(|value| !value.is_empty());
+                matches!(operator, ":-" | ":=" | "-" | "=").then(|| given.unwrap_or_else(|| self.value(default)))
+            }
+            _ => None,
+        }
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        match self.state.assigned.iter().rfind(|(assigned, _)| assigned == name) {
+            Some((_, value)) => Some(value.clone()),
+            None if name == "PWD" => self.state.cwd.to_str().map(String::from),
+            None => self.env.get(name).filter(|value| value.len() <= MAX_VALUE_BYTES).cloned(),
+        }
     }
 }

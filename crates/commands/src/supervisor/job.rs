@@ -1,8 +1,8 @@
 //! One command, from its shell's start to its ending.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use candor_protocol::{OutputStream, TaskId, TaskStatus};
+use candor_protocol::{OutputStream, Process, TaskId, TaskStatus};
 use rustix::process::{Pid, Signal, WaitStatus, kill_process, kill_process_group};
 use tokio::{
     sync::oneshot,
@@ -10,8 +10,8 @@ use tokio::{
 };
 
 use super::{
-    files::OutputFiles,
-    processes::{self, Table},
+    files::{OutputFiles, Tails},
+    processes::{self, Entry, Table},
     pump::Pumps,
     spawn::Spawned,
 };
@@ -25,8 +25,8 @@ const KILL_POLL: Duration = Duration::from_millis(5);
 
 /// The supervisor's handle on a command.
 pub struct Job {
-    shell: Pid,
-    files: Arc<OutputFiles>,
+    pub shell: Pid,
+    files: OutputFiles,
     /// `None` once the shell is reaped, after which its number may be another process's.
     exit: Option<oneshot::Sender<WaitStatus>>,
     cut_off: Option<oneshot::Sender<TaskStatus>>,
@@ -44,14 +44,21 @@ impl Job {
         let stdout = pumps.start(task, OutputStream::Stdout, stdout);
         let stderr = pumps.start(task, OutputStream::Stderr, stderr);
         let ((exit, exited), (cut_off, cause)) = (oneshot::channel(), oneshot::channel());
-        let files = Arc::new(files);
-        let job = Self { shell: pid, files: files.clone(), exit: Some(exit), cut_off: Some(cut_off) };
+        let job = Self { shell: pid, files, exit: Some(exit), cut_off: Some(cut_off) };
         let ending = async move {
             let ending = outcome(pid, time_limit, exited, cause).await;
             tokio::join!(stdout.drain(), stderr.drain());
-            Ending { redirected: files.tails().0, ..ending }
+            ending
         };
         (job, ending)
+    }
+
+    /// Adds the processes that were `left`, and then the files: in the other order, one could write and exit unseen.
+    pub fn complete(mut self, ending: Ending, left: &[Entry]) -> Ending {
+        let left = if ending.status == TaskStatus::Exited { left } else { &[] };
+        let processes = self.sight(left);
+        let Tails { redirected, redirect_not_found, .. } = self.files.tails();
+        Ending { redirected, redirect_not_found, processes, ..ending }
     }
 
     pub fn note_exit(&mut self, pid: Pid, status: WaitStatus) {
@@ -66,19 +73,19 @@ impl Job {
         }
     }
 
-    pub fn inspect(&self) -> Sighting {
-        let mut processes = Vec::new();
-        if self.exit.is_some()
-            && let Ok(table) = Table::read()
-        {
-            let tree = table.tree(self.shell);
-            tree.iter().filter(|process| process.session == self.shell.as_raw_pid()).for_each(|process| {
-                self.files.discover(process.pid);
-            });
-            processes = processes::list(&tree, self.shell);
-        }
-        let (redirected, files_silent_ms) = self.files.tails();
+    pub fn inspect(&mut self) -> Sighting {
+        let table = self.exit.as_ref().and_then(|_| Table::read().ok());
+        let processes = table.map(|table| self.sight(&table.tree(self.shell))).unwrap_or_default();
+        let Tails { redirected, files_silent_ms, .. } = self.files.tails();
         Sighting { processes, redirected, files_silent_ms }
+    }
+
+    /// Lists processes, and notes where they write.
+    fn sight(&mut self, entries: &[Entry]) -> Vec<Process> {
+        for entry in entries.iter().filter(|entry| entry.session == self.shell.as_raw_pid()) {
+            self.files.discover(entry.pid);
+        }
+        processes::list(entries, self.shell)
     }
 }
 
@@ -98,7 +105,7 @@ async fn outcome(
     let (exit_code, signal) = status.map_or((None, None), |status| (status.exit_status(), status.terminating_signal()));
     // A shell that exited before it could be killed came to its own end.
     let status = if exit_code.is_some() { TaskStatus::Exited } else { cause };
-    Ending { status, exit_code, signal, elapsed_ms: millis(began.elapsed()), redirected: Vec::new() }
+    Ending { status, exit_code, signal, elapsed_ms: millis(began.elapsed()), ..Ending::default() }
 }
 
 /// Kills the shell last. Until then it is held still, so that it runs no more of its script and goes on adopting

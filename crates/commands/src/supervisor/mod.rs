@@ -27,7 +27,11 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout},
 };
 
-use self::{job::Job, processes::Table, pump::Pumps};
+use self::{
+    job::Job,
+    processes::{Orphans, Table},
+    pump::Pumps,
+};
 use crate::{
     sandbox, survivors,
     wire::{self, Ending, Frame, Inbox, Outbox, Refusal, Report, Request, Setup, Start, host_clock},
@@ -84,6 +88,7 @@ async fn run() -> io::Result<()> {
         occupied: false,
         lease: None,
         jobs: HashMap::new(),
+        orphans: Orphans::default(),
         endings: JoinSet::new(),
     };
     let cause = supervisor.serve(&mut inbox, exits).await;
@@ -105,6 +110,7 @@ struct Supervisor {
     occupied: bool,
     lease: Option<Instant>,
     jobs: HashMap<TaskId, Job>,
+    orphans: Orphans,
     endings: JoinSet<(TaskId, Ending)>,
 }
 
@@ -155,7 +161,7 @@ impl Supervisor {
                 }
             }
             Request::Inspect(task) => {
-                if let Some(job) = self.jobs.get(&task) {
+                if let Some(job) = self.jobs.get_mut(&task) {
                     self.outbox.send(&Report::Inspected(task, job.inspect()));
                 }
             }
@@ -189,13 +195,17 @@ impl Supervisor {
         }
         if std::mem::take(&mut self.occupied) {
             let _ = survivors::set_occupied(&self.mark, false);
+            self.orphans = Orphans::default();
             self.outbox.send(&Report::Quiet);
         }
     }
 
     fn report_end(&mut self, task: TaskId, ending: Ending) {
-        self.jobs.remove(&task);
+        let Some(job) = self.jobs.remove(&task) else { return };
         self.reap();
+        let shells = Vec::from_iter(self.jobs.values().map(|job| job.shell));
+        let left = if self.occupied { self.orphans.claim(&shells) } else { Vec::new() };
+        let ending = job.complete(ending, &left);
         self.outbox.send(&Report::Ended { task, ending, others_alive: self.occupied });
     }
 

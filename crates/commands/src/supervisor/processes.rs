@@ -1,7 +1,7 @@
 //! The process tree, as `/proc` shows it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{self, File},
     io::{self, Read},
 };
@@ -9,7 +9,7 @@ use std::{
 use candor_protocol::Process;
 use rustix::{
     io::Errno,
-    process::{Pid, Signal, kill_process},
+    process::{Pid, Signal, getpid, kill_process},
 };
 
 use crate::{
@@ -93,6 +93,25 @@ impl Table {
     }
 }
 
+/// The numbers of the processes that ended commands left behind, and of their sessions.
+#[derive(Default)]
+pub struct Orphans(HashSet<i32>);
+
+impl Orphans {
+    /// What a command that has just ended left behind: all that is not an earlier one's, nor under one of `shells`.
+    pub fn claim(&mut self, shells: &[Pid]) -> Vec<Entry> {
+        let Ok(mut table) = Table::read() else { return Vec::new() };
+        // A process that calls `setsid` later gives the new session its own number.
+        let numbers = |entry: &Entry| [entry.pid.as_raw_pid(), entry.session];
+        self.0 = table.0.iter().flat_map(numbers).filter(|number| self.0.contains(number)).collect();
+        let is_taken = |session| self.0.contains(&session) || shells.iter().any(|shell| shell.as_raw_pid() == session);
+        table.0.retain(|entry| !is_taken(entry.session));
+        let left = table.descendants(getpid());
+        self.0.extend(left.iter().flat_map(numbers));
+        left
+    }
+}
+
 pub fn signal_all(entries: &[Entry], signal: Signal) {
     for entry in entries {
         let _ = kill_process(entry.pid, signal);
@@ -117,7 +136,9 @@ pub fn list(tree: &[Entry], shell: Pid) -> Vec<Process> {
 }
 
 fn command_line(pid: Pid) -> String {
-    let bytes = read_start(pid, "cmdline", MAX_COMMAND_LINE_BYTES).unwrap_or_default();
+    let read = |file| read_start(pid, file, MAX_COMMAND_LINE_BYTES).ok().filter(|bytes| !bytes.is_empty());
+    // In the middle of `exec`, a process has only a name.
+    let bytes = read("cmdline").or_else(|| read("comm")).unwrap_or_default();
     text::lossy(text::whole_end(&bytes)).replace(char::is_control, " ").trim_end().to_owned()
 }
 

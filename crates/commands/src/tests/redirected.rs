@@ -8,7 +8,7 @@ fn tails(task: &Task) -> Vec<(&str, &str)> {
 
 #[tokio::test]
 async fn the_file_is_found_however_it_is_named() {
-    let cases: [(&str, &[(&str, &str)]); 15] = [
+    let cases: [(&str, &[(&str, &str)]); _] = [
         ("sh -c 'echo a >&2; exit 1' > build.log 2>&1", &[("build.log", "a\n")]),
         ("echo a &>> 'my log'", &[("my log", "a\n")]),
         ("(echo a; exit 1) >./out; echo b >> out", &[("out", "a\nb\n")]),
@@ -17,6 +17,14 @@ async fn the_file_is_found_however_it_is_named() {
         ("mkdir sub; (cd sub; echo a) > out", &[("out", "a\n")]),
         (r#"export N=b; LOG="$N é.log"; echo a > "${LOG}""#, &[("b é.log", "a\n")]),
         ("echo a > $GIVEN.txt", &[("given.txt", "a\n")]),
+        ("echo a | tee -a t.log >/dev/null", &[("t.log", "a\n")]),
+        (r#"echo a > "${LOG:-d.log}""#, &[("d.log", "a\n")]),
+        ("echo a > ${GIVEN:-d}.log", &[("given.log", "a\n")]),
+        (r#"bash -c "sh -c 'echo a; exit 2' > \"n.log\" 2>&1""#, &[("n.log", "a\n")]),
+        ("mkdir sub; timeout 60 /bin/sh -ec 'cd sub; echo a > out'", &[("sub/out", "a\n")]),
+        ("eval 'echo a > out'", &[("out", "a\n")]),
+        ("touch -d yesterday build-1.log; echo a > build-$(echo 2).log", &[("build-2.log", "a\n")]),
+        (r#"L="at $(echo 2).log"; echo a > "$L""#, &[("at 2.log", "a\n")]),
         ("true > empty", &[("empty", "")]),
         (r"printf 'a\0' > data", &[("data", "[2 bytes, not text]")]),
         ("echo a > /dev/null; echo b > /dev/stdout; echo c >&2", &[]),
@@ -43,8 +51,42 @@ async fn tails_are_bounded_and_reach_the_model() {
 #[tokio::test]
 async fn a_running_command_shows_even_a_computed_name() {
     let session = Session::new();
-    let (id, running) = session.start("(echo working; sleep 600) > $(echo computed).log").await;
+    let (id, running) = session.start("(echo working; sleep 600) > $(echo computed.log)").await;
     session.inspect_until(id, |view| tails(view) == [("computed.log", "working\n")]).await;
     session.shell.stop(id).await;
-    assert_eq!(tails(&finish(running).await), [("computed.log", "working\n")]);
+    let task = finish(running).await;
+    assert_eq!((tails(&task), task.redirect_not_found), (vec![("computed.log", "working\n")], false));
+}
+
+#[tokio::test]
+async fn a_file_that_is_not_found_is_still_mentioned() {
+    for (script, mentioned) in [
+        ("(echo a; exit 2) > $(echo log)", true),
+        ("mkdir sub; cd $(echo sub); (echo a; exit 2) > log", true),
+        ("echo a > log; rm log", true),
+        ("echo a > /dev/null 2>&1; echo b > log", false),
+    ] {
+        let text = describe(&Session::new().run(script).await);
+        assert_eq!(text.contains("could not be determined"), mentioned, "{script}: {text}");
+    }
+}
+
+#[tokio::test]
+async fn what_tee_has_shown_is_not_told_twice() {
+    let task = Session::new().run("echo a | tee log").await;
+    assert_eq!(describe(&task), "Exit code 0.\n\nstdout:\na\n\nlog ends as stdout does.");
+}
+
+#[tokio::test]
+async fn work_that_outlives_the_shell_is_not_passed_off_as_done() {
+    let session = Session::new();
+    let (id, other) = session.start("sleep 600").await;
+    for launcher in ["nohup", "setsid"] {
+        let task = session.run(&format!("echo -n > o.log; {launcher} sh -c 'sleep 600; exit 2' > o.log 2>&1 &")).await;
+        let text = describe(&task);
+        assert!(text.contains("exit code is not theirs") && text.contains("empty when the shell exited"), "{text}");
+        assert_eq!(session.run("true").await.processes, [], "they are no later command's");
+    }
+    session.shell.stop(id).await;
+    assert_eq!(finish(other).await.processes, []);
 }

@@ -1,14 +1,23 @@
 //! Reads a unified diff as models write it. Counts in `@@` lines are seldom right, so a hunk runs to the next one.
 
+use std::path::Path;
+
 use crate::Mistake;
+use crate::tool::clip;
 
 const MAX_PATCH_BYTES: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 200;
 const EXAMPLE: &str = "@@\n a line that stays\n-a line to remove\n+a line to add";
+/// What models and `diff` put in a header in place of a name, or before one.
+const PLACEHOLDERS: [&str; 12] =
+    [".", "a", "b", "old", "new", "orig", "original", "modified", "updated", "before", "after", "file"];
 
 /// The changes to one file.
 #[derive(Default)]
 pub(super) struct Patch<'a> {
     pub(super) hunks: Vec<Hunk<'a>>,
+    /// The file that its header names.
+    name: Option<&'a str>,
     /// Whether its header says that the file is new.
     pub(super) creates: bool,
 }
@@ -43,6 +52,28 @@ impl<'a> Line<'a> {
 }
 
 impl Patch<'_> {
+    /// Refuses a patch whose header plainly names a file that is none of `paths`.
+    pub(super) fn check_name(&self, paths: [&Path; 2]) -> Result<(), Mistake> {
+        // A name with escapes is not plain.
+        let Some(name) = self.name.filter(|name| !name.contains('\\')) else { return Ok(()) };
+        let fits = |name: &str| {
+            let parts = name.trim_matches('"').split('/').skip_while(|part| PLACEHOLDERS.contains(part));
+            let name = Vec::from_iter(parts).join("/");
+            let original = [".orig", ".new", ".old", ".bak"].iter().find_map(|suffix| name.strip_suffix(suffix));
+            let mut names = original.into_iter().chain([name.as_str()]);
+            names.any(|name| {
+                PLACEHOLDERS.contains(&name)
+                    || paths.iter().any(|path| path.ends_with(name) || Path::new(name).ends_with(path))
+            })
+        };
+        // A date may follow the name.
+        if fits(name) || name.split_once(' ').is_some_and(|(name, _)| fits(name)) {
+            return Ok(());
+        }
+        let name = clip(name, MAX_NAME_BYTES);
+        Err(Mistake(format!("the patch's header names another file, {name:?}. Make `path` and the header agree.")))
+    }
+
     /// Whether it could make a file from nothing. Models leave the `+` off blank lines.
     pub(super) fn only_adds(&self) -> bool {
         self.hunks.iter().flat_map(|hunk| &hunk.lines).all(|line| matches!(line, Line::Added(_) | Line::Kept("")))
@@ -56,12 +87,11 @@ pub(super) fn parse(patch: &str) -> Result<Patch<'_>, Mistake> {
     let lines = Vec::from_iter(patch.trim_start_matches('\u{FEFF}').lines());
     let mut rest = unwrapped(&lines);
     let mut patch = Patch::default();
-    let mut file = None;
     // `None` between hunks.
     let mut hunk: Option<Hunk<'_>> = None;
     while let [line, after @ ..] = rest {
         if let Some(header) = Header::read(rest, hunk.is_some())? {
-            if header.name.is_some_and(|name| *file.get_or_insert(name) != name) {
+            if header.name.is_some_and(|name| *patch.name.get_or_insert(name) != name) {
                 return Err(Mistake::new("the patch covers several files. Send one call for each."));
             }
             patch.creates |= header.creates;
@@ -139,6 +169,13 @@ impl<'a> Header<'a> {
                     return Err(not_content());
                 }
                 named(2, name, old.starts_with("--- /dev/null"))
+            }
+            [line, next, ..]
+                if !in_hunk
+                    && next.starts_with("@@")
+                    && let Some(name) = line.strip_prefix("+++ ") =>
+            {
+                named(1, name, false)
             }
             [line, ..] if let Some(name) = line.strip_prefix("*** Update File:") => named(1, name, false),
             [line, ..] if let Some(name) = line.strip_prefix("*** Add File:") => named(1, name, true),

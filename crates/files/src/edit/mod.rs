@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::atomic::Original;
 use crate::document::{Document, Encoding, Splice};
+use crate::read::MAX_READ_BYTES;
 use crate::seen::{Knowledge, Version};
 use crate::workspace::{check_size, shown};
 use crate::{Edit, FileError, Mistake, Output, Seen, Workspace};
@@ -35,6 +36,8 @@ pub struct Plan {
     summary: Summary,
     /// Whether the edit adds characters whose bytes rest on a guess at the code page.
     guessed_encoding: bool,
+    /// The file's line ends, where they win over the LF of a whole new text.
+    kept_line_ends: Option<&'static str>,
 }
 
 impl Plan {
@@ -69,10 +72,13 @@ impl Workspace {
         let after = match edit {
             Edit::Write(args) => overwrite(&document, &args.content),
             Edit::Replace(_) if original.is_none() => return Err(explain(FileError::NotFound)),
-            Edit::Replace(args) => replace::splices(&document.text, args).and_then(|all| splice(&document, all)),
+            Edit::Replace(args) => replace::splices(&document, args).and_then(|all| splice(&document, all)),
             Edit::Patch(args) => match hunk::parse(&args.patch) {
                 Ok(patch) if original.is_none() && !patch.only_adds() => return Err(explain(FileError::NotFound)),
-                parsed => parsed.and_then(|patch| splice(&document, patch::splices(&document.text, &patch)?)),
+                parsed => parsed.and_then(|patch| {
+                    patch.check_name([Path::new(asked), &path])?;
+                    splice(&document, patch::splices(&document.text, &patch)?)
+                }),
             },
         };
         let after = after.map_err(|mistake| Mistake::at(asked, mistake.0))?;
@@ -82,12 +88,14 @@ impl Workspace {
         let unchanged = original.as_ref().is_some_and(|original| original.bytes == after);
         // Overwriting an empty file, or a file with its own content, can lose nothing.
         if let Some(before) = before.filter(|_| whole && !unchanged && !document.text.is_empty()) {
-            check_seen(seen, &path, before).map_err(|problem| Mistake::at(asked, problem))?;
+            check_seen(seen.knowledge(&path, before), &document.text).map_err(|problem| Mistake::at(asked, problem))?;
         }
         let new_text = Document::decode(&after).map_or_else(|| String::from_utf8_lossy(&after), |after| after.text);
         let summary = Summary::of(&shown(&path), before.map(|_| &*document.text), &new_text);
         let guessed_encoding = document.encoding == Encoding::Legacy && summary.adds_non_ascii;
-        Ok(Plan { asked: asked.to_owned(), path, before, after, whole, summary, guessed_encoding })
+        let writes_lf = matches!(edit, Edit::Write(args) if !args.content.contains("\r\n"));
+        let kept_line_ends = writes_lf.then(|| document.hidden_line_ends()).flatten();
+        Ok(Plan { asked: asked.to_owned(), path, before, after, whole, summary, guessed_encoding, kept_line_ends })
     }
 
     /// Whether the path still leads to the same file, with the content that was planned against.
@@ -118,6 +126,9 @@ impl Workspace {
             Some(_) if unchanged => ("none", format!("{path} already has this content.")),
             Some(_) => ("modified", format!("Edited {path} from line {first_line} (+{added} -{removed} lines).")),
         };
+        if let Some(ends) = plan.kept_line_ends {
+            let _ = write!(text, " It keeps its {ends} line ends. To change them, use a command.");
+        }
         if plan.guessed_encoding {
             let _ = write!(text, " The file is not UTF-8, so the new text was written as Windows-1252.");
         }
@@ -129,9 +140,12 @@ impl Workspace {
     }
 }
 
-fn check_seen(seen: &Seen, path: &Path, version: Version) -> Result<(), String> {
-    let problem = match seen.knowledge(path, version) {
+fn check_seen(knowledge: Knowledge, text: &str) -> Result<(), String> {
+    let problem = match knowledge {
         Knowledge::All => return Ok(()),
+        _ if text.split_inclusive('\n').any(|line| line.len() > MAX_READ_BYTES) => {
+            "the file has a line too long for file_read to show. Remove the file with a command".to_owned()
+        }
         Knowledge::Nothing => "the file exists, and you have not read it. Read it with file_read".to_owned(),
         Knowledge::Outdated => "the file has changed since you read it. Read it again with file_read".to_owned(),
         Knowledge::FirstLines(count) => {

@@ -1,7 +1,7 @@
 //! `file_replace`: exact text, in exactly the places meant.
 
 use super::nearest::{line_list, nearest};
-use crate::document::{Splice, with_lf};
+use crate::document::{Document, Splice, with_lf};
 use crate::workspace::check_size;
 use crate::{Mistake, ReplaceArgs};
 
@@ -10,7 +10,8 @@ const MAX_REPLACEMENTS: usize = 10_000;
 /// The most matches that are looked for to explain an ambiguity.
 const MAX_EXPLAINED: usize = 20;
 
-pub(super) fn splices(text: &str, args: &ReplaceArgs) -> Result<Vec<Splice>, Mistake> {
+pub(super) fn splices(document: &Document<'_>, args: &ReplaceArgs) -> Result<Vec<Splice>, Mistake> {
+    let text = &*document.text;
     let (old, new) = (with_lf(&args.old), with_lf(&args.new));
     if old.is_empty() {
         return Err(Mistake::new("`old` is empty. Give the text to replace, or write the whole file with file_write."));
@@ -30,7 +31,15 @@ pub(super) fn splices(text: &str, args: &ReplaceArgs) -> Result<Vec<Splice>, Mis
         return Err(Mistake(format!("`old` has more than {MAX_REPLACEMENTS} matches. Use a command such as sed.")));
     }
     check_size(starts.len().saturating_mul(new.len())).map_err(|error| Mistake(error.to_string()))?;
-    Ok(starts.into_iter().map(|start| Splice { range: start..start + old.len(), text: new.clone() }).collect())
+    let splice = |start| Splice { range: start..start + old.len(), text: new.clone() };
+    let splices = Vec::from_iter(starts.into_iter().map(splice));
+    if document.may_split_character(&splices) {
+        return Err(Mistake::new(
+            "the file is not UTF-8, and a match of `old` may start in the middle of a two-byte character. Start `old` \
+             at a space or the start of a line, or convert the file with iconv first.",
+        ));
+    }
+    Ok(splices)
 }
 
 /// Matches that overlap count too: either could be the one meant.

@@ -35,6 +35,9 @@ fn a_whole_new_text_is_saved_as_the_old_one_was() {
 fn other_encodings_are_kept() {
     check(b"caf\xE9 \x80\x81\n", replace("f", "café", "thé"), b"th\xE9 \x80\x81\n");
     check(b"\x93\xFA\x96\x7B = 1\n", replace("f", "= 1", "= 2"), b"\x93\xFA\x96\x7B = 2\n");
+    check(b"\x95\x5C\\a\n", replace("f", "\\a", "/a"), b"\x95\x5C/a\n");
+    check(b"M\xFCller\n", replace("f", "ü", "ue"), b"Mueller\n");
+    check(b"caf\xE9s th\xE9 s\n", replace_all("f", "s", "x"), b"caf\xE9x th\xE9 x\n");
     check(&utf16("no mark\r\n"), replace("f", "no", "sans"), &utf16("sans mark\r\n"));
     check(b"\xFF\xFEa\0\x00\xD8b\0\n", replace("f", "b", "c"), b"\xFF\xFEa\0\x00\xD8c\0\n");
     check(b"\xC3\xA9 \xFF old\n", replace("f", "é \u{FFFD} old", "é \u{FFFD} new"), b"\xC3\xA9 \xFF new\n");
@@ -46,6 +49,9 @@ fn an_edit_that_would_lose_bytes_is_refused() {
     for (bytes, edit, words) in [
         (&b"caf\xE9\n"[..], replace("f", "café", "日本"), "iconv"),
         (b"\xC3\xA9 a\xFFb\n", replace("f", "a\u{FFFD}b", "x\u{FFFD}y"), "would lose them"),
+        (b"\x95\x5C\x8E\xA6 \x83\x5C\n", replace_all("f", "\\", "/"), "two-byte"),
+        (b"a\r\n\xB1\x95\x5C\r\n", replace("f", "\\", "/"), "two-byte"),
+        (b"\xB3\x5C\xA5\x5C\n", replace_all("f", "\\", "/"), "two-byte"),
         (b"\x7FELF\0\0\0\0abc", replace("f", "abc", "x"), "binary"),
         (b"\xFF\xFE\0\0a\0\0\0", write("f", "UTF-32"), "binary"),
     ] {

@@ -91,6 +91,25 @@ fn a_patch_applies_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_patch_for_another_file_is_refused() {
+    let project = Project::with(&[]);
+    let apply = |header: &str| {
+        project.set("src/f.py", "a\n");
+        project.edit(patch("./src/f.py", &format!("{header}\n@@\n-a\n+b")))
+    };
+    for name in ["b/other.py", "b.py", "b/tests/f.py", "Makefile"] {
+        for lead in ["--- a\n+++", "+++", "*** Update File:"] {
+            refused(apply(&format!("{lead} {name}")), "another file");
+        }
+    }
+    for name in
+        ["b", "new", "f.py", "new/f.py", "/repo/src/f.py", "./src/f.py.orig", "\"b/src/f.py\"", "f.py 2024-01-01"]
+    {
+        apply(&format!("--- a\n+++ {name}")).unwrap();
+    }
+}
+
+#[test]
 fn a_patch_can_make_a_file() {
     let project = Project::with(&[]);
     for (path, diff) in [

@@ -35,13 +35,22 @@ fn a_huge_line_is_cut_between_characters_and_does_not_count_as_seen() {
     assert!(page.len() < MAX_READ_BYTES + 150);
     has(&page, "é…\n[Cut from 40002 bytes. Use a command to see the rest.]\n[Lines 1-1 of 2. Continue with offset=2.]");
     project.page("f", Some(2), None).unwrap();
-    refused(project.edit(write("f", "x")), "only part");
+    refused(project.edit(write("f", "x")), "Remove the file with a command");
+}
+
+#[test]
+fn line_ends_that_are_not_shown_are_named() {
+    for (text, ends) in [("a\r\nb\r\n", "CRLF"), ("a\rb\r", "CR"), ("a\r\nb\n", "mixed CRLF and LF")] {
+        let project = Project::with(&[("f", text)]);
+        has(&project.read("f").unwrap(), &format!("a\nb\n[The file has {ends} line ends"));
+        has(&project.edit(write("f", "a\nb\n")).unwrap(), &format!("keeps its {ends} line ends"));
+    }
 }
 
 #[test]
 fn what_is_not_plain_text_is_named() {
     let project = Project::with(&[]);
-    project.set("legacy", b"caf\xE9\r\n");
+    project.set("legacy", b"caf\xE9\n");
     project.set("binary", b"\0\x01\x02\x03");
     fs::File::create(project.path("huge")).unwrap().set_len(MAX_FILE_BYTES as u64 + 1).unwrap();
     assert_eq!(project.read("legacy").unwrap(), "café\n[The file is not UTF-8, and is shown as Windows-1252.]");

@@ -27,6 +27,23 @@ fn refusals_by_their_message() {
         (400, "prompt is too long: 210000 tokens > 200000 maximum", window(200_000)),
         (400, "input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000", window(200_000)),
         (400, "The input token count (9) exceeds the maximum number of tokens allowed (8).", window(8)),
+        (400, "The input (7000 tokens) is longer than the model's context length (6000 tokens).", window(6000)),
+        (400, "Input length (7000 tokens) exceeds the maximum allowed length (6000 tokens).", window(6000)),
+        (400, "Requested tokens (5000) exceed context window of 4096", window(4096)),
+        (400, "Your request exceeded model token limit: 262144", window(262_144)),
+        (422, "`inputs` tokens + `max_new_tokens` must be <= 4097. Given: 5000", window(4097)),
+        (400, "Too many input tokens for a context window of 128k", ContextOverflow { window: None }),
+        (400, "Token limit exceeded: 6000 tokens per minute", Rejected(Invalid)),
+        (429, "Token limit exceeded", FaultKind::Transient(RateLimited)),
+        (500, "cannot allocate a context size of 8192", FaultKind::Transient(Server)),
+        (500, "Internal error: KeyError 'reasoning_content'", FaultKind::Transient(Server)),
+        (500, "NameError: requestsPerDay, authentication_error, insufficient_quota", FaultKind::Transient(Server)),
+        (500, "Failed to parse input at pos 12: <tool_call>invalid image, prompt is too long", FaultKind::Transient(Server)),
+        (400, "gpt-9 is not a valid model ID", Rejected(NotFound)),
+        (400, "The model `gpt-9` does not exist.", Rejected(NotFound)),
+        (400, "Model does not exist", Rejected(NotFound)),
+        (400, "Invalid model: gpt-9", Rejected(NotFound)),
+        (400, "The model called a tool that does not exist", Rejected(Invalid)),
         (500, "no user query found in messages", ContextOverflow { window: None }),
         (400, "max_tokens: 64000 > 32000, which is the maximum allowed number of output tokens", cap(32_000)),
         (400, "max_tokens is too large: 99999. This model supports at most 16384 completion tokens", cap(16_384)),
@@ -100,6 +117,7 @@ fn refusals_by_their_status_quote_nothing() {
 fn errors_under_a_success_pass_unless_known_not_to() {
     let kind = |error: Value| classify::under_success(json!({"error": error}).to_string().as_bytes());
     assert_eq!(kind(json!("something new")), FaultKind::Transient(Server));
+    assert_eq!(kind(json!({"message": "raise authentication_error("})), FaultKind::Transient(Server));
     assert_eq!(kind(json!({"type": "rate_limit_error"})), FaultKind::Transient(RateLimited));
     assert_eq!(kind(json!({"type": "invalid_request_error"})), Rejected(Invalid));
     assert_eq!(kind(json!({"type": "authentication_error"})), Auth);

@@ -135,6 +135,47 @@ fn the_output_limit_cuts_only_unfinished_calls() {
 }
 
 #[test]
+fn a_character_split_between_deltas_is_joined() {
+    let chat = |field: &str, text: &str| delta(json!({field: text}));
+    let chat_call = |text| delta(json!({"tool_calls": [{"index": 0, "function": {"name": "t", "arguments": text}}]}));
+    let responses = |kind: &str, text: &str| json!({"type": format!("response.{kind}.delta"), "delta": text});
+    let messages = |field: &str, text: &str| json!({"type": "content_block_delta", "delta": {field: text}});
+    // `<` and `>` stand for the halves, which no Rust string can hold.
+    let (words, arguments) = (["a<", "><", r"> \ud83d <> > <!"], [r#"{"a":"<"#, r#">"}"#]);
+    let streams = [
+        [
+            &words.map(|text| chat("reasoning", text))[..],
+            &words.map(|text| chat("content", text)),
+            &arguments.map(chat_call),
+            &[finish("stop")],
+        ]
+        .concat(),
+        [
+            &words.map(|text| responses("reasoning_text", text))[..],
+            &words.map(|text| responses("output_text", text)),
+            &[json!({"type": "response.output_item.added", "item": {"type": "function_call", "name": "t"}})],
+            &arguments.map(|text| responses("function_call_arguments", text)),
+            &[json!({"type": "response.completed", "response": {}})],
+        ]
+        .concat(),
+        [
+            &words.map(|text| messages("thinking", text))[..],
+            &words.map(|text| messages("text", text)),
+            &[json!({"type": "content_block_start", "content_block": {"type": "tool_use", "name": "t"}})],
+            &arguments.map(|text| messages("partial_json", text)),
+            &[json!({"type": "message_stop"})],
+        ]
+        .concat(),
+    ];
+    for (api, events) in APIS.into_iter().zip(streams) {
+        let heard = hear_all(&compatible(api), &sse(&events).replace('<', r"\ud83d").replace('>', r"\uDE00"));
+        let expected = "a😀😀 \\ud83d 😀 \u{FFFD} \u{FFFD}!";
+        assert_eq!((heard.text.as_str(), heard.thinking.as_str()), (expected, expected));
+        assert_eq!(heard.calls(), [r#"t {"a":"😀"}"#]);
+    }
+}
+
+#[test]
 fn chat_endings() {
     let hi = || delta(json!({"content": "hi"}));
     let stop = |events: &[Value]| chat(events).ending.map(|reply| reply.stop);

@@ -20,12 +20,14 @@ fn nested(levels: usize) -> Value {
 }
 
 #[test]
-fn json_is_found_bare_fenced_or_in_prose() {
+fn json_is_found_bare_fenced_or_after_prose() {
     for reply in [
         r#"{"ok": true}"#,
         "```json\n{\"ok\": true}\n```",
-        "See [the log] and {this}:\r\n```JSON\r\n{\"ok\": \"true\"}\r\n```\r\nAs in [1].",
-        r#"At first {"ok": false}, but now {"ok": true}."#,
+        "See [the log] and {this}:\r\n```JSON\r\n{\"ok\": \"true\"}\r\n```\r\nThat is all.",
+        "At first:\n{\"ok\": false}\nBut now:\n{\n  \"ok\": true\n}\n",
+        "At first:\n```json\n{\"ok\": false}\n```\nBut now:\n```json\n{\"ok\": true}```",
+        "At first:\n```json\n{\"ok\": false}\n```\nBut now:\n{\"ok\": true}",
     ] {
         assert_eq!(verdict().extract(reply), Ok(json!({"ok": true})), "{reply}");
     }
@@ -37,14 +39,32 @@ fn json_is_found_bare_fenced_or_in_prose() {
 fn a_wrong_reply_is_explained() {
     for (reply, wanted) in [
         ("All done.", "no JSON"),
-        (r#"Here: {"fine": true} [1]"#, "`ok` is missing"),
+        ("Here:\n{\"fine\": true}", "`ok` is missing"),
         (r#"{"parts": [{"ok": true}], "ok": fal"#, "cut off"),
-        (r#"Not {"ok": true} but {"ok": fal"#, "cut off"),
+        ("Not\n{\"ok\": true}\nbut\n{\"ok\": fal", "cut off"),
         (r#"{ok: false, "inner": {"ok": true}}"#, "no valid JSON"),
     ] {
         let told = verdict().extract(reply).unwrap_err();
         assert!(told.contains(wanted), "{reply}: {told}");
     }
+}
+
+#[test]
+fn neither_a_draft_nor_brackets_in_prose_are_an_answer() {
+    let anything = Schema::compile(&json!({})).unwrap();
+    for reply in [
+        "I could not run the scanner. To do:\n- [ ] run it",
+        "I failed: see args[0]",
+        "I gave up, as `fn main() {}` does not build.",
+        "This does not build:\n```rust\n{}\n```",
+        "The goal was\n{\"ok\": true}\nbut I failed.",
+        "The goal was\n```json\n{\"ok\": true}\n```\nbut it is {\"ok\": false}.",
+        "```json\n{\"ok\": true}\n```\nFinal:\n```json\n{ok: false}\n```",
+    ] {
+        assert!(anything.extract(reply).is_err(), "{reply}");
+    }
+    let reply = "Goal was {\"ok\":true}. Final:\n```json\n{\"ok\":\"no, tests fail\"}\n```";
+    assert!(verdict().extract(reply).unwrap_err().contains("does not fit"));
 }
 
 #[test]
