@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long a delta may wait for company. With the commit, it keeps text from being held back past 50 ms.
-const LINGER: Duration = Duration::from_millis(30);
+const LINGER: Duration = Duration::from_millis(35);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// The sessions that have something to commit. Each is listed at most twice, which bounds the list.

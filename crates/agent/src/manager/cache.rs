@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use candor_protocol::EventId;
 use candor_store::{SessionKey, SessionRow};
 
 use super::{SessionManager, options};
@@ -15,10 +16,14 @@ use crate::{
     journal::{self, FORMAT},
     lock,
     session::Session,
+    state::State,
 };
 
 /// How many idle sessions stay in memory. Any other is folded again from its journal when it is next used.
 const MAX_IDLE: usize = 256;
+/// Of those, how many may have a journal so short that to fold it again costs next to nothing.
+const MAX_IDLE_SHORT: usize = 32;
+const SHORT_JOURNAL: EventId = 100;
 
 #[derive(Default)]
 pub struct Cache {
@@ -31,6 +36,27 @@ struct Slot {
     /// Held while the session is loaded or recovered, so that there is one copy and one recovery. It guards why the
     /// last copy was abandoned, until recovery has said so in the journal.
     loading: Arc<tokio::sync::Mutex<Option<Cause>>>,
+}
+
+/// What is lost if an idle session is let go, least first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    Little,
+    /// A long fold, or the record of which files its agent has read.
+    Work,
+    /// A shell or a connection.
+    Resources,
+}
+
+impl Worth {
+    fn of(session: Option<&Session>) -> Self {
+        let has_worked = |state: &State| state.head > SHORT_JOURNAL || state.calls.range(..).next().is_some();
+        match session {
+            Some(session) if session.has_resources() => Self::Resources,
+            Some(session) if session.read(has_worked) => Self::Work,
+            _ => Self::Little,
+        }
+    }
 }
 
 impl Cache {
@@ -66,12 +92,12 @@ impl Cache {
                 _ if !is_settled || (held && busy) => slot.used = Instant::now(),
                 Some(session) if held => overdue.extend((slot.used.elapsed() > idle_limit).then(|| session.clone())),
                 Some(session) if Arc::strong_count(session) > 1 => {}
-                session => idle.push((session.as_ref().is_some_and(|session| session.has_resources()), slot.used, key)),
+                session => idle.push((Worth::of(session.as_deref()), slot.used, key)),
             }
         }
-        // Those with a shell or a connection go last.
-        idle.sort_unstable_by_key(|&(has_resources, used, _)| (has_resources, used));
-        let surplus = idle.len().saturating_sub(MAX_IDLE);
+        idle.sort_unstable_by_key(|&(worth, used, _)| (worth, used));
+        let short = idle.partition_point(|&(worth, ..)| worth == Worth::Little);
+        let surplus = idle.len().saturating_sub(MAX_IDLE).max(short.saturating_sub(MAX_IDLE_SHORT));
         for (place, (_, used, key)) in idle.into_iter().enumerate() {
             if place < surplus || used.elapsed() > idle_limit {
                 slots.remove(&key);

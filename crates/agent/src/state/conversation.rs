@@ -202,6 +202,8 @@ impl Conversation {
 
     pub(super) fn accept_draft(&mut self, at: EventId, native: Option<Native>) {
         self.refusals = 0;
+        self.draft.text.shrink_to_fit();
+        self.draft.thinking.shrink_to_fit();
         self.items.push(Arc::new(Item::Assistant(Reply { at, native, ..mem::take(&mut self.draft) })));
     }
 
