@@ -84,8 +84,8 @@ impl Schema {
     }
 }
 
-/// The one stretch of `text` that is offered as the answer. The schema has no say in the choice: a draft, or brackets in
-/// an account of a failure, could fit it where the answer does not.
+/// The one stretch of `text` that is offered as the answer. The schema has no say in the choice: a draft, or brackets
+/// in an account of a failure, could fit it where the answer does not.
 fn answer_in(text: &str) -> Option<&str> {
     let lines = std::iter::once(text).chain(text.match_indices('\n').map(|(at, _)| &text[at + 1..]));
     let starts = lines.filter(|rest| rest.starts_with(['{', '['])).take(MAX_STARTS);

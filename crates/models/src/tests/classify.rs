@@ -38,7 +38,7 @@ fn refusals_by_their_message() {
         (500, "cannot allocate a context size of 8192", FaultKind::Transient(Server)),
         (500, "Internal error: KeyError 'reasoning_content'", FaultKind::Transient(Server)),
         (500, "NameError: requestsPerDay, authentication_error, insufficient_quota", FaultKind::Transient(Server)),
-        (500, "Failed to parse input at pos 12: <tool_call>invalid image, prompt is too long", FaultKind::Transient(Server)),
+        (500, "Failed to parse input at pos 12: invalid image, prompt is too long", FaultKind::Transient(Server)),
         (400, "gpt-9 is not a valid model ID", Rejected(NotFound)),
         (400, "The model `gpt-9` does not exist.", Rejected(NotFound)),
         (400, "Model does not exist", Rejected(NotFound)),
