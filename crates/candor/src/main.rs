@@ -5,6 +5,8 @@ mod client;
 mod config;
 mod demo;
 mod doctor;
+#[cfg(target_env = "gnu")]
+mod memory;
 mod report;
 mod run;
 mod serve;
@@ -86,7 +88,11 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve(serve) => serve.run().await?,
+        Command::Serve(serve) => {
+            #[cfg(target_env = "gnu")]
+            memory::keep_trimming();
+            serve.run().await?;
+        }
         Command::Run(run) => return Ok(run.run().await.into()),
         Command::Sessions(sessions) => sessions.run().await?,
         Command::Doctor(file) => return doctor::run(&file).await,

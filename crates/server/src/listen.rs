@@ -10,7 +10,7 @@ use hyper_util::{
 };
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{OwnedSemaphorePermit, Semaphore},
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -33,13 +33,7 @@ pub async fn serve(listener: TcpListener, router: Router, http: &HttpSettings, d
     let accept = async {
         while let Ok(permit) = room.clone().acquire_owned().await {
             match listener.accept().await {
-                Ok((socket, _)) => {
-                    let connection = converse(socket, router.clone(), closing.clone());
-                    connections.spawn(async move {
-                        connection.await;
-                        drop(permit);
-                    });
-                }
+                Ok((socket, _)) => drop(connections.spawn(converse(socket, router.clone(), closing.clone(), permit))),
                 Err(error) => {
                     tracing::warn!(%error, "a connection could not be accepted");
                     sleep(Duration::from_millis(100)).await;
@@ -56,7 +50,7 @@ pub async fn serve(listener: TcpListener, router: Router, http: &HttpSettings, d
     let _ = timeout(FAREWELL, connections.wait()).await;
 }
 
-async fn converse(socket: TcpStream, router: Router, closing: CancellationToken) {
+async fn converse(socket: TcpStream, router: Router, closing: CancellationToken, _permit: OwnedSemaphorePermit) {
     let _ = socket.set_nodelay(true);
     let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(WRITE_TIMEOUT));
     let connection = http1::Builder::new()

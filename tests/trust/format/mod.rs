@@ -74,7 +74,8 @@ fn reverts_the_last_edit(session: &Session) {
 
 fn kinds_in(fixture: &Fixture) -> BTreeSet<String> {
     let journals = stories::NAMES.map(|name| fixture.journal(name)).concat();
-    let kind = |line: &str| match serde_json::from_str::<Value>(line).unwrap()[3].take() {
+    let kind = |line: &str| match serde_json::from_str::<Value>(line).unwrap().get(3).cloned().unwrap_or(json!("Text"))
+    {
         Value::Object(record) => record.keys().next().unwrap().clone(),
         bare => bare.str().to_owned(),
     };

@@ -43,17 +43,26 @@ pub struct Entry {
     pub record: Record,
 }
 
-// An array and bare numbers, since most rows are a few streamed words and this is all that they cost besides.
+// `[time, turn, agent, record]`, with bare numbers. Most rows are a few words of the root agent's, and those are only
+// `[time, turn, text]`.
 impl Entry {
     pub fn encode(&self) -> serde_json::Result<String> {
-        serde_json::to_string(&(self.at.0, self.by.turn.unwrap_or_default().0, self.by.agent.0, &self.record))
+        let (at, turn) = (self.at.0, self.by.turn.unwrap_or_default().0);
+        match &self.record {
+            Record::Text(text) if self.by.agent.is_root() => serde_json::to_string(&(at, turn, text)),
+            record => serde_json::to_string(&(at, turn, self.by.agent.0, record)),
+        }
     }
 
     pub fn decode(id: EventId, body: &str) -> serde_json::Result<Self> {
+        let is_text = body.splitn(3, ',').nth(2).is_some_and(|third| third.starts_with('"'));
         // Outside values were parsed under the usual limit on depth. A record holds them a few levels deeper still.
         let mut json = serde_json::Deserializer::from_str(body);
         json.disable_recursion_limit();
-        let (at, turn, agent, record) = Deserialize::deserialize(&mut json)?;
+        let (at, turn, agent, record) = match is_text {
+            true => Deserialize::deserialize(&mut json).map(|(at, turn, text)| (at, turn, 0, Record::Text(text)))?,
+            false => Deserialize::deserialize(&mut json)?,
+        };
         let by = Author { turn: (turn > 0).then_some(TurnId(turn)), agent: AgentId(agent) };
         Ok(Self { id, at: Timestamp(at), by, record })
     }

@@ -71,7 +71,8 @@ impl Watch {
             }
             let news = self.news.as_mut()?;
             let events = if self.behind {
-                self.read_store().await
+                // Boxed, or every idle subscriber would carry room for it.
+                Box::pin(self.read_store()).await
             } else if self.is_ending {
                 self.finish();
                 None
