@@ -115,3 +115,24 @@ fn a_token_lasts_as_long_as_was_asked_and_a_day_at_most() {
     let browser = rig.server.with_key(token["token"].str()).attach(&session.id);
     wait_until("the token is refused", || browser.get("").status == 401);
 }
+
+#[test]
+fn tenants_keys_are_never_ignored_in_silence() {
+    let mut rig = Rig::start();
+    let made = rig.server.cli(&["keys", "create", "--tenant", "acme"]);
+    assert_contains(&made.stderr, "auth.required = true");
+    let key = made.ok();
+    for client in [rig.server.with_key(&key), rig.server.with("x-api-key", &key)] {
+        assert_contains(client.get("/sessions").refused(401), "auth.required = true");
+    }
+
+    assert!(rig.server.stop().success());
+    assert_contains(rig.server.refuses_to_start(), "tenants have keys");
+    rig.model.script(script!["Plum."]);
+    assert_contains(rig.server.cli(&["run", "Go."]).ok(), "Plum.");
+
+    rig.server.env.insert("CANDOR_AUTH_REQUIRED".into(), "false".into());
+    rig.server.start();
+    rig.server.get("/sessions").ok();
+    rig.server.with_key(&key).get("/sessions").expect(401);
+}

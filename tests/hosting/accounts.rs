@@ -1,5 +1,10 @@
 //! Managing tenants and keys, from the command line and over HTTP.
 
+use std::{
+    io::Write,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+};
+
 use super::*;
 
 fn json_lines(server: &Server, args: &[&str]) -> Value {
@@ -98,4 +103,50 @@ fn five_hundred_tenants_each_see_their_own_session() {
     for session in sessions {
         session.client.get("/sessions").ok().assert_fits(json!({"sessions": [{"id": session.id}]}));
     }
+}
+
+#[test]
+fn a_policy_that_could_never_match_is_refused() {
+    let rig = hosted().start();
+    rig.sh("mkdir real; ln -s real link");
+    let admin = admin(&rig.server);
+    for (field, entries) in [
+        ("models", json!(["chta/*", "m", "*/m", "chat/", "chat/*x"])),
+        ("mcp_servers", json!(["nope"])),
+        ("folders", json!(["/x/**", "/x/*/y", "/x/a*", "/x/../y", rig.repo.join("link"), rig.repo.join("link/*")])),
+    ] {
+        for entry in entries.list() {
+            let policy = json!({field: [entry]});
+            assert_contains(admin.put("/admin/tenants/acme", policy.clone()).refused(422), field);
+            rig.write("policy.json", policy.to_string());
+            assert_contains(complaint(&rig.server, &["tenants", "set", "acme", "--policy", "repo/policy.json"]), field);
+        }
+    }
+    rig.write("policy.json", r#"{} {"network": true}"#);
+    assert_contains(complaint(&rig.server, &["tenants", "set", "acme", "--policy", "repo/policy.json"]), "one JSON");
+    admin.get("/admin/tenants/acme").expect(404);
+    admin.put("/admin/tenants/acme", json!({"models": ["*", "chat/a-*"], "folders": ["/not/yet/*"]})).ok();
+}
+
+#[test]
+fn the_commands_name_their_database_and_only_those_that_add_make_one() {
+    let rig = hosted().database(Database::Sqlite).prepare();
+    for args in [&["keys", "list"][..], &["keys", "revoke", "a"], &["tenants", "list"], &["tenants", "erase", "a"]] {
+        assert_contains(complaint(&rig.server, args), "there is no database");
+    }
+    assert!(!rig.data_dir.exists());
+    let made = rig.server.cli(&["keys", "create", "--admin"]);
+    assert_contains(&made.stderr, &format!("{}/candor.db", rig.data_dir.display()));
+    assert_eq!(made.ok().lines().count(), 1);
+}
+
+/// A socket, like another user's pipe, cannot be opened again as `/dev/stdin`.
+#[test]
+fn a_policy_is_read_from_any_kind_of_stdin() {
+    let rig = hosted().prepare();
+    let (mut ours, theirs) = UnixStream::pair().unwrap();
+    ours.write_all(br#"{"network": true}"#).unwrap();
+    drop(ours);
+    let set = Ran::of(rig.server.command(&["tenants", "set", "acme", "--policy", "-"]).stdin(OwnedFd::from(theirs)));
+    assert_contains(set.ok(), r#""network":true"#);
 }

@@ -14,12 +14,14 @@ fn a_backup_of_a_running_server_restores_its_sessions_and_keys() {
     let open = session.start("Go on.").until("StreamDelta");
 
     let (old, new) = (rig.database_url.clone().unwrap(), Postgres::shared().new_database());
-    rig.sh(&format!("pg_dump --format=custom --file=candor.dump {old}; cp -a ../data/sessions ../data/workspaces ."));
+    rig.sh(&format!("pg_dump --format=custom --exclude-table-data=nodes --file=candor.dump {old}; cp -a ../data/sessions ../data/workspaces ."));
     rig.server.kill();
     gate.open();
     rig.sh(&format!("pg_restore --no-owner --dbname={new} candor.dump"));
     rig.sh("rm -r ../data; mkdir ../data; cp -a sessions workspaces ../data");
     rig.server.env.insert("CANDOR_DATABASE_URL".into(), new);
+    let storage_only = Ran::of(rig.server.command(&["doctor"]).env("CANDOR_PROVIDERS", "{}"));
+    assert_contains(storage_only.stdout, "ok       data folder");
     rig.server.start();
 
     assert_eq!(session.stored_turn(&done.id), done);

@@ -165,3 +165,15 @@ fn a_node_on_the_wrong_volume_is_not_ready() {
     reply.expect(503).assert_fits(json!({"checks": {"data_dir": "failed", "database": "ok"}}));
     rig.server.get("/readyz").ok();
 }
+
+#[test]
+fn what_a_sandbox_keeps_in_memory_never_comes_back_from_before_a_move() {
+    let rig = hosted().database(Database::Postgres).start();
+    let (other, here) = (rig.node(), managed(&rig.server.tenant("one")));
+    let there = other.tenant("one").attach(&here.id);
+    assert_eq!(run(&here, "echo old | tee ~/a > /tmp/a")["exit_code"], 0);
+    assert_eq!(run(&here, "cat /tmp/a ~/a")["stdout"], "old\nold\n");
+    // Until the first node has let the session go, it runs the command itself.
+    wait_until("the session moves", || run(&there, "cat /tmp/a")["exit_code"] == 1);
+    assert_eq!(run(&here, "cat /tmp/a ~/a")["stdout"], "");
+}

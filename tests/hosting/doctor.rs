@@ -97,3 +97,33 @@ fn a_data_folder_that_is_unusable_or_not_the_shared_one_fails() {
         assert_says(&report(&node, 1), "FAILED", "data folder", fix);
     }
 }
+
+#[test]
+fn a_shell_that_is_missing_or_outside_the_sandbox_fails() {
+    let missing = answering(Setup::new().toml("commands.shell = '/no/shell'"), 400);
+    assert_says(&report(&missing.server, 1), "FAILED", "shell", "`commands.shell`");
+
+    let mut rig = answering(hosted(), 400);
+    rig.sh("cp /bin/bash .");
+    rig.server.env.insert("CANDOR_COMMANDS_SHELL".into(), rig.repo.join("bash").display().to_string());
+    assert_says(&report(&rig.server, 1), "FAILED", "shell", "sandbox shows");
+}
+
+#[test]
+fn a_secret_key_that_opens_no_stored_key_fails() {
+    let mut rig = answering(hosted().env("CANDOR_SECRET_KEY", SECRET_KEY), 400);
+    rig.server.start();
+    rig.server.tenant("one").put("/provider-keys/chat", json!({"api_key": "sk-CANARY"})).expect(204);
+    report(&rig.server, 0);
+    for secret in [SECRET_KEY.repeat(2), String::new()] {
+        rig.server.env.insert("CANDOR_SECRET_KEY".into(), secret);
+        assert_says(&report(&rig.server, 1), "FAILED", "keys", "CANDOR_SECRET_KEY");
+    }
+}
+
+#[test]
+fn tenants_keys_with_auth_off_fail() {
+    let rig = answering(Setup::new(), 400);
+    rig.server.new_key("acme");
+    assert_says(&report(&rig.server, 1), "FAILED", "keys", "auth.required = true");
+}

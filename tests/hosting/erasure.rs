@@ -98,3 +98,73 @@ fn retention_erases_only_what_is_older_than_it_allows() {
     rig.server.cli(&["vacuum"]).ok();
     assert_erased(&rig, &session, "DOOMED");
 }
+
+#[test]
+fn read_only_folders_of_any_depth_are_erased() {
+    // Even under root, the server then has no right to pass over a folder's mode.
+    let rig = hosted().wrapper(&["unshare", "--map-user=1000", "--map-group=1000"]).start();
+    let session = managed(&rig.server.tenant("one"));
+    let nest = "mkdir -p $(printf 'a-long-name/%.0s' $(seq 2000)); chmod -R 500 .";
+    rig.sh(&format!("cd {}; {nest}", session.workspace().display()));
+    session.delete("").ok();
+    assert_eq!(fs::read_dir(rig.data_dir.join("workspaces")).unwrap().count(), 0);
+}
+
+#[test]
+fn an_erasure_fails_for_as_long_as_a_file_stays_and_holds_up_no_other() {
+    let mut rig = hosted().start();
+    let (client, admin) = (rig.server.tenant("one"), admin(&rig.server));
+    let (stuck, old) = (leave_traces(&rig, &client, "STUCK"), managed(&rig.server.tenant("two")));
+    let (mount, old_workspace) = (stuck.workspace().join("a"), old.workspace());
+    // Nobody can remove a mount point. This one exists only for the server.
+    let script = format!("mount -t tmpfs none {} && exec \"$@\"", mount.display());
+    rig.server.wrapper = ["unshare", "-Urm", "sh", "-c", &script, "sh"].map(String::from).into();
+    rig.server.env.insert("CANDOR_RETENTION_SESSION_DAYS".into(), "0.000001".into());
+    assert!(rig.server.stop().success());
+    rig.server.start();
+    wait_until("retention gets past the stuck session", || !old_workspace.exists());
+    assert_contains(rig.server.log(), "files cannot be removed");
+
+    for _ in 0..2 {
+        assert_eq!(stuck.delete("").expect(500)["code"], "erasure_incomplete");
+    }
+    let later = managed(&client).workspace();
+    for _ in 0..2 {
+        assert_contains(admin.delete("/admin/tenants/one").refused(500), &stuck.id);
+    }
+    assert!(!later.exists());
+
+    rig.sh(&format!("chmod 700 {0}; rm -r {0}", mount.display()));
+    admin.delete("/admin/tenants/one").expect(204);
+    rig.server.cli(&["vacuum"]).ok();
+    assert_erased(&rig, &stuck, "STUCK");
+}
+
+#[test]
+fn nothing_is_erased_from_the_wrong_volume() {
+    let rig = hosted().database(Database::Postgres).start();
+    let (key, admin_key) = (rig.server.new_key("one"), rig.server.cli(&["keys", "create", "--admin"]).ok());
+    let session = leave_traces(&rig, &rig.server.with_key(&key), "KEPT");
+    let elsewhere = |name| rig.prepare_node(Setup::new().toml(format!("data_dir = {:?}", rig.repo.join(name))));
+    let (stray, command) = (elsewhere("stray"), elsewhere("command"));
+    let erase = || command.cli(&["tenants", "erase", "one"]).stderr;
+    stray.spawn();
+    eventually("it answers", || stray.try_send("GET", "/readyz", "").ok());
+    let there = stray.with_key(&key).attach(&session.id);
+    for reply in [
+        there.delete(""),
+        there.client.post("/sessions", json!({})),
+        stray.with_key(&admin_key).delete("/admin/tenants/one"),
+    ] {
+        assert_eq!(reply.expect(503)["code"], "wrong_volume");
+    }
+    assert_contains(erase(), "same volume");
+
+    // With no other node to compare with.
+    assert!(rig.server.stop().success());
+    assert_eq!(there.delete("").expect(503)["code"], "wrong_volume");
+    assert!(stray.stop().success());
+    assert_contains(erase(), "same volume");
+    rig.server.start();
+    session.prompt("Again.").ok();
+}

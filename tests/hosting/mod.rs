@@ -16,6 +16,7 @@ mod sandbox;
 mod storm;
 #[cfg(feature = "otlp")]
 mod traces;
+mod transfers;
 
 use std::{fs, path::Path};
 

@@ -96,3 +96,24 @@ fn the_example_takes_large_bodies_and_logs_no_token() {
     wait_until("the request is logged", || log().contains("/events"));
     assert_lacks(log(), &token);
 }
+
+#[test]
+fn the_example_loses_no_prompt_while_a_node_drains() {
+    let rig = hosted().database(Database::Postgres).start();
+    let (other, key, gate) = (rig.node(), rig.server.new_key("one"), Gate::new());
+    let nginx = Nginx::start(EXAMPLE, [&rig.server, &other]);
+    rig.model.script(script![reply!["Working.", &gate]]);
+    let mut running = managed(&rig.server.with_key(&key)).start("Keep the node up.");
+    running.until("StreamDelta");
+    rig.server.signal(Signal::TERM);
+    wait_until("the node drains", || rig.server.get("/readyz").status == 503);
+
+    // Requests go to the nodes in turn, so some of these reach the one that drains.
+    let sessions = [(); 4].map(|()| managed(&nginx.with_key(&key)));
+    for stream in sessions.each_ref().map(|session| session.start("Go.")) {
+        stream.turn().ok();
+    }
+    assert_eq!(rig.model.count(), 5);
+    gate.open();
+    assert_eq!(running.drain().last().unwrap()["type"], "TurnEnd");
+}

@@ -17,12 +17,15 @@ fn sent_key(rig: &Rig) -> String {
 #[test]
 fn a_tenant_uses_only_the_models_that_it_is_allowed() {
     let rig = hosted().start();
-    assert_contains(rig.server.tenant("plain").post("/sessions", json!({"model": "chat/big"})).refused(403), "model");
+    assert_contains(
+        rig.server.tenant("plain").post("/sessions", json!({"model": "chat/big"})).refused(403),
+        "[chat/m]",
+    );
 
     let client = tenant_with(&rig.server, "one", json!({"models": ["claude/*", "chat/m"]}));
     let session = client.create(json!({"model": "claude/any"}));
     session.prompt("Go.").ok();
-    session.patch(json!({"model": "chat/m2"})).expect(403);
+    assert_contains(session.patch(json!({"model": "chat/m2"})).refused(403), "[claude/*, chat/m]");
 
     tenant_with(&rig.server, "one", json!({"models": ["chat/m"]}));
     session.prompt("Again.").failed("provider_rejected").with_effects("none", "safe");
@@ -45,6 +48,67 @@ fn a_tenant_uses_only_the_folders_that_it_is_granted() {
     for other in ["other", "exact/../other", "exact/below", "many", "many/a/below", "many/link"] {
         assert_eq!(open(other).refused(403), refusal, "{other}");
     }
+}
+
+#[test]
+fn a_workspace_that_is_swapped_for_a_symlink_is_gone() {
+    let rig = hosted().start();
+    rig.sh("mkdir -p acme/a/b other/b; echo CANARY | tee other/secret other/b/secret");
+    let folders = ["acme", "acme/a", "acme/a/b"].map(|folder| rig.repo.join(folder));
+    let client = tenant_with(&rig.server, "acme", json!({"folders": folders}));
+    let [outer, inner @ ..] =
+        folders.each_ref().map(|path| client.create(json!({"repo_path": path, "approval_policy": "yolo"})));
+    run(&inner[0], "true");
+    let tar = inner[0].get("/workspace").body;
+    assert_eq!(run(&outer, "mv a old && ln -s ../other a")["exit_code"], 0);
+
+    for (session, folder) in inner.iter().zip(&folders[1..]) {
+        for route in ["/files", "/files/content?path=secret", "/workspace"] {
+            assert_eq!(session.get(route).expect(409)["code"], "workspace_gone", "{route}");
+        }
+        assert_eq!(session.send("PUT", "/workspace", tar.clone()).expect(409)["code"], "workspace_gone");
+        assert_contains(session.post("/tasks", json!({"command": "cat secret"})).text(), "workspace is gone");
+        session.post("/fork", json!({})).expect(409);
+        client.post("/sessions", json!({"repo_path": folder})).expect(403);
+    }
+    assert!(!is_stored(&rig, "CANARY"));
+}
+
+#[test]
+fn a_symlink_that_is_swapped_in_as_the_sandbox_starts_runs_nothing() {
+    let mut rig = hosted().prepare();
+    let swap = format!("#!/bin/sh\ncd {}; mv mine old; ln -s other mine; exec bwrap \"$@\"\n", rig.repo.display());
+    rig.write("script", swap);
+    rig.sh("mkdir mine other; install script bwrap");
+    rig.server.env.insert("CANDOR_SANDBOX_BUBBLEWRAP".into(), rig.repo.join("bwrap").display().to_string());
+    rig.server.start();
+    let client = tenant_with(&rig.server, "acme", json!({"folders": [rig.repo.join("mine")]}));
+    let session = client.create(json!({"repo_path": rig.repo.join("mine")}));
+    assert_contains(session.post("/tasks", json!({"command": "touch ran"})).text(), "workspace is gone");
+    assert!(rig.exists("old") && !rig.exists("other/ran"));
+}
+
+#[test]
+fn the_data_folder_may_lie_behind_a_symlink() {
+    let rig = hosted().prepare();
+    symlink(&rig.repo, &rig.data_dir).unwrap();
+    rig.server.start();
+    let session = managed(&rig.server.tenant("one"));
+    assert_eq!(run(&session, "echo plum > a")["exit_code"], 0);
+    session.send("PUT", "/workspace", session.get("/workspace").body).ok();
+    let fork = session.client.attach(session.post("/fork", json!({})).ok()["id"].str());
+    assert_eq!(fork.get("/files/content?path=a").text(), "plum\n");
+    session.delete("").ok();
+}
+
+#[test]
+fn own_keys_only_holds_for_a_provider_that_asks_for_no_key() {
+    let mut rig = with_vault().toml("model = 'ollama/m'").prepare();
+    rig.server.env.insert("CANDOR_PROVIDERS__OLLAMA__BASE_URL".into(), rig.model.url());
+    rig.server.start();
+    managed(&tenant_with(&rig.server, "strict", json!({"own_keys_only": true}))).prompt("Go.").failed("provider_auth");
+    assert_eq!(rig.model.count(), 0);
+    managed(&rig.server.tenant("plain")).prompt("Go.").ok();
 }
 
 #[test]
@@ -103,6 +167,7 @@ fn the_operators_key_is_no_fallback() {
     rig.server.env.insert("CANDOR_SECRET_KEY".into(), SECRET_KEY.repeat(2));
     rig.server.crash();
     managed(&client).prompt("With a key that cannot be decrypted.").failed("provider_auth");
+    assert_contains(rig.server.log(), "stored under another secret");
     rig.server.env.remove("CANDOR_SECRET_KEY");
     rig.server.crash();
     managed(&client).prompt("With nothing to decrypt it.").failed("provider_auth");

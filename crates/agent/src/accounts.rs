@@ -1,5 +1,8 @@
 //! Tenants and API keys, as the admin routes and the command line both manage them.
 
+use std::path::Path;
+
+use candor_models::Providers;
 use candor_protocol::{Key, KeyRequest, TenantAccount, TenantPolicy, Timestamp};
 use candor_store::{ApiKey, NewKey, Role, Store, TenantId};
 
@@ -25,12 +28,25 @@ impl Accounts<'_> {
         Ok(Page::of(tenants.into_iter().map(account).collect::<Result<_, _>>()?, limit, |tenant| tenant.name.clone()))
     }
 
-    pub async fn put_tenant(&self, tenant: &str, policy: &TenantPolicy) -> Result<TenantAccount, Refusal> {
-        if !policy.folders.iter().all(|folder| folder.starts_with('/')) {
-            return Err(Refusal::invalid("folders", "expected absolute paths"));
-        }
+    /// An entry that could never match is a mistake, and is refused.
+    pub async fn put_tenant(
+        &self,
+        tenant: &str,
+        policy: &TenantPolicy,
+        providers: &Providers,
+        mcp_servers: &[&String],
+    ) -> Result<TenantAccount, Refusal> {
         let json = serde_json::json!(policy).to_string();
         Refusal::bound("policy", Some(&json), MAX_POLICY_BYTES)?;
+        for (place, model) in policy.models.iter().flatten().enumerate() {
+            check_model(model, providers).map_err(|fix| Refusal::invalid(&format!("models[{place}]"), fix))?;
+        }
+        for (place, folder) in policy.folders.iter().enumerate() {
+            check_folder(folder).await.map_err(|fix| Refusal::invalid(&format!("folders[{place}]"), fix))?;
+        }
+        if !policy.mcp_servers.iter().all(|server| mcp_servers.contains(&server)) {
+            return Err(Refusal::invalid("mcp_servers", format!("expected names from among {mcp_servers:?}")));
+        }
         account(self.0.put_tenant(&name("tenant", tenant)?, &json).await.map_err(Refusal::storage)?)
     }
 
@@ -65,6 +81,25 @@ impl Accounts<'_> {
 
     pub async fn revoke_key(&self, id: &str) -> Result<Key, Refusal> {
         self.0.revoke_key(id).await.map_err(Refusal::storage)?.map(key).ok_or_else(|| Refusal::not_found("key"))
+    }
+}
+
+fn check_model(pattern: &str, providers: &Providers) -> Result<(), String> {
+    if pattern.strip_suffix('*').unwrap_or(pattern).contains('*') {
+        return Err("`*` can only come last, as in PROVIDER/*".into());
+    }
+    if pattern == "*" { Ok(()) } else { providers.model(pattern).map(drop).map_err(|error| error.to_string()) }
+}
+
+/// A folder that does not exist yet may be granted.
+async fn check_folder(pattern: &str) -> Result<(), String> {
+    let folder = pattern.strip_suffix("/*").unwrap_or(pattern);
+    if !pattern.starts_with('/') || folder.contains(['*', '\0']) || folder.split('/').any(|name| name == "..") {
+        return Err("expected an absolute path with no `..`, and with `*` only as all of its last part".into());
+    }
+    match tokio::fs::canonicalize(folder).await {
+        Ok(real) if real != Path::new(folder) => Err(format!("a grant follows no symlink. Name {}", real.display())),
+        _ => Ok(()),
     }
 }
 

@@ -1,9 +1,6 @@
 //! Who a session belongs to, and what they may use.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use candor_protocol::{TenantPolicy, Timestamp};
 use candor_store::{Store, TenantId};
@@ -63,12 +60,11 @@ impl Tenant {
         self.policy().is_none_or(|policy| policy.mcp_servers.iter().any(|allowed| allowed == server))
     }
 
-    /// A grant does not cover what is deeper inside it: the tenant could turn that into a symlink to anywhere.
+    /// A grant is never resolved: a tenant that can write the folder above could have made it a symlink to anywhere.
     pub(crate) fn may_use_folder(&self, canonical: &Path) -> bool {
-        let resolve = |path: &str| PathBuf::from(path).canonicalize().ok();
-        let matches = |granted: &String| match granted.strip_suffix("/*") {
-            Some(parent) => resolve(parent).is_some_and(|parent| canonical.parent() == Some(&parent)),
-            None => resolve(granted).is_some_and(|granted| granted == canonical),
+        let matches = |granted: &String| match Path::new(granted) {
+            granted if granted.ends_with("*") => granted.parent() == canonical.parent(),
+            granted => granted == canonical,
         };
         self.policy().is_none_or(|policy| policy.folders.iter().any(matches))
     }

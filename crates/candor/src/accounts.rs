@@ -1,15 +1,19 @@
 //! `candor keys` and `candor tenants`. They work on the database, beside a running server.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fs::File, io, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use candor_agent::{Accounts, Page, Refusal, SessionManager};
 use candor_protocol::{KeyRequest, TenantPolicy};
-use candor_store::TenantId;
+use candor_store::{Store, TenantId};
 use clap::{ArgGroup, Args, Subcommand};
 use serde::Serialize;
 
-use crate::{ConfigFile, config::Config, print};
+use crate::{
+    ConfigFile,
+    config::{Config, read_text},
+    print,
+};
 
 const PAGE: usize = 1000;
 
@@ -78,7 +82,8 @@ enum TenantAction {
 
 impl Keys {
     pub async fn run(self) -> Result<()> {
-        let store = self.file.load()?.open_store().await?;
+        let config = self.file.load()?;
+        let store = open(&config, matches!(self.action, KeyAction::Create { .. })).await?;
         let accounts = Accounts(&store);
         match self.action {
             KeyAction::Create { tenant, admin, label, expires_in } => {
@@ -86,6 +91,11 @@ impl Keys {
                 let (key, secret) =
                     accounts.create_key(KeyRequest { tenant, admin, label, expires_in_seconds }).await?;
                 eprintln!("Made {}.", key.id);
+                if !admin && !config.access().is_ok_and(|access| access.required) {
+                    eprintln!(
+                        "Warning: these settings leave auth off, so this key would guard nothing. Set `auth.required = true`, and restart the server."
+                    );
+                }
                 print(secret)?;
             }
             KeyAction::List { tenant } => {
@@ -101,15 +111,17 @@ impl Keys {
 impl Tenants {
     pub async fn run(self) -> Result<()> {
         let config = self.file.load()?;
-        let store = config.open_store().await?;
+        let store = open(&config, matches!(self.action, TenantAction::Set { .. })).await?;
         let accounts = Accounts(&store);
         match self.action {
             TenantAction::Set { name, policy } => {
                 let policy = policy.map(read_policy).transpose()?.unwrap_or_default();
-                print(serde_json::json!(accounts.put_tenant(&name, &policy).await?))?;
+                let (providers, servers) = (config.providers()?, config.mcp.keys().collect::<Vec<_>>());
+                print(serde_json::json!(accounts.put_tenant(&name, &policy, &providers, &servers).await?))?;
             }
             TenantAction::List => print_all(async |cursor| accounts.tenants(cursor, PAGE).await).await?,
             TenantAction::Erase { name, usage } => {
+                store.check_served_volume().await?;
                 // Sessions may be running, so this joins as a node, and asks their owners to stop them.
                 let (id, providers) = (TenantId::parse(&name)?, config.providers()?);
                 let settings = config.settings(&providers, config.model(&providers).unwrap_or_default())?;
@@ -125,10 +137,23 @@ impl Tenants {
     }
 }
 
+/// It names the database, since without the server's settings a command would work on another in silence.
+async fn open(config: &Config, may_create: bool) -> Result<Store> {
+    let store = match may_create {
+        true => config.open_store().await?,
+        false => Store::open_existing(&config.data_dir()?, config.database_url.as_deref()).await?,
+    };
+    eprintln!("Using {}.", store.place());
+    Ok(store)
+}
+
 fn read_policy(file: PathBuf) -> Result<TenantPolicy> {
-    let path = if file.as_os_str() == "-" { "/dev/stdin".into() } else { file };
-    let text = crate::config::read_text(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).context("the policy is wrong")
+    let read = || if file.as_os_str() == "-" { read_text(io::stdin()) } else { read_text(File::open(&file)?) };
+    let text = read().with_context(|| format!("cannot read {}", file.display()))?;
+    let mut json = serde_json::Deserializer::from_str(&text);
+    let policy = serde_path_to_error::deserialize(&mut json).context("the policy is wrong")?;
+    json.end().context("the policy must be one JSON object")?;
+    Ok(policy)
 }
 
 async fn print_all<T: Serialize>(page: impl AsyncFn(Option<&str>) -> Result<Page<T>, Refusal>) -> Result<()> {

@@ -1,9 +1,9 @@
 //! `candor doctor`: checks what a server would need, and says how to mend each thing that it lacks.
 
-use std::{collections::BTreeSet, env, fmt::Display, process::ExitCode};
+use std::{collections::BTreeSet, env, fmt::Display, process::ExitCode, sync::Arc};
 
-use anyhow::Result;
-use candor_commands::check_sandbox;
+use anyhow::{Context, Result, ensure};
+use candor_commands::{Command, Progress, Shell, ShellOptions, check_sandbox};
 use candor_models::{Model, Providers};
 use candor_store::{OpenError, Store};
 use candor_tools::mcp::{Connection, ServerSettings};
@@ -56,7 +56,9 @@ async fn examine(config: &Config) -> Vec<Finding> {
     let servers = join_all(config.mcp.iter().map(|(name, settings)| mcp_server(name, settings)));
     let (storage, providers, servers, sandbox) =
         tokio::join!(storage(config), providers(config), servers, sandbox(config));
-    [configuration(config), storage, providers, servers, vec![sandbox]].into_iter().flatten().collect()
+    let is_confined = sandbox.verdict == Verdict::Ok && (config.sandbox.always || serves_tenants(config));
+    let shell = judge("shell", shell(config, is_confined).await);
+    [configuration(config), storage, providers, servers, vec![sandbox, shell]].into_iter().flatten().collect()
 }
 
 fn configuration(config: &Config) -> Vec<Finding> {
@@ -87,8 +89,19 @@ async fn storage(config: &Config) -> Vec<Finding> {
     let engine = if store.is_shared() { "PostgreSQL" } else { "SQLite" };
     let sessions = store.session_count().await.map(|count| format!("{engine}; sessions stored: {count}"));
     let volume = store.check_volume().await.map(|()| data_dir.display());
+    let faults = [config.check_access(&store).await.err(), check_secret_key(&store).await.err()];
     store.close().await;
-    vec![judge("database", sessions), judge("data folder", volume)]
+    let faults = faults.into_iter().flatten().map(|fault| Verdict::Failed.on("keys", fault));
+    [judge("database", sessions), judge("data folder", volume)].into_iter().chain(faults).collect()
+}
+
+async fn check_secret_key(store: &Store) -> Result<()> {
+    ensure!(
+        store.is_opened_by(Config::vault().ok().flatten().as_ref()).await?,
+        "Tenants' provider keys cannot be decrypted. Set CANDOR_SECRET_KEY to the secret that they were stored under, \
+         or have tenants store them again."
+    );
+    Ok(())
 }
 
 /// Asks only the default model's provider and those with a table: a preset that nobody chose is never contacted.
@@ -145,9 +158,36 @@ async fn sandbox(config: &Config) -> Finding {
     }
 }
 
+async fn shell(config: &Config, is_confined: bool) -> Result<String> {
+    let (workspace, logs) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let shell = Shell::new(ShellOptions {
+        program: env::current_exe()?,
+        workspace: workspace.path().canonicalize()?,
+        log_dir: logs.path().into(),
+        settings: Arc::new(config.commands.clone()),
+        sandbox: is_confined.then(|| config.sandbox.clone()),
+        hidden_variables: Arc::new([]),
+        lease: None,
+    });
+    let probe = async {
+        let command = Command { script: "exit 0".into(), timeout_seconds: Some(20), ..Command::default() };
+        let mut running = shell.start(command).await.ok()?;
+        loop {
+            if let Progress::Ended(task) = running.next().await {
+                return task.succeeded().then(|| "runs a command".to_owned());
+            }
+        }
+    };
+    let outcome = probe.await;
+    shell.close().await;
+    let place = if is_confined { " that the sandbox shows" } else { "" };
+    outcome.with_context(|| format!("It cannot run a command. Set `commands.shell` to a shell{place}."))
+}
+
 /// Keys are required, and not merely because one person has set `CANDOR_API_KEY`.
 fn serves_tenants(config: &Config) -> bool {
-    config.auth.required || (config.owner_key.is_none() && config.access().is_ok_and(|access| access.required))
+    config.auth.required == Some(true)
+        || (config.owner_key.is_none() && config.access().is_ok_and(|access| access.required))
 }
 
 fn judge(subject: impl Into<String>, outcome: Result<impl Display, impl Display>) -> Finding {

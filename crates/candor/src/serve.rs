@@ -85,6 +85,7 @@ impl Server {
             bind(address).with_context(|| format!("cannot listen on {address}. Choose another with --listen"))?;
         adjust_process();
         let store = config.open_store().await?;
+        config.check_access(&store).await?;
         let manager = SessionManager::start(config.settings(&providers, model)?, store, providers, vault).await?;
         let router = candor_server::router(manager.clone(), &config.http, access, metrics);
         Ok(Self { address: listener.local_addr()?, manager, listener, router, http: config.http.clone() })

@@ -49,6 +49,9 @@ impl Failure {
     }
 
     pub fn into_start_error(self) -> StartError {
+        if self.cause.contains(sandbox::GONE) {
+            return StartError::WorkspaceGone;
+        }
         tracing::warn!(cause = self.cause, advice = self.advice, "the command supervisor could not be started");
         self.advice.map_or(StartError::Supervisor, StartError::Sandbox)
     }
@@ -81,9 +84,10 @@ pub async fn launch(options: &Arc<ShellOptions>) -> Result<Supervisor, Failure> 
 
 fn spawn(options: &ShellOptions, socket: UnixStream) -> Result<(Child, Setup, PathBuf), Failure> {
     DirBuilder::new().recursive(true).mode(0o700).create(&options.log_dir).map_err(Failure::of_host)?;
-    let workspace = options.workspace.canonicalize().map_err(Failure::of_host)?;
+    let workspace = options.workspace.clone();
+    let identity = sandbox::identity(&workspace).ok_or_else(|| Failure::of_host(io::Error::other(sandbox::GONE)))?;
     let command = match &options.sandbox {
-        Some(settings) => sandbox::command(settings, &options.program, &workspace, &options.log_dir)?,
+        Some(settings) => sandbox::command(settings, &options.program, &workspace, &identity, &options.log_dir)?,
         None => Command::new(&options.program),
     };
     let (mark, mark_file) = survivors::new_mark(&options.log_dir).map_err(Failure::of_host)?;

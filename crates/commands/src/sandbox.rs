@@ -11,6 +11,7 @@ use std::{
 };
 
 use candor_protocol::TaskId;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
 
 use crate::{
     CommandSettings, Progress, SandboxSettings, ShellOptions,
@@ -27,6 +28,10 @@ const USER_ID: &str = "1000";
 const PROGRAM: &str = "/run/candor";
 /// Holds the sandbox's own `passwd` and `group`, by which Java and others find the home folder.
 const ACCOUNTS: &str = "/run/accounts";
+/// Tell the supervisor which folder should have been mounted, and where. Commands do not inherit them.
+const PATH_VARIABLE: &str = "CANDOR_WORKSPACE";
+const IDENTITY_VARIABLE: &str = "CANDOR_WORKSPACE_IDENTITY";
+pub const GONE: &str = "the workspace is gone, or a symlink has taken its place";
 
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 
@@ -97,8 +102,21 @@ pub fn limits(settings: &SandboxSettings) -> Limits {
     }
 }
 
-/// The command that runs `program` confined to `workspace`, a canonical path. Blocks.
-pub fn command(settings: &SandboxSettings, program: &Path, workspace: &Path, logs: &Path) -> Result<Command, Failure> {
+/// The device and inode of a folder, if its path holds no symlink.
+pub fn identity(folder: &Path) -> Option<String> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let found = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).and_then(fstat).ok()?;
+    Some(format!("{}:{}", found.st_dev, found.st_ino))
+}
+
+/// The command that runs `program` confined to `workspace`, which must still have this [`identity`] once it is mounted. Blocks.
+pub fn command(
+    settings: &SandboxSettings,
+    program: &Path,
+    workspace: &Path,
+    identity: &str,
+    logs: &Path,
+) -> Result<Command, Failure> {
     let failure = |advice, cause: &str| Failure { advice: Some(advice), cause: cause.into() };
     let mut bwrap = Command::new(locate(&settings.bubblewrap).ok_or_else(|| failure(INSTALL, "bwrap was not found"))?);
     if let Some(path) = settings.read_only_paths.iter().find(|path| !path.is_absolute() || !path.exists()) {
@@ -108,6 +126,7 @@ pub fn command(settings: &SandboxSettings, program: &Path, workspace: &Path, log
     bwrap.args(["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]);
     bwrap.args(["--uid", USER_ID, "--gid", USER_ID, "--hostname", "localhost"]);
     bwrap.args(["--as-pid-1", "--new-session", "--clearenv", "--proc", "/proc", "--dev", "/dev"]);
+    bwrap.args(["--setenv", IDENTITY_VARIABLE, identity, "--setenv", PATH_VARIABLE]).arg(workspace);
     let tmp_bytes = megabytes(settings.max_tmp_mb.clamp(1, 1 << 30)).to_string();
     for folder in ["/tmp", "/dev/shm", HOME] {
         bwrap.args(["--size", &tmp_bytes, "--tmpfs", folder]);
@@ -203,8 +222,15 @@ fn locate(program: &Path) -> Option<PathBuf> {
     env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|f| f.join(program)).find(|file| file.is_file())
 }
 
-/// Run by the supervisor, inside.
+/// Bubblewrap follows symlinks, and one could have been swapped in just before it looked.
+fn check_mount() -> io::Result<()> {
+    let mounted = env::var_os(PATH_VARIABLE).and_then(|workspace| identity(workspace.as_ref()));
+    if mounted.is_some() && mounted == env::var(IDENTITY_VARIABLE).ok() { Ok(()) } else { Err(io::Error::other(GONE)) }
+}
+
+/// Run by the supervisor, inside, before any command. It fails if the wrong folder was mounted.
 pub fn write_accounts() -> io::Result<()> {
+    check_mount()?;
     let accounts = Path::new(ACCOUNTS);
     fs::write(accounts.join("passwd"), format!("{USER}:x:{USER_ID}:{USER_ID}::{HOME}:/bin/sh\n"))?;
     fs::write(accounts.join("group"), format!("{USER}:x:{USER_ID}:\n"))?;
@@ -217,7 +243,7 @@ pub async fn check_sandbox(program: &Path, settings: &SandboxSettings) -> Result
     let (workspace, logs) = (folder()?, folder()?);
     let options = Arc::new(ShellOptions {
         program: program.into(),
-        workspace: workspace.path().into(),
+        workspace: workspace.path().canonicalize().map_err(|error| format!("{error}."))?,
         log_dir: logs.path().into(),
         settings: Arc::new(CommandSettings { shell: "/bin/sh".into(), ..CommandSettings::default() }),
         sandbox: Some(settings.clone()),

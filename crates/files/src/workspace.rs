@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
-use rustix::fs::OFlags;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 use crate::{FileError, WorkspaceGone};
 
@@ -23,10 +23,12 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Opens the folder, with one system call.
+    /// Opens the folder, with one system call. A symlink anywhere in `root` means that it is no longer that folder.
     pub fn open(root: &Path) -> Result<Self, WorkspaceGone> {
-        let dir = Dir::open_ambient_dir(root, cap_std::ambient_authority()).map_err(|e| WorkspaceGone(e.kind()))?;
-        Ok(Self { dir, root: root.to_owned() })
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let dir =
+            openat2(CWD, root, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(|e| WorkspaceGone(e.kind()))?;
+        Ok(Self { dir: dir.into(), root: root.to_owned() })
     }
 
     /// Gives the one name of `path`: relative to the root, with no link and no `..`. Its end need not exist.
@@ -56,10 +58,7 @@ impl Workspace {
                             continue;
                         }
                     },
-                    Component::ParentDir if !resolved.pop() => {
-                        let root = self.root.canonicalize().map_err(FileError::Io)?;
-                        root.parent().ok_or(FileError::Outside)?.to_owned()
-                    }
+                    Component::ParentDir if !resolved.pop() => self.root.parent().ok_or(FileError::Outside)?.to_owned(),
                     _ => continue,
                 };
                 path = detour.join(parts.as_path());
@@ -77,10 +76,9 @@ impl Workspace {
 
     /// What follows the root in an absolute path. Nothing outside is looked at, so nothing outside can be probed.
     fn beneath_root(&self, absolute: &Path) -> Option<PathBuf> {
-        let real_root = self.root.canonicalize().ok()?;
         let mut walked = PathBuf::new();
         let mut parts = absolute.components();
-        while walked != self.root && walked != real_root {
+        while walked != self.root {
             match parts.next()? {
                 Component::ParentDir => drop(walked.pop()),
                 part => walked.push(part),

@@ -4,11 +4,11 @@ use std::ops::Deref;
 
 use axum::{
     extract::FromRequestParts,
-    http::{StatusCode, header, request::Parts},
+    http::{Method, StatusCode, header, request::Parts},
 };
 use candor_agent::{Refusal, SessionHandle, Tenant, digest};
 use candor_protocol::Timestamp;
-use candor_store::Role;
+use candor_store::{KEY_PREFIX, Role};
 
 use crate::{App, extract::path_parameters, problem::Problem};
 
@@ -68,14 +68,18 @@ impl Caller {
     }
 }
 
-async fn identify(parts: &Parts, app: &App) -> Result<Identity, Problem> {
-    let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail);
+fn secret_in_header(parts: &Parts) -> Option<&str> {
     let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
     let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-    let in_header = bearer
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, key)| key.trim())
-        .or(text("x-api-key"));
+    bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key.trim()).or(text("x-api-key"))
+}
+
+fn unauthorized(detail: &str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
+}
+
+async fn identify(parts: &Parts, app: &App) -> Result<Identity, Problem> {
+    let in_header = secret_in_header(parts);
     let mut query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
     let in_query = query.find(|(name, _)| name == TOKEN_PARAMETER).map(|(_, token)| token);
     let secret = in_header.or(in_query.as_deref());
@@ -109,7 +113,13 @@ impl FromRequestParts<App> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         if !app.access.required {
-            return Ok(Self::owner());
+            // Whoever sends a key believes that it is checked.
+            return match secret_in_header(parts).filter(|secret| secret.starts_with(KEY_PREFIX)) {
+                Some(_) => Err(unauthorized(
+                    "Auth is off here, so no key is taken. The operator must set `auth.required = true`.",
+                )),
+                None => Ok(Self::owner()),
+            };
         }
         match identify(parts, app).await? {
             Identity::Caller(caller) => app.limits.count_request(&caller.tenant).map(|()| caller),
@@ -134,7 +144,12 @@ impl FromRequestParts<App> for Owned {
         let caller = Caller::from_request_parts(parts, app).await?;
         let parameters = path_parameters(parts).await?;
         let (_, id) = parameters.iter().next().ok_or_else(Problem::no_route)?;
-        Ok(Self { session: caller.session(app, id).await?, caller })
+        let found = caller.session(app, id).await;
+        // To a DELETE, 404 says that nothing is left.
+        if found.is_err() && parts.method == Method::DELETE && caller.only_session.is_none() {
+            app.manager.finish_erasure(&caller.tenant, id).await?;
+        }
+        Ok(Self { session: found?, caller })
     }
 }
 

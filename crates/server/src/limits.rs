@@ -1,4 +1,4 @@
-//! A tenant's share of this node: its request rate and its open streams.
+//! A tenant's share of this node: its request rate, its open streams and its transfers.
 
 use std::{
     collections::HashMap,
@@ -11,6 +11,7 @@ use candor_agent::{Refusal, Tenant};
 use candor_protocol::Timestamp;
 use candor_store::TenantId;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Shared, auth::Caller, problem::Problem};
@@ -19,13 +20,17 @@ use crate::{Shared, auth::Caller, problem::Problem};
 const REVOCATION_POLL: Duration = Duration::from_secs(1);
 /// Far more than the poll, to allow for clocks that differ and a database that was out of reach.
 const REVOCATION_WINDOW_MS: u64 = 3600 * 1000;
+/// Each holds a thread, and tools need threads too.
+static TRANSFERS: Semaphore = Semaphore::const_new(64);
+const TRANSFERS_PER_TENANT: usize = 8;
 
 /// An entry for each tenant that has called, and for each key that has a stream open.
 #[derive(Default)]
 pub struct Limits {
     rates: Mutex<HashMap<TenantId, (u32, DefaultDirectRateLimiter)>>,
-    /// The count of a tenant's streams is the count of the clones.
+    /// The count of a tenant's streams, and of its transfers, is the count of the clones.
     streams: Mutex<HashMap<TenantId, Arc<()>>>,
+    transfers: Mutex<HashMap<TenantId, Arc<()>>>,
     keys: Mutex<HashMap<String, Weak<CancellationToken>>>,
 }
 
@@ -34,6 +39,13 @@ pub struct StreamPermit {
     _counted: Arc<()>,
     revoked: Arc<CancellationToken>,
     expires_at: Option<Timestamp>,
+}
+
+/// Leave to send or receive a tar or a patch.
+pub struct TransferPermit {
+    pub stream: StreamPermit,
+    _counted: Arc<()>,
+    _thread: SemaphorePermit<'static>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -72,6 +84,18 @@ impl Limits {
         })
     }
 
+    /// It is shared, so that it lasts as long as both the connection and the thread that serves it.
+    pub fn begin_transfer(&self, caller: &Caller) -> Result<Arc<TransferPermit>, Problem> {
+        let stream = self.open_stream(caller)?;
+        let mut transfers = lock(&self.transfers);
+        let counted = transfers.entry(caller.tenant.id().clone()).or_default();
+        if caller.tenant.policy().is_some() && Arc::strong_count(counted) > TRANSFERS_PER_TENANT {
+            return Err(Refusal::over_limit("transfers", 5).into());
+        }
+        let thread = TRANSFERS.try_acquire().map_err(|_| Refusal::over_limit("transfers on this node", 5))?;
+        Ok(Arc::new(TransferPermit { stream, _counted: counted.clone(), _thread: thread }))
+    }
+
     /// The outcome of `work`. If it may `wait`, it counts as a stream meanwhile.
     pub async fn waiting<T>(
         &self,
@@ -95,8 +119,9 @@ impl StreamPermit {
     /// The outcome of `work`, unless the permit lapses first.
     pub async fn during<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Problem> {
         tokio::select! {
-            outcome = work => Ok(outcome?),
+            biased;
             () = self.lapsed() => Err(Problem::new(axum::http::StatusCode::UNAUTHORIZED, "unauthorized", "The key has lapsed.")),
+            outcome = work => Ok(outcome?),
         }
     }
 }

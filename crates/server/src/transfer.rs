@@ -2,47 +2,46 @@
 
 use std::{
     io::{self, BufWriter, Read, Write},
+    sync::Arc,
     time::Duration,
 };
 
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use tokio::{
-    sync::{Semaphore, mpsc},
-    time::timeout,
-};
+use tokio::{sync::mpsc, time::timeout};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use crate::problem::Problem;
+use crate::{limits::TransferPermit, problem::Problem};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-/// Each holds a thread, and tools need threads too.
-static TRANSFERS: Semaphore = Semaphore::const_new(64);
-
-pub fn begin() -> Result<tokio::sync::SemaphorePermit<'static>, Problem> {
-    TRANSFERS.try_acquire().map_err(|_| candor_agent::Refusal::over_limit("transfers on this node", 5).into())
-}
 
 /// What `write` writes. If it fails before its first chunk, that is the reply; if later, the connection is cut, so that
 /// half a file never passes for a whole one.
 pub async fn download(
+    permit: Arc<TransferPermit>,
     write: impl FnOnce(&mut dyn Write) -> Result<(), Problem> + Send + 'static,
 ) -> Result<Body, Problem> {
-    let (permit, (sender, mut chunks)) = (begin()?, mpsc::channel(2));
+    let (held, (sender, mut chunks)) = (permit.clone(), mpsc::channel(2));
     tokio::task::spawn_blocking(move || {
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender));
         match write(&mut out) {
             Ok(()) => drop(out.flush()),
             Err(problem) => drop(out.into_parts().0.0.blocking_send(Err(problem))),
         }
-        drop(permit);
+        drop(held);
     });
     let first = chunks.recv().await.transpose()?;
-    let rest = stream::poll_fn(move |context| chunks.poll_recv(context));
+    let rest = async_stream::try_stream! {
+        while let Some(chunk) = permit.stream.during(async { Ok(chunks.recv().await) }).await? {
+            yield chunk?;
+        }
+    };
     Ok(Body::from_stream(
-        stream::iter(first.map(Ok)).chain(rest).map(|chunk| chunk.map_err(|problem| io::Error::other(problem.detail))),
+        stream::iter(first.map(Ok))
+            .chain(rest)
+            .map(|chunk| chunk.map_err(|problem: Problem| io::Error::other(problem.detail))),
     ))
 }
 
@@ -60,14 +59,15 @@ impl Write for Chunks {
 }
 
 /// The body, for a thread that may block. Whatever that thread leaves unread is thrown away.
-pub fn upload(body: Body) -> impl Read + Send + 'static {
+pub fn upload(permit: Arc<TransferPermit>, body: Body) -> impl Read + Send + 'static {
     let mut source = Unread(Some(body.into_data_stream()));
     let chunks = async_stream::stream! {
         while let Some(chunks) = source.chunks() {
-            match timeout(STALL_TIMEOUT, chunks.next()).await {
-                Ok(Some(chunk)) => yield chunk.map_err(io::Error::other),
-                Ok(None) => break,
-                Err(_) => yield Err(io::ErrorKind::TimedOut.into()),
+            match permit.stream.during(async { Ok(timeout(STALL_TIMEOUT, chunks.next()).await) }).await {
+                Ok(Ok(Some(chunk))) => yield chunk.map_err(io::Error::other),
+                Ok(Ok(None)) => break,
+                Ok(Err(_)) => yield Err(io::ErrorKind::TimedOut.into()),
+                Err(lapsed) => yield Err(io::Error::other(lapsed.detail)),
             }
         }
     };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use export::export;
-pub use import::import;
+pub use import::Staged;
 
 /// How many files, folders and links an archive may have, either way.
 const MAX_ENTRIES: usize = 250_000;

@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 
 /// Where a file is written before it takes its name. Always the same, so that a second run clears
@@ -33,9 +33,9 @@ pub(crate) enum Parent<'a> {
 }
 
 impl Folder {
-    /// Opens a workspace. Its own path is the server's, and so is trusted.
+    /// Opens a workspace. Its own path must hold no symlink either.
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self(fs::open(path, FOLDER, Mode::empty())?.into()))
+        Ok(Self(fs::openat2(fs::CWD, path, FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into()))
     }
 
     pub fn child(&self, name: &[u8]) -> io::Result<Self> {

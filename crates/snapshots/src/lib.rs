@@ -13,6 +13,7 @@ mod error;
 mod folder;
 mod manifest;
 mod patch;
+mod remove;
 mod scan;
 mod settings;
 mod store;
@@ -27,6 +28,7 @@ use utoipa::ToSchema;
 
 pub use error::SnapshotError;
 pub use patch::Patch;
+pub use remove::remove_tree;
 pub use settings::SnapshotSettings;
 
 use apply::Plan;

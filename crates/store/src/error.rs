@@ -121,6 +121,8 @@ pub enum OpenError {
          punctuation in the password percent-encoded, or leave it out to use SQLite."
     )]
     BadUrl,
+    #[error("there is no database at {0}. Give this command the server's --config and variables.")]
+    Missing(PathBuf),
     /// `place` is a file, or a database with its host and port.
     #[error("cannot open {place}: {cause}. {fix}")]
     Database { place: String, cause: String, fix: &'static str },

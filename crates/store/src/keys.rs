@@ -10,7 +10,8 @@ use crate::{
     tenants::{self, NO_SETTINGS},
 };
 
-const KEY_PREFIX: &str = "candor_key_";
+/// Every API key begins with this.
+pub const KEY_PREFIX: &str = "candor_key_";
 const TOKEN_PREFIX: &str = "candor_token_";
 
 /// Whether a row of `api_keys` is good at the time `$2`.
@@ -119,6 +120,12 @@ impl Store {
             return Ok(None);
         };
         self.db.optional(&sql, &args![sha256(secret), Timestamp::now(), NO_SETTINGS]).await
+    }
+
+    /// Whether any tenant has a key that is good now.
+    pub async fn has_tenant_keys(&self) -> Result<bool> {
+        let sql = format!("SELECT EXISTS (SELECT 1 FROM api_keys WHERE tenant <> $1 AND {KEY_IS_VALID})");
+        self.db.one(&sql, &args![TenantId::local(), Timestamp::now()]).await
     }
 
     /// The ids of the keys that were revoked at or after `since`, so that their open streams can be closed.

@@ -29,7 +29,7 @@ pub use append::{Append, Appended};
 pub use blobs::Blobs;
 pub use error::{JoinError, OpenError, StoreError, VolumeError};
 pub use ids::{BadName, NodeId, SessionKey, TenantId};
-pub use keys::{ApiKey, Identity, NewKey, Role};
+pub use keys::{ApiKey, Identity, KEY_PREFIX, NewKey, Role};
 pub use ledger::{BadCursor, Charge, UsageCursor, UsageFilter, UsageRow};
 pub use nodes::Membership;
 pub use sessions::{Created, NewSession, SessionRow, Status};

@@ -1,5 +1,7 @@
 //! Making sessions, and finding them.
 
+use std::path::PathBuf;
+
 use candor_protocol::{EventId, Timestamp};
 
 use crate::{
@@ -34,6 +36,16 @@ pub struct SessionRow {
     /// The node that holds its lease. It may have died since.
     pub owner: Option<NodeId>,
     pub status: Status,
+}
+
+impl SessionRow {
+    /// The workspace's path with no symlink in it, which is the only way that it is opened. A `repo_path` was resolved
+    /// when the session was made, and never is again: whoever can write a folder above it could send it anywhere.
+    pub fn root(&self) -> PathBuf {
+        let path = PathBuf::from(&self.workspace);
+        let in_data_dir = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        self.managed.then(in_data_dir).flatten().unwrap_or(path)
+    }
 }
 
 /// A summary of the journal, written with each append.
@@ -193,6 +205,17 @@ impl Scope {
         self.db.all(&sql, &args![self.tenant, before.unwrap_or(SessionKey(i64::MAX)), listing(limit)]).await
     }
 
+    /// The session that was called `id`, if it is closed and not yet erased.
+    pub async fn closed_session(&self, id: &str) -> Result<Option<SessionRow>> {
+        self.db.optional(&select("tenant = $1 AND id = $2 AND closed"), &args![self.tenant, id]).await
+    }
+
+    /// A page of sessions, closed or not, oldest first. For the next page, pass the last one's key.
+    pub async fn all_sessions(&self, after: Option<SessionKey>, limit: usize) -> Result<Vec<SessionRow>> {
+        let sql = select("tenant = $1 AND session > $2 ORDER BY session LIMIT $3");
+        self.db.all(&sql, &args![self.tenant, after.unwrap_or(SessionKey(0)), listing(limit)]).await
+    }
+
     /// The sessions that have a turn in progress, on any node.
     pub async fn running_sessions(&self) -> Result<Vec<SessionKey>> {
         // Not a join, which could walk all of the tenant's sessions in place of the few that are running.
@@ -217,14 +240,15 @@ impl Store {
         self.db.optional(&select("session = $1"), &args![session]).await
     }
 
-    /// Sessions, closed or not, that no node holds and that were last active before `before`; the longest idle first.
-    /// This scans `heads`: an index on the time would be paid for by every append.
-    pub async fn idle_since(&self, before: Timestamp, limit: usize) -> Result<Vec<SessionRow>> {
-        let sql = format!(
-            "SELECT {COLUMNS} FROM (
-                SELECT * FROM heads WHERE last_activity < $1 AND owner IS NULL ORDER BY last_activity LIMIT $2
-             ) AS idle JOIN sessions USING (session) ORDER BY last_activity"
-        );
-        self.db.all(&sql, &args![before, listing(limit)]).await
+    /// A page of the sessions that no node holds, and that are closed or were last active before `idle_since`. For the
+    /// next page, pass the last one's key. This scans `heads`: an index on the time would be paid for by every append.
+    pub async fn expired(
+        &self,
+        idle_since: Timestamp,
+        after: Option<SessionKey>,
+        limit: usize,
+    ) -> Result<Vec<SessionRow>> {
+        let sql = select("(closed OR last_activity < $1) AND owner IS NULL AND session > $2 ORDER BY session LIMIT $3");
+        self.db.all(&sql, &args![idle_since, after.unwrap_or(SessionKey(0)), listing(limit)]).await
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     OpenError, StoreError, TenantId,
-    db::{Db, args},
+    db::{Db, SQLITE_FILE, args},
     nodes::Incumbent,
 };
 
@@ -21,7 +21,7 @@ pub struct Store {
     pub(crate) incumbent: Incumbent,
 }
 
-/// The store as one tenant sees it. Other tenants' rows, and closed sessions, do not exist here.
+/// The store as one tenant sees it. Other tenants' rows do not exist here, nor closed sessions but to erase them.
 #[derive(Clone)]
 pub struct Scope {
     pub(crate) db: Arc<Db>,
@@ -37,6 +37,20 @@ impl Store {
             .map_err(|cause| OpenError::DataDir { path: data_dir.into(), cause })?;
         let db = Db::open(&data_dir, database_url).await?;
         Ok(Self { db: db.into(), data_dir: data_dir.into(), incumbent: Incumbent::default() })
+    }
+
+    /// As [`Self::open`], but it makes no SQLite file.
+    pub async fn open_existing(data_dir: &Path, database_url: Option<&str>) -> Result<Self, OpenError> {
+        let file = data_dir.join(SQLITE_FILE);
+        if database_url.is_none() && matches!(file.try_exists(), Ok(false)) {
+            return Err(OpenError::Missing(file));
+        }
+        Self::open(data_dir, database_url).await
+    }
+
+    /// Names the database for a person. It holds no password.
+    pub fn place(&self) -> &str {
+        &self.db.place
     }
 
     /// Whether other nodes can use this database too: true of PostgreSQL.

@@ -7,8 +7,8 @@ use ring::{
 };
 
 use crate::{
-    Scope, StoreError, TenantId,
-    db::{args, listing},
+    Scope, Store, StoreError, TenantId,
+    db::{args, from_row, listing},
     error::{Class, Result},
     ids::random,
 };
@@ -24,6 +24,14 @@ pub struct Vault(LessSafeKey);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the secret must have at least {MIN_SECRET_BYTES} characters; make one with `openssl rand -hex 32`")]
 pub struct WeakSecret;
+
+struct SealedKey {
+    tenant: TenantId,
+    provider: String,
+    sealed: String,
+}
+
+from_row!(SealedKey { tenant, provider, sealed });
 
 impl Vault {
     /// Derives the key from `secret`, less any white space around it.
@@ -56,6 +64,16 @@ impl Vault {
 /// Ties a ciphertext to its row, so that it is useless if copied to another. A tenant's name holds no slash.
 fn binding(tenant: &TenantId, provider: &str) -> Aad<String> {
     Aad::from(format!("{tenant}/{provider}"))
+}
+
+impl Store {
+    /// Whether `vault` decrypts the provider key that was stored last, if there is one.
+    pub async fn is_opened_by(&self, vault: Option<&Vault>) -> Result<bool> {
+        let sql = "SELECT tenant, provider, sealed FROM provider_keys ORDER BY updated_at DESC LIMIT 1";
+        let newest = self.db.optional::<SealedKey>(sql, &[]).await?;
+        Ok(newest
+            .is_none_or(|key| vault.and_then(|vault| vault.unseal(&key.tenant, &key.provider, &key.sealed)).is_some()))
+    }
 }
 
 impl Scope {

@@ -20,10 +20,24 @@ impl Store {
         blocking(move || tempfile::tempfile_in(&*data_dir)?.write_all(b"probe"))
             .await
             .map_err(|error| VolumeError::NotWritable(error.kind()))?;
+        self.check_same_volume().await
+    }
+
+    /// Whether `data_dir` is the volume that the other nodes use, full or not.
+    pub async fn check_same_volume(&self) -> Result<(), VolumeError> {
         let Some(oldest) = self.oldest_node().await? else { return Ok(()) };
         let in_sight = tokio::fs::try_exists(self.mark(oldest)).await.unwrap_or(false);
         // A node that has left since the first look has taken its file with it.
         if in_sight || self.oldest_node().await? != Some(oldest) { Ok(()) } else { Err(VolumeError::NotShared) }
+    }
+
+    /// As [`Self::check_same_volume`], for a command that may run while no node does. It must be called before joining.
+    pub async fn check_served_volume(&self) -> Result<(), VolumeError> {
+        let is_untouched = self.is_shared() && !tokio::fs::try_exists(self.data_dir.join(MARKS)).await.unwrap_or(false);
+        if is_untouched && self.session_count().await.map_err(VolumeError::Store)? > 0 {
+            return Err(VolumeError::NotShared);
+        }
+        self.check_same_volume().await
     }
 
     async fn oldest_node(&self) -> Result<Option<NodeId>, VolumeError> {

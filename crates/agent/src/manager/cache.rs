@@ -151,6 +151,10 @@ impl SessionManager {
     async fn catch_up(&self, session: &Session, row: &SessionRow) -> Result<(), Refusal> {
         let head = session.read(|state| state.head);
         if head < row.head {
+            // Another node has had the session, so what an idle sandbox here keeps in memory is out of date.
+            if !session.ledger().held {
+                session.commands.close().await;
+            }
             journal::scan(self.store(), row.key, head, row.head, |entry| session.ledger().catch_up(&entry)).await?;
             session.ledger().catch_up_options(options::stored(row)?);
         }

@@ -52,6 +52,7 @@ impl SessionManager {
         idempotency: Option<Idempotency>,
     ) -> Result<SessionHandle, Refusal> {
         self.check_options(tenant, &mut options)?;
+        self.check_volume().await?;
         let (manager, tenant) = (self.clone(), tenant.clone());
         self.detached(async move {
             let mut new = manager.new_session(id, &tenant, &options);
@@ -180,6 +181,7 @@ impl SessionHandle {
         let (dir, workspace) = (manager.services.session_dir(&new.id), PathBuf::from(&new.workspace));
         let copy_files = async {
             tokio::fs::create_dir_all(&workspace).await.map_err(Refusal::disk)?;
+            let workspace = tokio::fs::canonicalize(&workspace).await.map_err(Refusal::disk)?;
             source.images.blobs.copy_to(&Images::new(&dir).blobs).await.map_err(Refusal::disk)?;
             let into = Snapshotter::new(&dir, &workspace, &manager.settings().snapshots).snapshots;
             source.snapshots.with(move |snapshots| snapshots.fork(&files, &into)).await

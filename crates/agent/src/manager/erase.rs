@@ -1,12 +1,13 @@
 //! The end of a session: stop its work, say so, and only then remove it. A `repo_path` is never touched.
 
-use std::{fs, io, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
-use candor_store::{SessionRow, TenantId};
+use candor_store::{SessionRow, TenantId, VolumeError};
+use futures_util::future::join_all;
 
 use super::{SessionManager, command::Command};
 use crate::{
-    Refusal, RefusalKind, blocking,
+    Refusal, RefusalKind, Tenant, blocking,
     ending::{Cancel, Cause, Ending},
     journal::{Author, News, Record},
     services::Services,
@@ -16,9 +17,11 @@ use crate::{
 
 /// Lets watchers on other nodes read the last events while they are still there.
 const FAREWELL: Duration = Duration::from_millis(300);
+const ERASED_AT_ONCE: usize = 32;
 
 impl SessionManager {
     pub(super) async fn delete(&self, session: &Arc<Session>, row: &SessionRow) -> Result<(), Refusal> {
+        self.check_files_are_here(row).await?;
         let _exclusive = session.exclusive.lock().await;
         let stopping = session.decide(|ledger| {
             ledger.check_open()?;
@@ -44,17 +47,48 @@ impl SessionManager {
         if self.store().is_shared() {
             tokio::time::sleep(FAREWELL).await;
         }
-        // A session that is closed and still there is erased by recovery.
+        // A session that is closed and still there is erased by recovery, by upkeep or by the next DELETE.
         self.erase(row).await.inspect_err(|_| session.abandon(Cause::StorageUnavailable))
     }
 
     /// The row goes last, so that a crash leaves something that says there is more to remove.
     pub(super) async fn erase(&self, row: &SessionRow) -> Result<(), Refusal> {
-        files(&self.services, &row.id).await.map_err(Refusal::disk)?;
+        self.check_files_are_here(row).await?;
+        files(&self.services, &row.id).await.map_err(|error| {
+            tracing::error!(tenant = %row.tenant, session_id = row.id, %error, "a session's files cannot be removed");
+            let detail = format!(
+                "Session {} is closed, but some of its files cannot be removed ({}). Delete it again once the operator has mended that.",
+                row.id, error.kind()
+            );
+            Refusal::new(RefusalKind::Internal, "erasure_incomplete", detail)
+        })?;
         self.store().erase(row.key).await.map_err(Refusal::storage)?;
         self.cache.forget(row.key);
         self.services.feeds.tell(row.key, News::Stale);
         Ok(())
+    }
+
+    /// Elsewhere, finding no files would pass for having removed them.
+    async fn check_files_are_here(&self, row: &SessionRow) -> Result<(), Refusal> {
+        self.check_volume().await?;
+        if !row.managed || !self.store().is_shared() {
+            return Ok(());
+        }
+        let (recorded, ours) = (PathBuf::from(&row.workspace), self.services.managed_workspace(&row.id));
+        let real_parent = |path: PathBuf| path.parent()?.canonicalize().ok();
+        let is_here = blocking(move || real_parent(ours).is_some_and(|ours| Some(ours) == real_parent(recorded))).await;
+        if is_here { Ok(()) } else { Err(wrong_volume(VolumeError::NotShared)) }
+    }
+
+    pub(super) async fn check_volume(&self) -> Result<(), Refusal> {
+        self.store().check_same_volume().await.map_err(wrong_volume)
+    }
+
+    /// Erases the session `id` if an earlier deletion closed it and got no further.
+    pub async fn finish_erasure(&self, tenant: &Tenant, id: &str) -> Result<(), Refusal> {
+        let closed = self.store().tenant(tenant.id().clone()).closed_session(id).await.map_err(Refusal::storage)?;
+        let (Some(row), manager) = (closed, self.clone()) else { return Ok(()) };
+        self.detached(async move { manager.erase(&row).await }).await
     }
 
     pub(super) async fn delete_row(&self, row: SessionRow) -> Result<(), Refusal> {
@@ -68,47 +102,36 @@ impl SessionManager {
         let manager = self.clone();
         self.detached(async move {
             let store = manager.store();
+            manager.check_volume().await?;
             store.revoke_tenant_keys(&id).await.map_err(Refusal::storage)?;
-            loop {
-                let rows = store.tenant(id.clone()).sessions(None, 32).await.map_err(Refusal::storage)?;
-                if rows.is_empty() {
-                    return store.erase_tenant(&id, with_usage).await.map_err(Refusal::storage);
-                }
-                futures_util::future::join_all(rows.into_iter().map(|row| manager.delete_row(row)))
-                    .await
-                    .into_iter()
-                    .collect::<Result<(), _>>()?;
-            }
+            while manager.delete_sessions_of(&id).await? > 0 {}
+            store.erase_tenant(&id, with_usage).await.map_err(Refusal::storage)
         })
         .await
+    }
+
+    /// Tries every one before it reports a failure. Returns how many there were.
+    async fn delete_sessions_of(&self, tenant: &TenantId) -> Result<usize, Refusal> {
+        let (scope, mut after, mut count, mut outcome) = (self.store().tenant(tenant.clone()), None, 0, Ok(()));
+        loop {
+            let rows = scope.all_sessions(after, ERASED_AT_ONCE).await.map_err(Refusal::storage)?;
+            let Some(last) = rows.last() else { return outcome.map(|()| count) };
+            (after, count) = (Some(last.key), count + rows.len());
+            let deleted = join_all(rows.into_iter().map(|row| self.delete_row(row))).await;
+            outcome = outcome.and(deleted.into_iter().collect::<Result<(), _>>());
+        }
+    }
+}
+
+fn wrong_volume(error: VolumeError) -> Refusal {
+    match error {
+        VolumeError::Store(error) => Refusal::storage(error),
+        error => Refusal::unavailable("wrong_volume", error.to_string()),
     }
 }
 
 /// Both paths are made from the id, so neither can be a folder of the user's.
 pub async fn files(services: &Services, id: &str) -> io::Result<()> {
     let folders = [services.session_dir(id), services.managed_workspace(id)];
-    blocking(move || folders.iter().try_for_each(|folder| remove(folder))).await
-}
-
-fn remove(folder: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        // Build tools leave read-only folders. No process of the session is alive by now to swap one for a link.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            unlock(folder).and_then(|()| fs::remove_dir_all(folder))
-        }
-        outcome => outcome,
-    }
-}
-
-fn unlock(top: &Path) -> io::Result<()> {
-    let mut folders = vec![top.to_owned()];
-    while let Some(folder) = folders.pop() {
-        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
-        }
-    }
-    Ok(())
+    blocking(move || folders.map(|folder| candor_snapshots::remove_tree(&folder)).into_iter().collect()).await
 }

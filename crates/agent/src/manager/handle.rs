@@ -15,7 +15,7 @@ use candor_protocol::{
     ApproveRequest, CallId, Checkpoint, CheckpointId, CheckpointRequest, EventId, IfBusy, ImageUpload, LeftOut,
     PromptRequest, ResumeRequest, SessionPatch, Task, TaskId, TaskRequest, ToolResultRequest, TurnId,
 };
-use candor_snapshots::archive::{self, ArchiveError, Imported};
+use candor_snapshots::archive::{ArchiveError, Imported, Staged};
 use candor_store::SessionRow;
 use candor_tools::Schema;
 use serde::de::DeserializeOwned;
@@ -221,9 +221,9 @@ impl SessionHandle {
         &self,
         work: impl FnOnce(&Workspace) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        let root = PathBuf::from(&self.row.workspace);
+        let row = self.row.clone();
         let gone = |_| Refusal::conflict("workspace_gone", "The session's workspace is gone. Put it back.");
-        blocking(move || Workspace::open(&root).map(|workspace| work(&workspace))).await.map_err(gone)
+        blocking(move || Workspace::open(&row.root()).map(|workspace| work(&workspace))).await.map_err(gone)
     }
 
     /// Changes a file for a client. If a turn runs, the journal notes that this change is not the turn's.
@@ -243,15 +243,29 @@ impl SessionHandle {
         Ok(changed)
     }
 
-    /// Unpacks a tar into the workspace, between turns. `tar` may block.
-    pub async fn import(&self, tar: impl Read + Send + 'static) -> Result<Result<Imported, ArchiveError>, Refusal> {
-        let session = self.open().await?;
+    /// Receives a tar, and keeps nobody waiting meanwhile. `tar` may block.
+    pub async fn stage(&self, tar: impl Read + Send + 'static) -> Result<Result<Staged, ArchiveError>, Refusal> {
+        self.with_files(|_| ()).await?;
+        self.open().await?.ledger().check_idle()?;
+        let staging = self.manager.services.session_dir(&self.row.id).join("staging");
+        let limit = self.manager.settings().snapshots.max_archive_bytes;
+        Ok(blocking(move || Staged::read(tar, &staging, limit)).await)
+    }
+
+    /// Unpacks a tar into the workspace, between turns.
+    pub async fn import(&self, tar: Staged) -> Result<Result<Imported, ArchiveError>, Refusal> {
+        let handle = self.refreshed().await?;
+        let session = handle.open().await?;
         let import = async move {
             let _exclusive = session.exclusive.lock().await;
             session.ledger().check_idle()?;
-            let (workspace, limit) = (session.workspace.clone(), session.services.settings.snapshots.max_archive_bytes);
-            let staging = session.services.session_dir(&session.id).join("staging");
-            Ok(blocking(move || archive::import(&workspace, &staging, tar, limit)).await)
+            let (workspace, runtime) = (session.workspace.clone(), tokio::runtime::Handle::current());
+            // A turn on another node commits its start, then waits for the lock that is held here.
+            let unpack = move || match runtime.block_on(handle.refreshed())?.row.status.turn_in_progress {
+                true => Err(busy()),
+                false => Ok(tar.unpack(&workspace)),
+            };
+            session.snapshots.with(|_| Ok(unpack())).await?
         };
         self.manager.detached(import).await
     }

@@ -51,7 +51,9 @@ impl SessionManager {
     pub(super) fn check_model(&self, tenant: &Tenant, model: &str) -> Result<(), Refusal> {
         Refusal::bound("model", Some(model), 256)?;
         if !tenant.may_use_model(model, &self.settings().model) {
-            return Err(Refusal::forbidden("model", "the operator has not allowed you this model"));
+            let listed = tenant.policy().and_then(|policy| policy.models.as_ref());
+            let allowed = listed.map_or_else(|| self.settings().model.clone(), |models| models.join(", "));
+            return Err(Refusal::forbidden("model", &format!("the operator allows you only [{allowed}]")));
         }
         self.providers().model(model).map(drop).map_err(|error| Refusal::invalid("model", error))
     }

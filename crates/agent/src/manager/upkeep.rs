@@ -66,18 +66,17 @@ impl SessionManager {
     async fn prune(&self) -> Result<(), Refusal> {
         let retention = self.settings().retention;
         let before = |days: f64| Timestamp(Timestamp::now().0.saturating_sub((days * 86_400_000.0) as u64));
-        if let Some(cutoff) = retention.session_days.map(before) {
-            loop {
-                let rows = self.store().idle_since(cutoff, ERASED_AT_ONCE).await.map_err(Refusal::storage)?;
-                let is_last = rows.len() < ERASED_AT_ONCE;
-                for row in rows {
-                    // It may have been used since the list was made.
-                    if self.row(row.key).await.is_ok_and(|now| now.head == row.head) {
-                        self.delete_row(row).await?;
-                    }
-                }
-                if is_last {
-                    break;
+        let (cutoff, mut after) = (retention.session_days.map_or(Timestamp(0), before), None);
+        loop {
+            let rows = self.store().expired(cutoff, after, ERASED_AT_ONCE).await.map_err(Refusal::storage)?;
+            let Some(last) = rows.last() else { break };
+            after = Some(last.key);
+            for row in rows {
+                // It may have been used since the list was made.
+                if self.row(row.key).await.is_ok_and(|now| now.head == row.head)
+                    && let Err(refusal) = self.delete_row(row.clone()).await
+                {
+                    tracing::warn!(session_id = row.id, cause = refusal.detail, "an expired session stays for now");
                 }
             }
         }

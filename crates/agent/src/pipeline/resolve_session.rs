@@ -22,6 +22,8 @@ pub async fn resolve_session(handle: &Handle) -> Result<Resolved, Halted> {
     // sends its first request while the commit is under way.
     if services.store.is_shared() {
         handle.commit(|_| ()).await?;
+        // An upload on another node looks for a turn under this lock. So it sees this one, or this one waits for it.
+        let _ = handle.session.snapshots.with(|_| Ok(())).await;
     }
     let tenant = Tenant::load(&services.store, &handle.session.tenant).await;
     let tenant = tenant.map_err(|_| fail(Cause::StorageUnavailable))?;
@@ -43,9 +45,14 @@ async fn with_key(services: &Services, tenant: &Tenant, model: Model) -> Result<
     if stored.is_empty() && !policy.own_keys_only {
         return Ok(model);
     }
-    let key = match services.vault.as_ref() {
-        Some(vault) => scope.provider_key(vault, model.provider()).await.map_err(|_| Cause::MissingKey)?,
-        None => None,
-    };
-    Ok(model.with_key(key))
+    let vault = services.vault.as_ref().ok_or_else(|| {
+        tracing::warn!(tenant = %tenant.id(), "a tenant's own provider keys need CANDOR_SECRET_KEY, which is not set");
+        Cause::MissingKey
+    })?;
+    let key = scope.provider_key(vault, model.provider()).await.map_err(|error| {
+        tracing::warn!(tenant = %tenant.id(), %error, "a provider key cannot be read");
+        if error.is_transient() { Cause::StorageUnavailable } else { Cause::MissingKey }
+    })?;
+    // Even a provider that asks for no key is the operator's to pay for.
+    Ok(model.with_key(Some(key.ok_or(Cause::MissingKey)?)))
 }

@@ -63,7 +63,7 @@ pub struct Abandoned;
 
 impl Session {
     pub fn new(services: &Arc<Services>, row: &SessionRow, options: SessionOptions) -> Arc<Self> {
-        let (dir, workspace) = (services.session_dir(&row.id), PathBuf::from(&row.workspace));
+        let (dir, workspace) = (services.session_dir(&row.id), row.root());
         Arc::new(Self {
             key: row.key,
             id: row.id.as_str().into(),

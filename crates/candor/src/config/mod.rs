@@ -61,7 +61,8 @@ pub struct Config {
 #[derive(Default, Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct AuthSettings {
-    pub required: bool,
+    /// Unset means false, but only while no tenant has a key.
+    pub required: Option<bool>,
 }
 
 /// A variable that is empty counts as unset, since that is how Compose passes on one that is.
@@ -133,8 +134,20 @@ impl Config {
     }
 
     pub fn access(&self) -> Result<Access> {
-        let required = self.auth.required || self.owner_key.is_some() || Access::is_needed_on(self.address()?);
+        let required =
+            self.auth.required == Some(true) || self.owner_key.is_some() || Access::is_needed_on(self.address()?);
         Ok(Access { required, owner_key: self.owner_key.clone() })
+    }
+
+    /// Behind a proxy, a server on loopback with auth off would give every tenant the rights of its owner.
+    pub async fn check_access(&self, store: &Store) -> Result<()> {
+        let is_settled = self.auth.required.is_some() || self.access()?.required;
+        ensure!(
+            is_settled || !store.has_tenant_keys().await?,
+            "tenants have keys, but auth is off, so every caller would have all of this user's rights. Set \
+             `auth.required = true`. If only you can reach this server, set it to false"
+        );
+        Ok(())
     }
 
     pub fn data_dir(&self) -> Result<PathBuf> {
@@ -208,15 +221,15 @@ impl Config {
 }
 
 /// A small text file, however an editor saved it.
-pub fn read_text(file: &Path) -> Result<String> {
+pub fn read_text(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
-    fs::File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over {MAX_FILE_BYTES} bytes");
     Ok(candor_server::decode_text(&bytes).context("it is not UTF-8. Save it as UTF-8")?.into_owned())
 }
 
 fn read_table(file: &Path) -> Result<toml::Table> {
-    let text = read_text(file)?;
+    let text = read_text(fs::File::open(file)?)?;
     // The parser's own report quotes the line, which may hold a password.
     text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

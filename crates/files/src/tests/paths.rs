@@ -52,14 +52,11 @@ fn every_name_for_a_file_inside_works_and_links_stay_links() {
 }
 
 #[test]
-fn a_root_that_is_a_link_answers_to_both_names() {
-    let project = Project::with(&[("f", "a")]);
+fn a_root_is_not_reached_through_a_link() {
+    let project = Project::with(&[("inner/f", "a")]);
     let alias = project.parent.path().join("alias");
     project.link("../alias", "root");
-    let workspace = Workspace::open(&alias).unwrap();
-    for path in [alias.join("f"), project.path("f").canonicalize().unwrap()] {
-        assert_eq!(workspace.get(path.to_str().unwrap()).unwrap().bytes, b"a");
-    }
+    assert!(Workspace::open(&alias).is_err() && Workspace::open(&alias.join("inner")).is_err());
 }
 
 #[test]

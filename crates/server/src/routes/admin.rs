@@ -71,7 +71,8 @@ async fn put_tenant(
     Last(name): Last<String>,
     Body(policy): Body<TenantPolicy>,
 ) -> Reply<TenantAccount> {
-    Ok(Json(app.manager.accounts().put_tenant(&name, &policy).await?))
+    let servers: Vec<_> = app.manager.settings().mcp.keys().collect();
+    Ok(Json(app.manager.accounts().put_tenant(&name, &policy, app.manager.providers(), &servers).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,6 +1,6 @@
 //! The workspace, for an editor or a CI job.
 
-use std::{path::PathBuf, sync::atomic::AtomicBool};
+use std::sync::atomic::AtomicBool;
 
 use axum::{
     Json,
@@ -157,15 +157,19 @@ fn condition(headers: &HeaderMap) -> Result<Condition, Problem> {
 #[utoipa::path(get, path = "/sessions/{id}/workspace", tag = "files", params(SessionId),
     responses((status = 200, description = "The tar.", content_type = "application/x-tar")))]
 async fn download_workspace(session: Owned, State(app): State<App>) -> Result<Response, Problem> {
-    let (root, limit) = (PathBuf::from(&session.row().workspace), app.manager.settings().snapshots.max_archive_bytes);
-    let tar = transfer::download(move |out| archive::export(&root, out, limit).map_err(Problem::archive)).await?;
+    let permit = app.limits.begin_transfer(&session.caller)?;
+    session.with_files(|_| ()).await?;
+    let (row, limit) = (session.row().clone(), app.manager.settings().snapshots.max_archive_bytes);
+    let tar = transfer::download(permit, move |out| archive::export(&row.root(), out, limit).map_err(Problem::archive))
+        .await?;
     Ok(([(header::CONTENT_TYPE, "application/x-tar")], tar).into_response())
 }
 
 /// Unpacks a tar, gzipped or not, over the workspace, between turns.
 #[utoipa::path(put, path = "/sessions/{id}/workspace", tag = "files", params(SessionId), request_body(content_type = "application/x-tar"),
     responses((status = 200, description = "What was unpacked.", body = Imported)))]
-async fn upload_workspace(session: Owned, body: Body) -> Reply<Imported> {
-    let _permit = transfer::begin()?;
-    session.import(transfer::upload(body)).await?.map(Json).map_err(Problem::archive)
+async fn upload_workspace(session: Owned, State(app): State<App>, body: Body) -> Reply<Imported> {
+    let permit = app.limits.begin_transfer(&session.caller)?;
+    let staged = permit.stream.during(session.stage(transfer::upload(permit.clone(), body))).await?;
+    session.import(staged.map_err(Problem::archive)?).await?.map(Json).map_err(Problem::archive)
 }

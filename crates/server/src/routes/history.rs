@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use axum::{
     Json,
+    extract::State,
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
@@ -19,7 +20,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{Reply, SessionId};
 use crate::{
     App,
-    auth::Owned,
+    auth::{Caller, Owned},
     body::Body,
     extract::{Last, Paging, Query, header_lists},
     problem::Problem,
@@ -56,23 +57,35 @@ struct DiffReply {
 /// What has changed in the workspace since the session first touched it.
 #[utoipa::path(get, path = "/sessions/{id}/diff", tag = "history", params(SessionId),
     responses((status = 200, description = "The changes.", content((DiffReply = "application/json"), (String = "text/x-diff")))))]
-async fn session_diff(session: Owned, headers: HeaderMap) -> Result<Response, Problem> {
-    send_diff(session.diff(None).await?, &headers).await
+async fn session_diff(session: Owned, State(app): State<App>, headers: HeaderMap) -> Result<Response, Problem> {
+    send_diff(&app, &session.caller, session.diff(None).await?, &headers).await
 }
 
 /// What a turn changed, by file tools and by commands.
 #[utoipa::path(get, path = "/sessions/{id}/turns/{turn_id}/diff", tag = "history", params(SessionId, ("turn_id" = String, Path)),
     responses((status = 200, description = "The changes.", content((DiffReply = "application/json"), (String = "text/x-diff")))))]
-async fn turn_diff(session: Owned, Last(turn): Last<TurnId>, headers: HeaderMap) -> Result<Response, Problem> {
-    send_diff(session.diff(Some(turn)).await?, &headers).await
+async fn turn_diff(
+    session: Owned,
+    State(app): State<App>,
+    Last(turn): Last<TurnId>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    send_diff(&app, &session.caller, session.diff(Some(turn)).await?, &headers).await
 }
 
-async fn send_diff(Diff { files, patch, left_out }: Diff, headers: &HeaderMap) -> Result<Response, Problem> {
+async fn send_diff(
+    app: &App,
+    caller: &Caller,
+    Diff { files, patch, left_out }: Diff,
+    headers: &HeaderMap,
+) -> Result<Response, Problem> {
     let mut patch: Box<dyn Read + Send> =
         patch.map_or_else(|| Box::new(io::empty()) as _, |patch| Box::new(patch) as _);
     if header_lists(headers, "accept", "text/x-diff") {
+        let permit = app.limits.begin_transfer(caller)?;
         let body =
-            transfer::download(move |out| Ok(io::copy(&mut patch, out).map(drop).map_err(Refusal::disk)?)).await?;
+            transfer::download(permit, move |out| Ok(io::copy(&mut patch, out).map(drop).map_err(Refusal::disk)?))
+                .await?;
         return Ok(([(header::CONTENT_TYPE, "text/x-diff; charset=utf-8")], body).into_response());
     }
     let start = blocking(move || {

@@ -11,23 +11,34 @@ use super::stage::{Item, Listing, Spooled, stage};
 use super::{ArchiveError, Imported, invalid};
 use crate::folder::{Folder, Parent, name_of, type_of};
 
-/// Unpacks a tar, plain or gzipped, replacing files of the same name and leaving all others.
-///
-/// The whole archive is read into `staging` and checked first, so a refusal has changed nothing.
-/// Only an I/O failure after that, such as a full disk, leaves some files new and the rest old.
-/// Owners and setuid bits are dropped. Symlinks are kept whatever they point to, and never followed.
-pub fn import(workspace: &Path, staging: &Path, input: impl Read, limit: u64) -> Result<Imported, ArchiveError> {
-    let root = Folder::open(workspace).map_err(ArchiveError::Io)?;
-    // The file has no name, so not even a crash leaves it behind.
-    let spool = std::fs::create_dir_all(staging).and_then(|()| tempfile::tempfile_in(staging));
-    let spool = spool.map_err(ArchiveError::Io)?;
-    let listing = stage(input, &spool, limit)?;
-    for (path, item) in &listing {
-        if let Some(problem) = clash(&root, path, item).map_err(ArchiveError::Io)? {
-            return Err(invalid(path, problem));
-        }
+/// An archive that has been read to its end and checked, and that has changed nothing yet.
+pub struct Staged {
+    listing: Listing,
+    spool: File,
+}
+
+impl Staged {
+    /// Reads a tar, plain or gzipped, into the folder `staging`.
+    pub fn read(input: impl Read, staging: &Path, limit: u64) -> Result<Self, ArchiveError> {
+        // The file has no name, so not even a crash leaves it behind.
+        let spool = std::fs::create_dir_all(staging).and_then(|()| tempfile::tempfile_in(staging));
+        let spool = spool.map_err(ArchiveError::Io)?;
+        Ok(Self { listing: stage(input, &spool, limit)?, spool })
     }
-    unpack(&root, &listing, &spool).map_err(ArchiveError::Io)
+
+    /// Replaces files of the same name and leaves all others.
+    ///
+    /// A refusal has changed nothing. Only an I/O failure, such as a full disk, leaves some files new and the rest old.
+    /// Owners and setuid bits are dropped. Symlinks are kept whatever they point to, and never followed.
+    pub fn unpack(self, workspace: &Path) -> Result<Imported, ArchiveError> {
+        let root = Folder::open(workspace).map_err(ArchiveError::Io)?;
+        for (path, item) in &self.listing {
+            if let Some(problem) = clash(&root, path, item).map_err(ArchiveError::Io)? {
+                return Err(invalid(path, problem));
+            }
+        }
+        unpack(&root, &self.listing, &self.spool).map_err(ArchiveError::Io)
+    }
 }
 
 /// Each folder is listed before what it holds, so what blocks a path is found at its own entry.

@@ -1,7 +1,7 @@
 use tar::{Builder, EntryType, Header};
 
 use super::*;
-use crate::archive::{ArchiveError, Imported, export, import};
+use crate::archive::{ArchiveError, Imported, Staged, export};
 
 const LIMIT: u64 = 1024 * 1024;
 
@@ -27,7 +27,7 @@ fn tar_of(members: &[Member]) -> Vec<u8> {
 }
 
 fn import_into(fixture: &Fixture, tar: &[u8]) -> Result<Imported, ArchiveError> {
-    import(&fixture.workspace, &fixture.root.path().join("staging"), tar, LIMIT)
+    Staged::read(tar, &fixture.root.path().join("staging"), LIMIT)?.unpack(&fixture.workspace)
 }
 
 fn made_by(script: &str) -> Vec<u8> {

@@ -64,7 +64,7 @@ fn check(old: &Files, new: &Files) {
 
     let (mut tar, copy) = (Vec::new(), Fixture::new(""));
     archive::export(&fixture.workspace, &mut tar, u64::MAX).unwrap();
-    archive::import(&copy.workspace, copy.root.path(), &tar[..], u64::MAX).unwrap();
+    archive::Staged::read(&tar[..], copy.root.path(), u64::MAX).unwrap().unpack(&copy.workspace).unwrap();
     assert_eq!(copy.tree(), new_tree);
 }
 

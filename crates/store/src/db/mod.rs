@@ -25,6 +25,7 @@ use std::{
 };
 
 use connection::Target;
+pub(crate) use open::SQLITE_FILE;
 use pool::Pool;
 pub(crate) use pool::bounded;
 use sqlx::postgres::PgConnectOptions;
@@ -50,6 +51,7 @@ pub(crate) fn listing(limit: usize) -> u64 {
 }
 
 pub(crate) struct Db {
+    pub place: String,
     writers: Arc<Pool>,
     readers: Arc<Pool>,
     /// Kept for renewing the lease, which must never queue behind other work.

@@ -29,7 +29,7 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long to keep trying while another process sets up the same SQLite file.
 const SETUP_PATIENCE: Duration = Duration::from_secs(10);
 
-const SQLITE_FILE: &str = "candor.db";
+pub(crate) const SQLITE_FILE: &str = "candor.db";
 const SQLITE_READERS: u32 = 3;
 const POSTGRES_READERS: u32 = 6;
 const POSTGRES_WRITERS: u32 = 4;
@@ -70,6 +70,7 @@ impl Db {
             }
         };
         Ok(Self {
+            place: place(&writer),
             heartbeat: Pool::new(writer.clone(), 1, None),
             writers: Pool::new(writer, writers, Some(connection)),
             readers: Pool::new(reader, readers, None),
@@ -159,16 +160,24 @@ async fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Resul
     })
 }
 
+fn place(target: &Target) -> String {
+    match target {
+        Target::Sqlite(options) => options.get_filename().display().to_string(),
+        Target::Postgres(options) => {
+            let name = options.get_database().unwrap_or(options.get_username());
+            format!("PostgreSQL at {}:{}/{name}", options.get_host(), options.get_port())
+        }
+    }
+}
+
 fn explain(target: &Target, fault: Fault) -> OpenError {
-    let (place, usual_fix) = match target {
-        Target::Sqlite(options) => (
-            options.get_filename().display().to_string(),
-            "Check that this user can write the file and its folder, and that no other program holds it.",
-        ),
-        Target::Postgres(options) => (
-            format!("PostgreSQL at {}:{}", options.get_host(), options.get_port()),
-            "Check that PostgreSQL is running and takes connections, and the host and port in database_url.",
-        ),
+    let usual_fix = match target {
+        Target::Sqlite(_) => {
+            "Check that this user can write the file and its folder, and that no other program holds it."
+        }
+        Target::Postgres(_) => {
+            "Check that PostgreSQL is running and takes connections, and the host and port in database_url."
+        }
     };
     let (cause, fix) = match fault {
         Fault::Schema(error) => return error,
@@ -191,5 +200,5 @@ fn explain(target: &Target, fault: Fault) -> OpenError {
             (error.to_string(), fix)
         }
     };
-    OpenError::Database { place, cause, fix }
+    OpenError::Database { place: place(target), cause, fix }
 }

@@ -8,7 +8,7 @@ on_both!(
     a_repeated_creation_gives_the_first_session,
     racing_creations_respect_the_key_and_the_limit,
     a_fork_begins_with_a_copy,
-    idle_sessions_are_found_oldest_first,
+    idle_sessions_are_found_page_by_page,
 );
 
 async fn listings_are_paged_newest_first(f: Fixture) {
@@ -91,12 +91,13 @@ async fn a_fork_begins_with_a_copy(f: Fixture) {
     assert_eq!(f.journal(source).await, bodies);
 }
 
-async fn idle_sessions_are_found_oldest_first(f: Fixture) {
+async fn idle_sessions_are_found_page_by_page(f: Fixture) {
     for (id, at, hold) in [("old", 20, false), ("held", 5, true), ("oldest", 10, false), ("recent", 30, false)] {
         f.commit(Append { hold, at: Timestamp(at), ..append(f.session(id).await, 0, &["a"]) }).await;
     }
-    for (limit, expected) in [(10, vec!["oldest", "old"]), (1, vec!["oldest"])] {
-        let idle = f.store.idle_since(Timestamp(30), limit).await.unwrap();
-        assert_eq!(idle.iter().map(|row| &row.id).collect::<Vec<_>>(), expected);
-    }
+    let first = f.store.expired(Timestamp(30), None, 1).await.unwrap();
+    let rest = f.store.expired(Timestamp(30), Some(first[0].key), 10).await.unwrap();
+    let mut ids: Vec<_> = first.iter().chain(&rest).map(|row| &row.id).collect();
+    ids.sort();
+    assert_eq!(ids, ["old", "oldest"]);
 }
