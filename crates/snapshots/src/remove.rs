@@ -12,8 +12,11 @@ use rustix::path::Arg;
 const MAX_DEPTH: usize = 64;
 const MAX_PASSES: usize = 100_000;
 
-/// Removes all that it can of `path`, following no symlink, and reports the first thing that stays.
+/// Removes all that it can of the folder `path`, following no symlink, and reports the first thing that stays.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
+    if path.is_file() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
     let mut passes = (0..MAX_PASSES).map(|_| remove(fs::CWD, path, None, 0));
     Ok(passes.find(|outcome| *outcome != Err(Errno::NOTEMPTY)).unwrap_or(Err(Errno::NOTEMPTY))?)
 }
