@@ -15,6 +15,7 @@ while read -r line; do
             ("fail", "die", "hang", "spare\(range($spare))" | {name: ., inputSchema: {type: "object"}})]}')" ;;
     add) answer "$(jq '.params.arguments | {content: [{type: "text", text: "It is \(.a + .b)."}]}' <<<"$line")" ;;
     fail) answer '{"isError":true,"content":[{"type":"text","text":"No such ticket."}]}' ;;
+    ping) answer '{}' ;;
     die) exit 1 ;;
     hang) while [ -e calls ]; do sleep 0.1; done ;;
     esac

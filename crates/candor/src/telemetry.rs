@@ -8,7 +8,13 @@ use std::{io::IsTerminal, time::Duration};
 use anyhow::{Context, Result, bail};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use serde::Deserialize;
-use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    Layer,
+    filter::{FilterExt, Targets, filter_fn},
+    fmt,
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
 
 use crate::config::variable;
 
@@ -65,9 +71,7 @@ pub fn start_logs(settings: &LogSettings) -> Result<()> {
     };
     // A stage's span costs more than the stage of a short turn does, so lines get them only below `info`.
     let is_wanted = move |metadata: &tracing::Metadata| metadata.is_event() || level > tracing::Level::INFO;
-    let lines = lines
-        .with_filter(tracing_subscriber::filter::filter_fn(is_wanted))
-        .with_filter(Targets::new().with_target("candor", level));
+    let lines = lines.with_filter(filter_fn(is_wanted).and(Targets::new().with_target("candor", level)));
     let subscriber = tracing_subscriber::registry().with(lines);
     #[cfg(feature = "otlp")]
     let subscriber = subscriber.with(names_a_collector().then(otlp::layer).transpose()?);

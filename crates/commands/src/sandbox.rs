@@ -229,7 +229,7 @@ fn check_mount() -> io::Result<()> {
 }
 
 /// Run by the supervisor, inside, before any command. It fails if the wrong folder was mounted.
-pub fn write_accounts() -> io::Result<()> {
+pub fn settle() -> io::Result<()> {
     check_mount()?;
     let accounts = Path::new(ACCOUNTS);
     fs::write(accounts.join("passwd"), format!("{USER}:x:{USER_ID}:{USER_ID}::{HOME}:/bin/sh\n"))?;

@@ -150,6 +150,8 @@ pub enum JoinError {
     DataDir { path: PathBuf, cause: io::Error },
     #[error("cannot register this node: {0}")]
     Store(StoreError),
+    #[error("cannot start the journal's writer: {0}. Raise the limits on processes and open files.")]
+    Writer(io::Error),
 }
 
 /// `data_dir` is not fit to serve from.

@@ -1,14 +1,16 @@
-//! Group commit: one task writes every session's new records in one transaction, and only then publishes them.
+//! Group commit: one thread writes every session's new records in one transaction, and only then publishes them.
 
 use std::{
-    mem,
+    io, mem,
     sync::{Arc, Mutex},
+    thread,
     time::Duration,
 };
 
 use candor_protocol::TurnId;
 use candor_store::{Append, Appended, Charge, StoreError};
 use tokio::{
+    runtime,
     sync::Notify,
     time::{Instant, sleep, timeout_at},
 };
@@ -66,7 +68,14 @@ impl Committer {
         }
     }
 
-    pub async fn run(services: Arc<Services>) {
+    /// It has a thread of its own. As a task, each of a commit's statements would queue behind every busy stream.
+    pub fn start(services: Arc<Services>) -> io::Result<()> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        thread::Builder::new().name("committer".to_owned()).spawn(move || runtime.block_on(Self::run(services)))?;
+        Ok(())
+    }
+
+    async fn run(services: Arc<Services>) {
         let committer = &services.committer;
         loop {
             committer.until(Haste::Soon).await;

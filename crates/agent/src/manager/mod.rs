@@ -76,7 +76,7 @@ impl SessionManager {
         let (committer, feeds, draining) = (Committer::default(), Feeds::default(), CancellationToken::new());
         let services =
             Arc::new(Services { settings, store, providers, vault, node, committer, feeds, abandoned, draining });
-        tokio::spawn(Committer::run(services.clone()));
+        Committer::start(services.clone()).map_err(JoinError::Writer)?;
         let (cache, arrivals, answered, requests, stopped) = Default::default();
         let manager = Self(Arc::new(Shared { services, cache, arrivals, answered, requests, stopped }));
 

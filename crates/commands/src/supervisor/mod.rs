@@ -76,7 +76,7 @@ async fn run() -> io::Result<()> {
     if setup.limits.is_some() {
         // Commands share its user, and could otherwise trace it or take its socket through /proc.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-        sandbox::write_accounts()?;
+        sandbox::settle()?;
     }
     outbox.send(&Report::Ready);
 
