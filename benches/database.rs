@@ -53,8 +53,8 @@ impl Database {
     pub async fn execute(&self, sql: String) -> Result<()> {
         let sql = sqlx::raw_sql(AssertSqlSafe(sql));
         match self.engine {
-            Engine::Sqlite => drop(sql.execute(&mut SqliteConnection::connect(&self.url).await?).await?),
-            Engine::Postgres => drop(sql.execute(&mut PgConnection::connect(&self.url).await?).await?),
+            Engine::Sqlite => _ = sql.execute(&mut SqliteConnection::connect(&self.url).await?).await?,
+            Engine::Postgres => _ = sql.execute(&mut PgConnection::connect(&self.url).await?).await?,
         }
         Ok(())
     }

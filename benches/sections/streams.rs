@@ -24,7 +24,8 @@ struct Stream {
 }
 
 pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
-    let (count, deltas) = (bench.size(1000, 10), bench.size(12, 1) * PER_SECOND);
+    let count = std::env::var("BENCH_STREAMS").map_or(Ok(1000), |count| count.parse())?;
+    let (count, deltas) = (bench.size(count, 10), bench.size(12, 1) * PER_SECOND);
     let server = Server::launch(bench, &[]).await?;
     let sessions = server.sessions(count).await?;
     let (began, cpu_before) = (clock(), server.cpu()?);

@@ -54,7 +54,7 @@ fn a_bad_command_is_refused_and_leaves_no_trace() {
         assert_contains(session.post("/tasks", request).refused(status), named);
     }
     assert_contains(session.post("/tasks?wait_seconds=3601", json!({"command": "true"})).refused(422), "wait_seconds");
-    assert_eq!(session.journal(), [json!(0); 0]);
+    assert_eq!(session.journal(), [Value::Null; 0]);
 
     let blocked = rig.session_with(json!({"blocked_tools": ["bash_run"]}), script![]);
     assert_contains(blocked.post("/tasks", json!({"command": "true"})).refused(403), "blocked_tools");

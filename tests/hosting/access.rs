@@ -36,7 +36,7 @@ fn a_key_that_expires_closes_its_streams_and_takes_its_tokens_along() {
             (brief, token, stream.stream())
         })
     });
-    assert_eq!(stream.drain(), [json!(0); 0]);
+    assert_eq!(stream.drain(), [Value::Null; 0]);
     wait_until("the key is refused", || brief.get("").status == 401);
     rig.server.with_key(token["token"].str()).attach(&session.id).get("").expect(401);
     session.get("").ok();

@@ -163,6 +163,7 @@ impl Generator {
                 self.ledger.append(
                     by,
                     Record::Retrying {
+                        recount: None,
                         attempt: 1,
                         delay_ms: 0,
                         code: "cut".into(),
@@ -179,7 +180,8 @@ impl Generator {
     }
 
     fn attempt(&mut self, by: Author, outcome: AttemptOutcome) {
-        let attempt = Attempt { gauge: Default::default(), usage: Default::default(), cost: None, outcome };
+        let attempt =
+            Attempt { gauge: Default::default(), usage: Default::default(), unreported: None, cost: None, outcome };
         self.ledger.append(by, Record::Attempted(Box::new(attempt)));
     }
 

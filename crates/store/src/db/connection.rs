@@ -17,13 +17,14 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The writer's page cache holds the last page of each streaming session. Readers lean on the system's cache.
-const WRITER_CACHE_KIB: u32 = 6144;
+const WRITER_CACHE_KIB: u32 = 3072;
 const READER_CACHE_KIB: u32 = 256;
 
-/// Each commit rewrites a page for each streaming session. SQLite's default of 1,000 would copy them all again each time.
-const CHECKPOINT_PAGES: u32 = 8000;
+/// Each commit rewrites a page for each streaming session, so pages are small, and many commits share a checkpoint.
+const PAGE_BYTES: u32 = 1024;
+const CHECKPOINT_PAGES: u32 = 12_000;
 /// A write-ahead log that a burst has swollen is cut back to this.
-const WAL_LIMIT_BYTES: u32 = 40 << 20;
+const WAL_LIMIT_BYTES: u32 = 16 << 20;
 
 /// Every query here is written for an index. Left to choose, PostgreSQL scans a table while it is small, and keeps that
 /// plan in a prepared statement as the table grows.
@@ -41,6 +42,7 @@ impl Target {
     pub fn sqlite_writer(file: &Path) -> Self {
         Self::Sqlite(
             sqlite(file, WRITER_CACHE_KIB)
+                .page_size(PAGE_BYTES)
                 .journal_mode(SqliteJournalMode::Wal)
                 .synchronous(SqliteSynchronous::Full)
                 .pragma("secure_delete", "ON")
