@@ -3987,6 +3987,9 @@ components:
           items:
             $ref: '#/components/schemas/Redirected'
           description: The end of each file that the command sends its output to.
+        redirect_not_found:
+          type: boolean
+          description: 'Once it has ended: its script sends output to a file that could not be determined, or is not there.'
         silent_ms:
           type:
           - integer
@@ -3998,7 +4001,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Process'
-          description: Which of its processes are alive.
+          description: Which of its processes are alive, or once it has ended, which outlived its shell.
     TaskId:
       type: string
       examples:

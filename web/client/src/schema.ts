@@ -373,6 +373,10 @@ export interface components {
             /** @enum {string} */
             type: "FilesRestored";
         } | {
+            path: string;
+            /** @enum {string} */
+            type: "FileSaved";
+        } | {
             model: string;
             title?: string | null;
             approval_policy: components["schemas"]["ApprovalPolicy"];
@@ -461,6 +465,10 @@ export interface components {
             next_cursor?: string | null;
             /** @description Whether files were left out because they were too large, too deep, too many or not readable. */
             incomplete: boolean;
+        };
+        Fork: components["schemas"]["Session"] & {
+            /** @description What snapshots do not hold, and so the copy lacks. */
+            left_out: components["schemas"]["LeftOutPath"][];
         };
         ForkRequest: {
             /** @default null */
@@ -580,6 +588,8 @@ export interface components {
              * @description Replaced by a summary.
              */
             messages: number;
+            /** @description The model wrote no usable summary, so a digest of the transcript stands in. */
+            by_digest?: boolean;
             /**
              * Format: int64
              * @description Replies whose reasoning the provider would not take back.
@@ -590,6 +600,8 @@ export interface components {
         LeftOutPath: {
             path: string;
             reason: components["schemas"]["LeftOutReason"];
+            /** @description A file tool changed it, or something in it. What commands did there is not known. */
+            edited: boolean;
         };
         /**
          * @description Why a snapshot does not hold a path.
@@ -649,6 +661,10 @@ export interface components {
              */
             last_event_id: number;
             next_cursor?: string | null;
+        };
+        NewCheckpoint: components["schemas"]["Checkpoint"] & {
+            /** @description What its snapshot does not hold. */
+            left_out: components["schemas"]["LeftOutPath"][];
         };
         NewKey: components["schemas"]["Key"] & {
             /** @description Shown this once. */
@@ -779,7 +795,7 @@ export interface components {
         Reverted: {
             /** @description The commands and external calls that started. What they did beyond the workspace's files stands. */
             not_undone: components["schemas"]["CallEffect"][];
-            /** @description Files that changed at the last moment, and were left alone. */
+            /** @description Files that were left alone: a client saved them during the turn, or they changed at the last moment. */
             skipped: string[];
             /** @description What snapshots do not hold, and so was not put back. */
             left_out: components["schemas"]["LeftOutPath"][];
@@ -935,12 +951,14 @@ export interface components {
             elapsed_ms: number;
             /** @description The end of each file that the command sends its output to. */
             redirected?: components["schemas"]["Redirected"][];
+            /** @description Once it has ended: its script sends output to a file that could not be determined, or is not there. */
+            redirect_not_found?: boolean;
             /**
              * Format: int64
              * @description While it runs: how long since it last printed.
              */
             silent_ms?: number | null;
-            /** @description Which of its processes are alive. */
+            /** @description Which of its processes are alive, or once it has ended, which outlived its shell. */
             processes?: components["schemas"]["Process"][];
         };
         /** @example task_7 */
