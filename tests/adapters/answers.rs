@@ -74,22 +74,52 @@ fn only_one_tab_is_handed_a_client_tools_call() {
     let session = with_client_tool(&rig, 300);
     let handed = |chunks: &Chunks| chunks.0.iter().filter(|chunk| chunk["providerExecuted"] == false).count();
     let first = Chunks::of(rig.server.post(CHAT, chat(&session.id, "Go.", json!({}))));
-    let mut second = rig.server.get(&format!("/ai-sdk/chat/{}/stream", session.id)).stream();
-    let call = second.until("tool-input-available")["toolCallId"].clone();
+    let second = Chunks::of(rig.server.get(&format!("/ai-sdk/chat/{}/stream", session.id)));
+    assert_eq!((handed(&first), handed(&second)), (1, 0));
+    assert_eq!(second.one("finish")["messageMetadata"]["status"], "waiting");
 
+    let call = &first.all("tool-input-available")[0]["toolCallId"];
     let part = json!({"type": "tool-pick", "toolCallId": call, "state": "output-error", "errorText": "No colours."});
     assert_eq!(Chunks::of(rig.server.post(CHAT, chat_answer(&session.id, part))).text(), "Picked.");
     assert_contains(rig.model.last().news(), "No colours.");
-    let second = Chunks(second.drain());
-    assert_eq!((handed(&first), handed(&second)), (1, 0));
-    assert_eq!(second.one("tool-output-error")["errorText"], "No colours.");
+}
+
+#[test]
+fn a_run_that_only_follows_leaves_a_call_to_the_client_that_has_the_tool() {
+    let rig = Rig::start();
+    let session = with_client_tool(&rig, 300);
+    let mut turn = session.start("Go.");
+    let call = turn.until("ToolStarted")["call_id"].clone();
+    let mut follower = rig.server.post(AG_UI, json!({"threadId": session.id, "runId": "run", "messages": []})).stream();
+    follower.until("TOOL_CALL_END");
+    session.post("/tool-claims", json!({"call_id": call})).ok();
+    let part = json!({"type": "tool-pick", "toolCallId": call, "state": "output-available", "output": "red"});
+    Chunks::of(rig.server.post(CHAT, chat_answer(&session.id, part)));
+    assert_eq!(Chunks(follower.drain()).text(), "Picked.");
+}
+
+#[test]
+fn the_question_after_a_client_tools_result_has_a_step_of_its_own() {
+    for next in [bash("true"), call("pick", json!({"again": true}))] {
+        let rig = Rig::start();
+        let options = json!({"approval_policy": "auto", "client_tools": [{"name": "pick"}]});
+        let session = rig.session_with(options, script![reply![call("pick", json!({})), next]]);
+        let send = |request| Chunks::of(rig.server.post(CHAT, request));
+        let asked = send(chat(&session.id, "Go.", json!({})));
+        let handed = send(chat_approval(&session.id, asked.one("tool-approval-request"), true));
+        let call = &handed.one("tool-input-available")["toolCallId"];
+        let part = json!({"type": "tool-pick", "toolCallId": call, "state": "output-available", "output": "red"});
+        let rest = send(chat_answer(&session.id, part));
+        assert_eq!(rest.0[1]["type"], "start-step");
+        rest.one("tool-approval-request");
+    }
 }
 
 #[test]
 fn a_result_that_comes_too_late_gives_way_to_what_the_model_read() {
     let rig = Rig::start();
     let session = with_client_tool(&rig, 1);
-    let mut request = run(&session.id, "Go.", json!({}));
+    let mut request = with(run(&session.id, "Go.", json!({})), "tools", json!([{"name": "pick"}]));
     let asked = Chunks::of(rig.server.post(AG_UI, request.clone()));
     session.stored_turn(asked.0[0]["metadata"]["turn_id"].str()).ok();
 

@@ -132,3 +132,12 @@ fn deleting_the_session_ends_the_run() {
     Ran::of(&mut candor(&rig, &["sessions", "delete", id.str()])).exits(0);
     running.end().exits(1).says("Failed (cancelled)");
 }
+
+#[test]
+fn ctrl_c_between_attempts_at_a_prompt_stops_them() {
+    let rig = Rig::start();
+    let url = faulty_proxy(&rig, "202 Accepted", usize::MAX);
+    let running = Running::start(&mut candor(&rig, &["run", "--url", &url, "--reconnect-for", "1h", "Go."]));
+    running.until("Trying again").signal(Signal::INT);
+    running.end().exits(1).says("ending is unknown");
+}

@@ -86,3 +86,22 @@ fn a_second_run_on_one_data_folder_leaves_the_first_unharmed() {
     gate.open();
     assert_eq!(first.end().ok(), "First.");
 }
+
+#[test]
+fn a_refused_run_leaves_the_sessions_settings_as_they_were() {
+    let rig = Rig::start();
+    let session = rig.session_with(json!({"approval_policy": "interactive"}), script![]);
+    run(&rig, &["--session", &session.id, YOLO, "--resume"]).exits(2).says("neither failed");
+    assert_eq!(session.get("").ok()["approval_policy"], "interactive");
+}
+
+#[test]
+fn input_beside_a_prompt_gets_a_warning_and_an_idle_pipe_gets_none() {
+    let (rig, gate) = (Rig::start(), Gate::new());
+    rig.model.script(script![reply![&gate, "Fine."]]);
+    let running = Running::start(&mut candor(&rig, &["run", "Review this."]));
+    running.type_in("DIFF");
+    gate.open();
+    running.end().exits(0).says("stdin is not sent");
+    assert_lacks(run(&rig, &["Review this."]).exits(0).stderr, "stdin");
+}

@@ -123,6 +123,15 @@ test("a cancelled interrupt is a denial, and a session's grant is not asked for 
   await thread.assertCompleted();
 });
 
+test("an approval that comes with a new message is refused, and stays open", async (context) => {
+  context.mock.method(console, "error", () => {});
+  const thread = new Thread();
+  await thread.say("run");
+  const resume = [{ interruptId: thread.interrupt.id, status: "resolved" as const, payload: { approved: true } }];
+  await assert.rejects(thread.say("read", { resume }), /422.*cancelled/s);
+  assert.ok((await api<{ pending_approval: boolean }>(`/sessions/${thread.sessionId}`)).pending_approval);
+});
+
 test("a voided reply is taken back, and nothing else is", async () => {
   const thread = new Thread();
   await thread.say("hello");

@@ -292,6 +292,42 @@ test("a reloaded page is asked only what is still open", async () => {
   await reloaded.assertCompleted();
 });
 
+test("a reloaded page answers a client tool that waits for a person, and does not run it again", async () => {
+  const first = new Chat({ ...YOLO, client_tools: [PICK_COLOUR] });
+  await first.sendMessage({ text: "client" });
+
+  const onToolCall = () => assert.fail("The call was handed out before.");
+  const reloaded = new Chat({}, { id: first.id, messages: first.messages, onToolCall });
+  await reloaded.resumeStream();
+  assert.deepEqual(reloaded.toolStates, ["tool-pick_colour input-available"]);
+  const { toolCallId, toolMetadata } = reloaded.tools[0] ?? assert.fail();
+  assert.deepEqual([toolMetadata?.claimed, reloaded.lastMessage?.metadata?.status], [true, "waiting"]);
+  await reloaded.addToolOutput({ tool: "pick_colour", toolCallId, output: "teal" });
+  await reloaded.sendMessage();
+  assert.match(reloaded.texts.at(-1) ?? "", /teal/);
+  await reloaded.assertCompleted();
+});
+
+test("a page that was away gets the ending of its unfinished message", async () => {
+  const first = new Chat();
+  await first.sendMessage({ text: "run" });
+  await api(`/sessions/${first.sessionId}/cancel`, {});
+  await turns(first.sessionId);
+
+  const transport = new DefaultChatTransport<Message>({
+    api: `${url}/ai-sdk/chat`,
+    prepareReconnectToStreamRequest: ({ api, id }) => {
+      const { status, turn_id } = first.messages.at(-1)?.metadata ?? {};
+      return status === "running" || status === "waiting" ? { api: `${api}/${id}/stream?turn=${turn_id}` } : {};
+    },
+  });
+  const back = new Chat({}, { id: first.id, messages: first.messages, transport });
+  await back.resumeStream();
+  assert.equal(back.parts.find((part) => part.type === "data-failure")?.data.code, "cancelled");
+  assert.deepEqual([back.messages.length, back.lastMessage?.metadata?.status], [2, "failed"]);
+  assert.equal((await fetch(`${url}/ai-sdk/chat/${first.id}/stream?turn=turn_999`)).status, 404);
+});
+
 test("cancelling the session's turn ends the stream as a failure", async () => {
   const chat = new Chat();
   const sent = chat.sendMessage({ text: "slow" });

@@ -10,7 +10,7 @@ const outdir = resolve(web, "../crates/server/console");
 const read = (path) => readFile(resolve(web, path), "utf8");
 const emit = (name, content) => output(resolve(outdir, name), content, "npm run build");
 
-const BUNDLED = { preact: "LICENSE", marked: "LICENSE.md" };
+const BUNDLED = { preact: "LICENSE", marked: "LICENSE.md", "character-entities-html4": "license" };
 
 const { outputFiles } = await build({
   absWorkingDir: web,
@@ -24,7 +24,7 @@ const { outputFiles } = await build({
   lineLimit: 2000,
   format: "esm",
   target: ["chrome123", "firefox124", "safari17.5"],
-  banner: { js: "/*! Built from web/console. Includes Preact and Marked: see licenses.txt. */" },
+  banner: { js: "/*! Built from web/console. Includes the packages in licenses.txt. */" },
   write: false,
 });
 

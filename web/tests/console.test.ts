@@ -80,6 +80,48 @@ test("a reload while text streams neither loses nor repeats a word", async (cont
   assert.equal(await page.locator(".markdown").innerText(), (await api.turns()).turns[0]?.text);
 });
 
+test("a hidden tab gives up its connection, and catches up when it is shown", async (context) => {
+  const { page, api } = await openSession(context);
+  // A headless browser never hides a tab by itself.
+  const setHidden = (value: boolean) =>
+    page.evaluate((value) => {
+      Object.defineProperty(document, "hidden", { value, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"));
+    }, value);
+  await send(page, "read");
+  await completed(page);
+  const dropped = page.waitForEvent("requestfailed", (request) => request.url().endsWith("/events"));
+  await setHidden(true);
+  await dropped;
+  await endingOf(api.prompt("hello"));
+  await setHidden(false);
+  await completed(page, 2);
+  assert.deepEqual([await page.locator(".turn").count(), await page.locator(".call").count()], [2, 1]);
+});
+
+test("a paste of text with a picture keeps both", async (context) => {
+  const { page } = await openSession(context);
+  const isTextPasted = await page.getByRole("textbox", { name: "Prompt" }).evaluate((input) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", "cells");
+    clipboardData.items.add(new File(["x"], "cells.png", { type: "image/png" }));
+    return input.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+  });
+  assert.ok(isTextPasted);
+  await button(page, "Remove cells.png").waitFor();
+});
+
+test("the diff and the revert warn of an edited file that snapshots do not hold", async (context) => {
+  const { page, workspace } = await openSession(context, YOLO);
+  writeFileSync(join(workspace, ".gitignore"), "greet.py\n");
+  await send(page, "edit");
+  await button(page, "View changes").click();
+  await page.locator(".inspector .caution", { hasText: "greet.py" }).waitFor();
+  await button(page, "Revert").click();
+  await page.locator("dialog .caution", { hasText: "greet.py" }).waitFor();
+  await assertAccessible(page);
+});
+
 test("a revert that would lose later work is refused, by name", async (context) => {
   const { page, workspace } = await openSession(context, YOLO);
   await send(page, "edit");

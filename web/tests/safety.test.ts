@@ -128,6 +128,16 @@ test("no text from a model, a tool or a person becomes markup, a load or a scrip
   assert.deepEqual([await page.evaluate("window.owned"), baited], [undefined, []]);
 });
 
+test("a link that is defined later in a stream is drawn, and so are entities", async (context) => {
+  const { page } = await openSession(context);
+  const drafts = [BEGIN, text("[ref][1] &mdash; &copy; &#x27; &#39; &#9999999; &constructor;\n\nMore.")];
+  await replay(page, () => drafts);
+  await signIn(page);
+  await page.getByText("[ref][1] — © ' ' &#9999999; &constructor;").waitFor();
+  drafts.push(text(`\n\n[1]: ${server.url}`));
+  await page.getByRole("link", { name: "ref", exact: true }).waitFor();
+});
+
 test("a provisional Error is a warning that offers nothing, until the stored ending replaces it", async (context) => {
   const { page } = await openSession(context);
   let drafts = [BEGIN, text("Half"), PROVISIONAL];

@@ -94,6 +94,17 @@ test("a patch is read by its hunks' counts, so content never passes for a header
   assert.deepEqual([added?.path, added?.added], ["new", 1]);
 });
 
+test("a name that git quoted is read back", () => {
+  const name = String.raw`r\303\251sum\303\251 \"1\"\t\\303.txt`;
+  for (const rest of ["GIT binary patch", `--- "a/${name}"\t\n+++ /dev/null`]) {
+    assert.equal(parsePatch(`diff --git "a/${name}" "b/${name}"\n${rest}\n`)[0]?.path, 'résumé "1"\t\\303.txt');
+  }
+});
+
+test("a file that a client saves makes the diff stale", () => {
+  assert.ok(fold({ type: "FileSaved", path: "a" }).filesRevision > fold().filesRevision);
+});
+
 test("characters that hide or reorder a command are spelt out", () => {
   assert.equal(revealed("ls\r\u202erm\u200b\n\té"), "ls\\u{d}\\u{202e}rm\\u{200b}\n\té");
 });

@@ -33,13 +33,15 @@ export class LiveSession {
       onChange();
     };
     try {
-      this.#described = await this.api.get({ signal });
+      this.#described ??= await this.api.get({ signal });
       onChange();
-      for await (const event of this.api.events({ signal, onConnection, attempts: Number.POSITIVE_INFINITY })) {
+      const options = { after: this.transcript.lastId, signal, onConnection, attempts: Number.POSITIVE_INFINITY };
+      for await (const event of this.api.events(options)) {
         this.transcript.apply(event);
         onChange();
       }
     } catch (error) {
+      if (signal.aborted) return;
       this.error = error;
       onChange();
     }
@@ -50,17 +52,27 @@ export function useLiveSession(candor: Candor, id: string): LiveSession {
   const live = useMemo(() => new LiveSession(candor, candor.session(id)), [candor, id]);
   const [, redraw] = useReducer((count: number) => count + 1, 0);
   useEffect(() => {
-    const stop = new AbortController();
-    let isDue = false;
-    live.follow(stop.signal, () => {
-      if (isDue) return;
-      isDue = true;
-      setTimeout(() => {
-        isDue = false;
-        if (!stop.signal.aborted) redraw(undefined);
+    let stop: AbortController | undefined;
+    let timer: number | undefined;
+    const drawSoon = () => {
+      timer ??= window.setTimeout(() => {
+        timer = undefined;
+        redraw(undefined);
       }, DRAW_EVERY_MS);
-    });
-    return () => stop.abort();
+    };
+    // A browser has six connections to a host for all its tabs. If streams held them all, Stop would never be sent.
+    const followIfShown = () => {
+      stop?.abort();
+      stop = new AbortController();
+      if (!document.hidden && !live.transcript.isClosed && !live.error) live.follow(stop.signal, drawSoon);
+    };
+    followIfShown();
+    document.addEventListener("visibilitychange", followIfShown);
+    return () => {
+      document.removeEventListener("visibilitychange", followIfShown);
+      stop?.abort();
+      clearTimeout(timer);
+    };
   }, [live]);
   return live;
 }

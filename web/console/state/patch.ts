@@ -61,4 +61,14 @@ export function parsePatch(patch: string): FilePatch[] {
   return files;
 }
 
-const pathOf = (header: string) => header.replace(/\t.*/, "").replace(/^("?)[ab]\//, "$1");
+const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", t: "\t", n: "\n", v: "\v", f: "\f", r: "\r" };
+
+/** Git puts an unusual name in quotes, with C's escapes and with its UTF-8 in octal. */
+function pathOf(header: string): string {
+  const name = header.replace(/\t.*/, "");
+  const unquoted = /^"(.*)"$/.exec(name)?.[1]?.replace(/(?:\\[0-7]{3})+|\\(.)/g, (run, letter?: string) => {
+    if (letter) return ESCAPES[letter] ?? letter;
+    return new TextDecoder().decode(Uint8Array.from(run.slice(1).split("\\"), (octal) => Number.parseInt(octal, 8)));
+  });
+  return (unquoted ?? name).replace(/^[ab]\//, "");
+}

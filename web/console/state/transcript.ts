@@ -106,6 +106,9 @@ export class Transcript {
         this.filesRevision++;
         if (this.#reverting?.revert) this.#reverting.revert.outcome = event;
         return this.#reverting;
+      case "FileSaved":
+        this.filesRevision++;
+        return undefined;
       case "HistoryRestored":
         this.resumable = this.#reverting = undefined;
         return this.#note(run, event);

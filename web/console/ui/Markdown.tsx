@@ -1,6 +1,7 @@
 // Markdown's tokens become elements, and never HTML text. Raw HTML stays text, and an image is never loaded.
 
-import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import { characterEntitiesHtml4 } from "character-entities-html4";
+import { Lexer, type MarkedToken, type Token, type Tokens, type TokensList } from "marked";
 import { type ComponentChildren, h } from "preact";
 import { useMemo } from "preact/hooks";
 import { CopyButton } from "./controls.js";
@@ -9,21 +10,22 @@ import { Pre } from "./Output.js";
 /** Longer text is shown as it is: some Markdown takes quadratic time to read. */
 const MAX_MARKDOWN_CHARS = 40_000;
 const MAX_DEPTH = 24;
-const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: "\u00a0" };
+const ENTITIES: Record<string, string> = { ...characterEntitiesHtml4, apos: "'" };
 
 export function Markdown({ text }: { text: string }) {
   const tokens = lex(text);
   if (!tokens) return <p class="verbatim">{text}</p>;
+  const links = JSON.stringify(tokens.links);
   return (
     <div class="markdown">
       {tokens.map((token, index) => (
-        <TopLevel key={index} token={token} />
+        <TopLevel key={index} token={token} links={links} />
       ))}
     </div>
   );
 }
 
-function lex(text: string): Token[] | undefined {
+function lex(text: string): TokensList | undefined {
   try {
     return text.length > MAX_MARKDOWN_CHARS ? undefined : Lexer.lex(text, { gfm: true, breaks: true });
   } catch {
@@ -32,9 +34,9 @@ function lex(text: string): Token[] | undefined {
   }
 }
 
-/** While a reply streams, only its last block is drawn again. */
-function TopLevel({ token }: { token: Token }) {
-  return useMemo(() => <>{draw(token as MarkedToken, 0)}</>, [token.raw]);
+/** While a reply streams, only its last block is drawn again, unless it defines a link that an earlier one may use. */
+function TopLevel({ token, links }: { token: Token; links: string }) {
+  return useMemo(() => <>{draw(token as MarkedToken, 0)}</>, [token.raw, links]);
 }
 
 function draw(token: MarkedToken, depth: number): ComponentChildren {
@@ -97,6 +99,8 @@ function draw(token: MarkedToken, depth: number): ComponentChildren {
 }
 
 function decodeEntity(source: string, name: string): string {
+  const code = /^#(\d+|x[\da-f]+)$/i.test(name) ? Number(`0${name.slice(1)}`) : 0;
+  if (code > 0 && code <= 0x10ffff) return String.fromCodePoint(code);
   return (Object.hasOwn(ENTITIES, name) && ENTITIES[name]) || source;
 }
 

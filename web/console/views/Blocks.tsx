@@ -112,10 +112,15 @@ function NoteView({ event }: { event: Note["event"] }) {
     case "PromptSteered":
       return <PromptView text={event.prompt} images={event.images} caption="Steered" />;
     case "ContextTrimmed": {
-      const { images, tool_results, messages, reasoning } = event.left_out;
+      const { images, tool_results, messages, reasoning, by_digest } = event.left_out;
       const counts = { image: images, "tool result": tool_results, message: messages, "reasoning block": reasoning };
       const parts = Object.entries(counts).flatMap(([noun, count]) => (count ? [plural(count, noun)] : []));
-      return <p class="remark">No longer sent to the model in full: {parts.join(", ") || "older history"}.</p>;
+      return (
+        <p class="remark">
+          No longer sent to the model in full: {parts.join(", ") || "older history"}.
+          {by_digest && " The model wrote no summary, so a digest stands in."}
+        </p>
+      );
     }
     case "CheckpointCreated":
       return <p class="remark">Checkpoint {event.label ?? event.checkpoint_id}</p>;

@@ -70,9 +70,10 @@ export function Composer({ isDemo }: { isDemo: boolean }) {
     event.preventDefault();
     if (text.trim()) sending.run(send);
   };
-  const attach = (event: Event, files: FileList | null | undefined) => {
+  const attach = (event: Event, files: FileList | null | undefined, hasText = false) => {
     if (!files?.length) return;
-    event.preventDefault();
+    // Cells copied from a spreadsheet come as text and as a picture, and the browser still has to paste the text.
+    if (!hasText) event.preventDefault();
     const all = [...images, ...files];
     sending.run(async () => setImages(checked(all)));
   };
@@ -98,7 +99,9 @@ export function Composer({ isDemo }: { isDemo: boolean }) {
       <form
         class="composer"
         onSubmit={submit}
-        onPaste={(event) => attach(event, event.clipboardData?.files)}
+        onPaste={(event) =>
+          attach(event, event.clipboardData?.files, event.clipboardData?.types.includes("text/plain"))
+        }
         onDragOver={(event) => event.preventDefault()}
         onDrop={(event) => attach(event, event.dataTransfer?.files)}
       >

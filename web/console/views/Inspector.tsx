@@ -1,7 +1,7 @@
 import type { Schemas, Task } from "candor-client";
 import { useAction, useLoad } from "../state/hooks.js";
 import { type Panel, useScope } from "../state/live.js";
-import { duration, exact, oneLine, plural, subjectOf, taskStatus } from "../state/words.js";
+import { duration, exact, oneLine, plural, revealed, subjectOf, taskStatus } from "../state/words.js";
 import { Badge, Button, Fold, Refused } from "../ui/controls.js";
 import { Output } from "../ui/Output.js";
 import { Patch } from "../ui/Patch.js";
@@ -62,7 +62,11 @@ function DiffView({ turnId }: { turnId?: string }) {
   if (error || !diff) return <Refused error={error} />;
   return (
     <>
-      {diff.files.length === 0 ? <p class="empty">No file has changed.</p> : <Patch patch={diff.patch} />}
+      {diff.files.length === 0 ? (
+        <p class="empty">No file that snapshots hold has changed.</p>
+      ) : (
+        <Patch patch={diff.patch} />
+      )}
       {diff.truncated && (
         <p class="remark">The patch is cut short here. In all, {plural(diff.files.length, "file")} changed.</p>
       )}
@@ -72,10 +76,16 @@ function DiffView({ turnId }: { turnId?: string }) {
 }
 
 export function LeftOut({ paths }: { paths: Schemas["LeftOutPath"][] }) {
+  const edited = paths.filter((each) => each.edited).map(({ path }) => revealed(path));
   return paths.length === 0 ? null : (
-    <Fold class="aside" title={`Not held by snapshots, so never shown or put back: ${plural(paths.length, "path")}`}>
-      <Output text={paths.map(({ path, reason }) => `${path} (${reason.replaceAll("_", " ")})`).join("\n")} />
-    </Fold>
+    <>
+      {edited.length > 0 && (
+        <p class="caution">Edited, but no diff shows it and no revert puts it back: {edited.join(", ")}</p>
+      )}
+      <Fold class="aside" title={`Not held by snapshots, so never shown or put back: ${plural(paths.length, "path")}`}>
+        <Output text={paths.map(({ path, reason }) => `${path} (${reason.replaceAll("_", " ")})`).join("\n")} />
+      </Fold>
+    </>
   );
 }
 

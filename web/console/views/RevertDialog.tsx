@@ -4,6 +4,7 @@ import { useScope } from "../state/live.js";
 import { plural, revealed } from "../state/words.js";
 import { Button, Dialog, Refused } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
+import { LeftOut } from "./Inspector.js";
 
 const MAX_FILES_NAMED = 12;
 const UNDOING: Record<Schemas["Change"], string> = {
@@ -41,6 +42,7 @@ export function RevertDialog(props: { turnId: string; onReverted(reply: Schemas[
           {files.length > MAX_FILES_NAMED && <li>and {plural(files.length - MAX_FILES_NAMED, "more file")}</li>}
         </ul>
       )}
+      <LeftOut paths={diff.value?.left_out ?? []} />
       <Refused error={action.error ?? diff.error} />
       <footer>
         <Button onClick={props.onClose}>Cancel</Button>

@@ -3,7 +3,7 @@ import { useMemo, useState } from "preact/hooks";
 import { useAction } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Run } from "../state/model.js";
-import { blockReason, compact, duration, plural } from "../state/words.js";
+import { blockReason, compact, duration, plural, revealed } from "../state/words.js";
 import { Button, Refused } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { Pre } from "../ui/Output.js";
@@ -135,7 +135,7 @@ function Remedies({ turn, canResume, summary }: Props & { summary?: string }) {
 
 function Reverted({ revert, leftOut }: { revert: NonNullable<Run["revert"]>; leftOut: Schemas["LeftOutPath"][] }) {
   const { error, skipped = [] } = revert.outcome ?? {};
-  const isPartial = Boolean(error) || skipped.length > 0;
+  const isPartial = Boolean(error) || skipped.length > 0 || leftOut.some((each) => each.edited);
   return (
     <div class="undone" role="status">
       <p class="with-icon">
@@ -143,7 +143,9 @@ function Reverted({ revert, leftOut }: { revert: NonNullable<Run["revert"]>; lef
         <strong>{isPartial ? "Only some files were put back." : "This turn's changes to files were reverted."}</strong>
       </p>
       {error && <p>{error}</p>}
-      {skipped.length > 0 && <p>Left alone, because they changed meanwhile: {skipped.join(", ")}</p>}
+      {skipped.length > 0 && (
+        <p>Left alone, because someone else saved or changed them: {skipped.map(revealed).join(", ")}</p>
+      )}
       <NotUndone calls={revert.event.not_undone} />
       <LeftOut paths={leftOut} />
     </div>

@@ -1,6 +1,6 @@
 //! What a session's routes read. A view waits for the commit of what it saw, so it never shows what a crash could undo.
 
-use std::{fmt::Display, str::FromStr, time::Duration};
+use std::{collections::HashSet, fmt::Display, str::FromStr, time::Duration};
 
 use candor_protocol::{
     AgentId, CallId, Checkpoint, CheckpointId, Event, EventBody, EventId, LogSlice, Outcome, OutputStream,
@@ -78,6 +78,20 @@ impl SessionHandle {
             items.push(session.read_turn(id).await?);
         }
         Ok(Page { items, next_cursor })
+    }
+
+    /// Every turn, oldest first, and whether it is in the conversation: it has begun, and no restore has removed it.
+    pub async fn turn_ids(&self) -> Result<Vec<(TurnId, bool)>, Refusal> {
+        self.view(|state| {
+            let history: HashSet<_> = state.turns.history.iter().collect();
+            Ok(state.turns.all.keys().map(|id| (*id, history.contains(id))).collect())
+        })
+        .await
+    }
+
+    /// Whether a prompt has come with this idempotency key.
+    pub async fn knows_key(&self, key: &str) -> Result<bool, Refusal> {
+        self.view(|state| Ok(state.turns.by_key(key).is_some())).await
     }
 
     async fn read_turn(&self, id: TurnId) -> Result<Turn, Refusal> {

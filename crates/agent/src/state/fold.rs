@@ -110,7 +110,7 @@ impl State {
             Record::FilesRestored { .. } => self.file_work = None,
             // Any change of options is also the way to have a model's limits learnt afresh.
             Record::Updated { .. } => (self.learnt, self.root.conversation.calibration) = Default::default(),
-            Record::Forked { .. } => self.turns.forget_keys(),
+            Record::Forked { .. } => self.turns.forget_request_keys(),
             Record::Closed => self.closed = true,
         }
     }

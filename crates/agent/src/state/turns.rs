@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ending::Cancel,
-    journal::{Attempt, Ended, Entry, Prompt, Verdict},
+    journal::{Attempt, Ended, Entry, Idempotency, Prompt, Verdict},
     text::start,
 };
 
@@ -74,6 +74,11 @@ pub struct Spent {
     pub time: Duration,
 }
 
+impl Idempotency {
+    /// How the key of a frontend's message starts.
+    pub const OF_MESSAGE: &str = "message ";
+}
+
 impl Waiting {
     fn doom(&mut self, why: Cancel) {
         self.doomed.get_or_insert(why);
@@ -123,8 +128,9 @@ impl Turns {
         }
     }
 
-    pub(super) fn forget_keys(&mut self) {
-        self.keys.clear();
+    /// A fork gets requests of its own, but a chat that moves to it still shows the messages that have run.
+    pub(super) fn forget_request_keys(&mut self) {
+        self.keys.retain(|key, _| key.starts_with(Idempotency::OF_MESSAGE));
     }
 
     pub(super) fn queued(&mut self, id: TurnId, prompt: &Arc<Prompt>, interrupts: bool) {

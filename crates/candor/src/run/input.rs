@@ -31,6 +31,15 @@ pub fn read(prompt: &str, images: &[PathBuf]) -> Result<PromptRequest> {
     Ok(PromptRequest { prompt, images: images.iter().map(upload).collect::<Result<_>>()?, ..PromptRequest::default() })
 }
 
+/// Warns if input waits that nothing will read, and says whether it did. It never waits: a pipe may stay idle for ever.
+pub fn warn_of_unread_stdin() -> bool {
+    let is_unread = !io::stdin().is_terminal() && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0);
+    if is_unread {
+        terminal::say(&[Tone::Doubt.of("The input on stdin is not sent. To send it, pass - as the prompt.")]);
+    }
+    is_unread
+}
+
 fn read_stdin() -> Result<String> {
     if io::stdin().is_terminal() {
         terminal::say(&[Tone::Faint.of("Type the prompt, then Ctrl-D on a line of its own.")]);

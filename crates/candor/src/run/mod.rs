@@ -115,25 +115,36 @@ impl Run {
             Some(_) => Model::Unneeded,
             None => Model::Real(self.model.clone()),
         };
+        let has_warned = input::warn_of_unread_stdin();
         let link = self.target.connect(model).await?;
         let outcome = self.converse(&link, prompt).await;
         link.close().await;
+        // What writes to the pipe may have been slow to start.
+        if !has_warned {
+            input::warn_of_unread_stdin();
+        }
         outcome
     }
 
     async fn converse(&self, link: &Link, prompt: Option<PromptRequest>) -> Result<Status> {
         let client = &link.client;
-        let session = match &self.session {
-            Some(id) => self.reopen(link, id).await?,
-            None => self.create(link, prompt.as_ref()).await?,
+        let (session, undo) = match &self.session {
+            Some(id) => self.reopen(link, id).await.with_context(|| format!("cannot go on in {id}"))?,
+            None => (self.create(link, prompt.as_ref()).await?, None),
         };
         let request = match &prompt {
             Some(prompt) => client.once(&["sessions", &session.id, "prompt"]).json(prompt),
             None => client.once(&["sessions", &session.id, "resume"]).json(&ResumeRequest::default()),
         };
-        let interrupted = interrupt::watch(link.show_command(&session.id))?;
+        let mut interrupted = interrupt::watch(link.show_command(&session.id))?;
         let mut view = View::new(link, &session, self.json);
-        match client.send(request.header("Prefer", "respond-async")).await {
+        let sent = tokio::select! {
+            biased;
+            // No further attempt is made, but an earlier one may have arrived.
+            Ok(()) = &mut interrupted => return Ok(view.lose_sight("you stopped it before the server had accepted it")),
+            sent = client.send(request.header("Prefer", "respond-async")) => sent,
+        };
+        match sent {
             Ok(Accepted { turn_id }) => {
                 Ok(follow::to_ending(client, &session.id, turn_id, view, Keyboard::open(), interrupted).await)
             }
@@ -142,6 +153,11 @@ impl Run {
                 if self.session.is_none() && !trouble.may_pass() {
                     // It is empty, and nobody has been told its id.
                     let _ = client.send::<Value>(client.request(Method::DELETE, &["sessions", &session.id])).await;
+                }
+                if let Some(undo) = undo
+                    && let Err(why) = patch(link, &session.id, &undo).await
+                {
+                    terminal::complain(&anyhow::Error::new(why).context("the session keeps its new settings"));
                 }
                 Err(trouble.into())
             }
@@ -165,19 +181,28 @@ impl Run {
         Ok(link.client.send(link.client.once(&["sessions"]).json(&options)).await?)
     }
 
-    async fn reopen(&self, link: &Link, id: &str) -> Result<Session> {
+    /// Also gives what would put the session's settings back, if this changed them.
+    async fn reopen(&self, link: &Link, id: &str) -> Result<(Session, Option<SessionPatch>), Trouble> {
+        let before: Session = link.client.send(link.client.request(Method::GET, &["sessions", id])).await?;
         let changes = SessionPatch {
             model: self.model.clone(),
             approval_policy: self.approval_policy,
             ..SessionPatch::default()
         };
-        let request = if changes == SessionPatch::default() {
-            link.client.request(Method::GET, &["sessions", id])
-        } else {
-            link.client.request(Method::PATCH, &["sessions", id]).json(&changes)
+        if changes == SessionPatch::default() {
+            return Ok((before, None));
+        }
+        let undo = SessionPatch {
+            model: self.model.is_some().then_some(before.model),
+            approval_policy: Some(before.approval_policy),
+            ..SessionPatch::default()
         };
-        link.client.send(request).await.with_context(|| format!("cannot go on in {id}"))
+        Ok((patch(link, id, &changes).await?, Some(undo)))
     }
+}
+
+async fn patch(link: &Link, id: &str, changes: &SessionPatch) -> Result<Session, Trouble> {
+    link.client.send(link.client.request(Method::PATCH, &["sessions", id]).json(changes)).await
 }
 
 fn policies() -> impl TypedValueParser<Value = ApprovalPolicy> {

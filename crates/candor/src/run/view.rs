@@ -103,10 +103,12 @@ impl<'a> View<'a> {
                     format!("↻ {who}Attempt {attempt} failed ({code}).{void} Trying again in {seconds:.1} s."),
                 );
             }
-            EventBody::ContextTrimmed { reason, .. } => {
+            EventBody::ContextTrimmed { reason, left_out, .. } => {
+                let digest =
+                    if left_out.by_digest { " The model wrote no summary, so a digest stands in." } else { "" };
                 self.note(
                     Tone::Faint,
-                    format!("· {who}Older history is left out, to fit the limit on {}.", wire_name(reason)),
+                    format!("· {who}Older history is left out, to fit the limit on {}.{digest}", wire_name(reason)),
                 );
             }
             EventBody::PromptSteered { prompt, .. } => {

@@ -8,12 +8,10 @@ use candor_protocol::{
     TurnStatus,
 };
 
-use super::input::{Answer, Input, Options, UserMessage, never_asked};
+use super::input::{Answer, CONTEXT, Input, Options, UserMessage, never_asked};
 use crate::{App, auth::Caller, problem::Problem};
 
 const MAX_NAME_BYTES: usize = 256;
-/// How many turns one message can have: its first, and each regeneration.
-const MAX_TRIES: usize = 32;
 
 /// Where a response starts.
 pub struct Place {
@@ -55,10 +53,14 @@ pub fn check_name(field: &str, name: &str) -> Result<(), Problem> {
     Err(Problem::invalid(field, format!("expected 1 to {MAX_NAME_BYTES} bytes, with no control character")))
 }
 
-/// The turn in progress, from its beginning.
-pub async fn rejoin(app: &App, caller: &Caller, name: &str) -> Result<Option<Entry>, Problem> {
+/// A turn from its beginning: `turn`, or else the one in progress.
+pub async fn rejoin(app: &App, caller: &Caller, name: &str, turn: Option<TurnId>) -> Result<Option<Entry>, Problem> {
     let Some(session) = find(app, caller, name).await? else { return Ok(None) };
-    Ok(session.running_turn().await?.map(|(turn, _)| Entry::replay(&session, turn)))
+    let turn = match turn {
+        Some(turn) => Some(session.turn(turn, Duration::ZERO).await?.turn_id),
+        None => session.running_turn().await?.map(|(turn, _)| turn),
+    };
+    Ok(turn.map(|turn| Entry::replay(&session, turn)))
 }
 
 pub async fn enter(app: &App, caller: &Caller, name: &str, input: Input, options: Options) -> Result<Entry, Problem> {
@@ -90,8 +92,11 @@ async fn find(app: &App, caller: &Caller, name: &str) -> Result<Option<SessionHa
 
 struct Prompt {
     request: PromptRequest,
+    /// The prompt without its context.
+    text: String,
     key: String,
     regenerate: bool,
+    has_reply: bool,
 }
 
 impl Prompt {
@@ -110,43 +115,67 @@ impl Prompt {
                 "expected interrupt, queue or reject: a message gets its own turn",
             ));
         }
-        let (key, regenerate) = (message.key(), message.regenerate);
+        let (key, UserMessage { text, images, context, regenerate, has_reply, .. }) = (message.key(), message);
         let request = PromptRequest {
-            prompt: message.text + &message.context,
-            images: message.images,
+            prompt: text.clone() + &context,
+            images,
             stream: None,
             if_busy,
             output_schema: options.output_schema.clone(),
             budget: options.budget,
         };
-        Ok(Self { request, key, regenerate })
+        Ok(Self { request, text, key, regenerate, has_reply })
     }
 
     /// Each try at a message is named by the turn that it follows, so two requests for it make one turn.
-    fn idempotency(&self, after: TurnId) -> Option<Idempotency> {
-        Some(Idempotency { key: format!("message {} {after}", self.key), digest: self.key.clone() })
+    fn idempotency(&self, after: TurnId) -> Idempotency {
+        Idempotency { key: format!("{}{} {after}", Idempotency::OF_MESSAGE, self.key), digest: self.key.clone() }
+    }
+
+    fn is_prompt_of(&self, turn: &Turn) -> bool {
+        turn.prompt.strip_prefix(&self.text).is_some_and(|rest| rest.is_empty() || rest.starts_with(CONTEXT))
+    }
+
+    /// An old message whose id is unknown may have run by another route, or under another id.
+    async fn find_by_text(&self, session: &SessionHandle) -> Result<Option<TurnId>, Refusal> {
+        let is_old = self.regenerate || self.has_reply;
+        if is_old && !session.knows_key(&self.idempotency(TurnId::default()).key).await? {
+            for (id, _) in session.turn_ids().await?.into_iter().rev() {
+                if self.is_prompt_of(&session.turn(id, Duration::ZERO).await?) {
+                    return Ok(Some(id));
+                }
+            }
+        }
+        Ok(None)
     }
 
     async fn send(self, session: &SessionHandle) -> Result<Entry, Problem> {
-        let accepted = session.prompt(self.request.clone(), self.idempotency(TurnId::default())).await?;
-        let first = accepted.turn_id;
-        if first.0 > session.row().head {
+        if let Some(turn) = self.find_by_text(session).await? {
+            return self.send_again(session, turn).await;
+        }
+        let accepted = session.prompt(self.request.clone(), Some(self.idempotency(TurnId::default()))).await?;
+        if accepted.turn_id.0 > session.row().head {
             return Ok(Entry::accepted(session, accepted));
         }
-        let mut latest = session.turn(first, Duration::ZERO).await?;
-        let (asked, mut later) = (latest.prompt.clone(), turns_after(session, first).await?.into_iter().peekable());
-        let repeats = |turn: &Turn| self.regenerate && turn.prompt == asked;
-        while let Some(turn) = later.next_if(|turn| turn.resumed_from == Some(latest.turn_id) || repeats(turn)) {
-            latest = turn;
+        self.send_again(session, accepted.turn_id).await
+    }
+
+    async fn send_again(self, session: &SessionHandle, first: TurnId) -> Result<Entry, Problem> {
+        let (mut latest, mut is_last) = (session.turn(first, Duration::ZERO).await?, true);
+        for (id, is_in_conversation) in session.turn_ids().await?.into_iter().filter(|(id, _)| *id > first) {
+            let turn = session.turn(id, Duration::ZERO).await?;
+            if turn.resumed_from == Some(latest.turn_id) || (self.regenerate && self.is_prompt_of(&turn)) {
+                latest = turn;
+            } else if is_in_conversation {
+                is_last = false;
+                break;
+            }
         }
         if !self.regenerate || latest.ended_at.is_none() {
             return Ok(Entry::replay(session, latest.turn_id));
         }
-        if later.peek().is_some() {
-            let detail = format!(
-                "Only the last message can be regenerated, at most {MAX_TRIES} times. Send a new message, \
-                 or restore a checkpoint."
-            );
+        if !is_last {
+            let detail = "Only the last message can be regenerated. Send a new message, or restore a checkpoint.";
             return Err(Refusal::conflict("not_last_message", detail).into());
         }
         self.regenerate(session, latest).await
@@ -154,11 +183,17 @@ impl Prompt {
 
     /// No call that could change something is ever repeated by this.
     async fn regenerate(self, session: &SessionHandle, last: Turn) -> Result<Entry, Problem> {
-        let idempotency = self.idempotency(last.turn_id);
+        let idempotency = Some(self.idempotency(last.turn_id));
         if last.status != TurnStatus::Completed && !was_withdrawn(&last) {
-            let mut entry = Entry::accepted(session, session.resume(ResumeRequest::default(), idempotency).await?);
-            entry.place.carried = Some(last.effects.abridged());
-            return Ok(entry);
+            match session.resume(ResumeRequest::default(), idempotency.clone()).await {
+                // A restore leaves nothing to carry on from.
+                Err(refusal) if refusal.code == "nothing_to_resume" => {}
+                resumed => {
+                    let mut entry = Entry::accepted(session, resumed?);
+                    entry.place.carried = Some(last.effects.abridged());
+                    return Ok(entry);
+                }
+            }
         }
         if last.effects.retry == Retry::Unsafe {
             let detail = format!(
@@ -172,10 +207,6 @@ impl Prompt {
         let request = PromptRequest { if_busy: IfBusy::Reject, ..self.request };
         Ok(Entry::accepted(session, session.prompt(request, idempotency).await?))
     }
-}
-
-async fn turns_after(session: &SessionHandle, turn: TurnId) -> Result<Vec<Turn>, Refusal> {
-    Ok(session.turns(Some(&turn.to_string()), MAX_TRIES, Duration::ZERO).await?.items)
 }
 
 /// A turn that never left the queue has nothing to carry on from.

@@ -7,6 +7,9 @@ use utoipa::ToSchema;
 
 use crate::problem::Problem;
 
+/// How each piece of a message's context starts.
+pub const CONTEXT: &str = "\n\nContext from the page";
+
 /// Candor's own part of a frontend's request.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -37,6 +40,8 @@ pub struct UserMessage {
     pub context: String,
     /// Whether the user wants another try at a message that already has a turn.
     pub regenerate: bool,
+    /// Whether the client already shows a reply to it.
+    pub has_reply: bool,
 }
 
 /// The client's answer to the question that ended its last response.
@@ -48,7 +53,7 @@ pub enum Answer {
 
 impl UserMessage {
     pub fn new(id: String, regenerate: bool) -> Self {
-        Self { id, text: String::new(), images: Vec::new(), context: String::new(), regenerate }
+        Self { id, text: String::new(), images: Vec::new(), context: String::new(), regenerate, has_reply: false }
     }
 
     pub fn add_text(&mut self, text: &str) {

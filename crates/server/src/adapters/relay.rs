@@ -18,6 +18,9 @@ pub const CUT_SHORT: &str = "The stream closed before the turn's ending. The tur
 /// The events that the client already has come first, and what they write is thrown away. That rebuilds whatever the
 /// writer needs to remember. [`Self::begin`] marks where the response starts.
 pub trait Writer: Send + 'static {
+    /// Whether a response ends at a call that was claimed before it, or follows the turn on.
+    const WAITS_AT_CLAIMED_CALL: bool;
+
     fn begin(&mut self, out: &mut Frames, place: &Place);
 
     /// A call, just before the first event that says what became of it. One in a voided reply never gets here.
@@ -35,8 +38,11 @@ pub trait Writer: Send + 'static {
 /// What a turn needs of the client.
 pub enum Question<'a> {
     Approve(&'a Approval),
-    /// A call of a client tool, claimed for this client.
-    Run(&'a ToolCall),
+    /// A call of a client tool. If it `was_claimed` before, the client may give its result, but must not run it.
+    Run {
+        call: &'a ToolCall,
+        was_claimed: bool,
+    },
 }
 
 /// SSE frames that wait to be sent.
@@ -57,8 +63,15 @@ pub fn drop_nulls(object: &mut Value) {
     }
 }
 
-pub fn respond(Entry { session, mut events, place }: Entry, writer: impl Writer, permit: StreamPermit) -> Response {
-    let client_tools = session.describe().map(|session| session.client_tools).unwrap_or_default();
+/// `runs` says which of the session's client tools this client can run.
+pub fn respond(
+    Entry { session, mut events, place }: Entry,
+    writer: impl Writer,
+    runs: impl Fn(&String) -> bool,
+    permit: StreamPermit,
+) -> Response {
+    let mut client_tools = session.describe().map(|session| session.client_tools).unwrap_or_default();
+    client_tools.retain(runs);
     let mut relay = Relay { session, place, writer, client_tools, calls: HashMap::new(), has_begun: false };
     let frames = async_stream::stream! {
         let (mut out, mut is_over) = (Frames::default(), false);
@@ -81,6 +94,15 @@ pub fn respond(Entry { session, mut events, place }: Entry, writer: impl Writer,
         yield out.0;
     };
     sse::respond(frames, permit)
+}
+
+/// Whether an event is a question for the client.
+#[derive(Clone, Copy, PartialEq)]
+enum Asks {
+    No,
+    Yes,
+    /// Its call has been handed out, and still has no result.
+    Again,
 }
 
 struct Relay<W> {
@@ -106,16 +128,16 @@ impl<W: Writer> Relay<W> {
         // An event with no id is a failure of storage or the session's end, and concerns every turn.
         for event in events.iter().filter(|event| event.turn_id == Some(turn) || event.id.is_none()) {
             if event.id.is_some_and(|id| id <= self.place.shown_through) {
-                self.pass(&mut Frames::default(), event, false);
+                self.pass(&mut Frames::default(), event, Asks::No);
                 if event.id == Some(self.place.shown_through) {
                     self.begin(out);
                 }
                 continue;
             }
             self.begin(out);
-            let must_ask = self.must_ask(event).await;
-            self.pass(out, event, must_ask);
-            if must_ask || event.is_ending() {
+            let asks = self.asks(event).await;
+            self.pass(out, event, asks);
+            if asks != Asks::No || event.is_ending() {
                 return true;
             }
         }
@@ -123,22 +145,27 @@ impl<W: Writer> Relay<W> {
     }
 
     /// A replay meets questions that are long settled, and another tab may be running a client tool.
-    async fn must_ask(&mut self, event: &Event) -> bool {
+    async fn asks(&mut self, event: &Event) -> Asks {
         match &event.body {
             EventBody::ApprovalRequest { approval } => {
                 let before = CallId(approval.tool_call.call_id.0.saturating_sub(1)).to_string();
                 let pending = self.session.approvals(Some(&before), 1).await;
                 // Asking in vain is harmless, so it is what happens when the store cannot say.
-                pending.ok().is_none_or(|page| page.items.iter().any(|each| each.approval == *approval))
+                let is_open = pending.ok().is_none_or(|page| page.items.iter().any(|each| each.approval == *approval));
+                if is_open { Asks::Yes } else { Asks::No }
             }
             EventBody::ToolStarted { call_id, tool_name, .. } if self.client_tools.contains(tool_name) => {
-                self.session.claim(*call_id).await.is_ok()
+                match self.session.claim(*call_id).await {
+                    Ok(()) => Asks::Yes,
+                    Err(refusal) if refusal.code == "already_claimed" && W::WAITS_AT_CLAIMED_CALL => Asks::Again,
+                    Err(_) => Asks::No,
+                }
             }
-            _ => false,
+            _ => Asks::No,
         }
     }
 
-    fn pass(&mut self, out: &mut Frames, event: &Event, must_ask: bool) {
+    fn pass(&mut self, out: &mut Frames, event: &Event, asks: Asks) {
         let (id, approval) = match &event.body {
             EventBody::ToolCallDelta { call_id, tool_name, arguments, .. } => {
                 let call = ToolCall { call_id: *call_id, tool_name: tool_name.clone(), arguments: arguments.clone() };
@@ -153,10 +180,11 @@ impl<W: Writer> Relay<W> {
         // What a person approves is what will run, which may be tidier than what the model wrote.
         let call = approval.map_or(&*call, |approval| &approval.tool_call);
         if !std::mem::replace(is_announced, true) {
-            self.writer.announce(out, event, call, must_ask);
+            self.writer.announce(out, event, call, asks != Asks::No);
         }
-        if must_ask {
-            self.writer.ask(out, event, approval.map_or(Question::Run(call), Question::Approve));
+        if asks != Asks::No {
+            let run = Question::Run { call, was_claimed: asks == Asks::Again };
+            self.writer.ask(out, event, approval.map_or(run, Question::Approve));
         } else if matches!(event.body, EventBody::ToolResultDelta { .. }) {
             self.writer.show(out, event);
             self.calls.remove(&id);

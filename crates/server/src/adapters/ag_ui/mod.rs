@@ -27,15 +27,16 @@ async fn ag_ui_run(
     entry::check_name("threadId", &request.thread_id)?;
     entry::check_name("runId", &request.run_id)?;
     let (input, options) = request.read()?;
+    let tools: Vec<_> = options.session.client_tools.iter().map(|tool| tool.name.clone()).collect();
     // Before the input is acted on, so that a refusal has changed nothing.
     let permit = app.limits.open_stream(&caller)?;
     let entry = match input {
         Some(input) => Some(entry::enter(&app, &caller, &request.thread_id, input, options).await?),
-        None => entry::rejoin(&app, &caller, &request.thread_id).await?,
+        None => entry::rejoin(&app, &caller, &request.thread_id, None).await?,
     };
     let writer = RunWriter::new(request.thread_id, request.run_id, request.messages);
     Ok(match entry {
-        Some(entry) => relay::respond(entry, writer, permit),
+        Some(entry) => relay::respond(entry, writer, |name| tools.contains(name), permit),
         None => sse::respond(futures_util::stream::iter([writer.empty_run().0]), permit),
     })
 }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::transcript::event_of;
 use crate::{
-    adapters::input::{Answer, Input, Options, UserMessage, never_asked, unusable_attachment},
+    adapters::input::{Answer, CONTEXT, Input, Options, UserMessage, never_asked, unusable_attachment},
     body::shorten,
     problem::Problem,
 };
@@ -21,7 +21,7 @@ pub struct RunAgentInput {
     /// All that the client shows. Only the latest is acted on, but a `MESSAGES_SNAPSHOT` gives the rest back.
     #[schema(value_type = Vec<Object>)]
     pub messages: Vec<Value>,
-    /// They become the `client_tools` of a new session.
+    /// They become the `client_tools` of a new session. A run is handed calls only of the tools that it lists.
     #[serde(default)]
     tools: Vec<AgUiTool>,
     /// Added to the prompt.
@@ -133,10 +133,15 @@ impl RunAgentInput {
         let has_moved_on = last["role"] == "user" && self.messages.iter().any(|message| event_of(message).is_some());
         let input = if !self.resume.is_empty() && !has_moved_on && !regenerate {
             Some(Input::Answer(approval(std::mem::take(&mut self.resume))?))
+        } else if self.resume.iter().any(|entry| matches!(entry.status, ResumeStatus::Resolved)) {
+            let fix = "with a new message or `regenerate`, an interrupt can only be `cancelled`. Resolve it in a run of its own";
+            return Err(Problem::invalid("resume", fix));
         } else if last["role"] == "tool" && event_of(last).is_none() && !regenerate {
             Some(Input::Answer(tool_result(parse(last)?)?))
-        } else if let Some(message) = self.messages.iter().rfind(|message| message["role"] == "user") {
-            Some(Input::Message(user_message(parse(message)?, &self.context, regenerate)?))
+        } else if let Some(place) = self.messages.iter().rposition(|message| message["role"] == "user") {
+            let message = user_message(parse(&self.messages[place])?, &self.context, regenerate)?;
+            let has_reply = self.messages[place..].iter().any(|later| later["role"] == "assistant");
+            Some(Input::Message(UserMessage { has_reply, ..message }))
         } else {
             None
         };
@@ -165,7 +170,7 @@ fn user_message(sent: Message, context: &[AgUiContext], regenerate: bool) -> Res
             Part::Other => return Err(unusable_attachment()),
         }
     }
-    let paragraph = |each: &AgUiContext| format!("\n\nContext from the page ({}):\n{}", each.description, each.value);
+    let paragraph = |each: &AgUiContext| format!("{CONTEXT} ({}):\n{}", each.description, each.value);
     message.context = context.iter().map(paragraph).collect();
     Ok(message)
 }

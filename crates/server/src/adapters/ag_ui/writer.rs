@@ -55,6 +55,9 @@ impl Kind {
 }
 
 impl Writer for RunWriter {
+    /// A run that ended there would pass for a finished turn.
+    const WAITS_AT_CLAIMED_CALL: bool = false;
+
     fn begin(&mut self, out: &mut Frames, place: &Place) {
         self.writing.clear();
         self.transcript = Transcript::new(std::mem::take(&mut self.sent));
@@ -140,7 +143,7 @@ impl Writer for RunWriter {
             Question::Approve(approval) => {
                 json!({"type": "interrupt", "interrupts": [interrupt(approval, self.run_of(event.agent_id))]})
             }
-            Question::Run(call) => json!({"type": "success", "pendingToolCallIds": [call.call_id]}),
+            Question::Run { call, .. } => json!({"type": "success", "pendingToolCallIds": [call.call_id]}),
         };
         self.finish(out, json!({"outcome": outcome}));
     }

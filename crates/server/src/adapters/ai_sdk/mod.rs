@@ -8,6 +8,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use candor_protocol::TurnId;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -39,6 +40,17 @@ struct ChatQuery {
     live: Option<bool>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct StreamQuery {
+    /// As for `POST /ai-sdk/chat`.
+    live: Option<bool>,
+    /// Replay this turn, even if it has ended.
+    #[param(value_type = Option<String>)]
+    turn: Option<TurnId>,
+}
+
 /// Sends a chat's latest message, or its answer to an approval or a client tool's call.
 #[utoipa::path(post, path = "/ai-sdk/chat", tag = "frontends", params(ChatQuery), request_body = ChatRequest,
     responses((status = 200, description = "A UI message stream, until the turn ends or needs the client.",
@@ -53,28 +65,28 @@ async fn ai_sdk_chat(
     let input = request::read(request.messages, request.trigger)?;
     // Before the input is acted on, so that a refusal has changed nothing.
     let permit = app.limits.open_stream(&caller)?;
-    respond(entry::enter(&app, &caller, &request.id, input, request.candor).await?, &query, permit)
+    respond(entry::enter(&app, &caller, &request.id, input, request.candor).await?, query.live, permit)
 }
 
 /// Replays a chat's running turn from its beginning, and follows it.
 #[utoipa::path(get, path = "/ai-sdk/chat/{id}/stream", tag = "frontends",
-    params(("id" = String, Path, description = "The chat."), ChatQuery),
+    params(("id" = String, Path, description = "The chat."), StreamQuery),
     responses((status = 204, description = "No turn is running, or the chat has no session yet."),
         (status = 200, description = "A UI message stream.", content((Object = "text/event-stream")))))]
 async fn ai_sdk_stream(
     caller: Caller,
     State(app): State<App>,
     Last(id): Last<String>,
-    Query(query): Query<ChatQuery>,
+    Query(query): Query<StreamQuery>,
 ) -> Result<Response, Problem> {
     entry::check_name("id", &id)?;
-    match entry::rejoin(&app, &caller, &id).await? {
-        Some(entry) => respond(entry, &query, app.limits.open_stream(&caller)?),
+    match entry::rejoin(&app, &caller, &id, query.turn).await? {
+        Some(entry) => respond(entry, query.live, app.limits.open_stream(&caller)?),
         None => Ok(StatusCode::NO_CONTENT.into_response()),
     }
 }
 
-fn respond(entry: Entry, query: &ChatQuery, permit: StreamPermit) -> Result<Response, Problem> {
-    let writer = ChunkWriter::new(query.live.unwrap_or(false), entry.session.describe()?.client_tools);
-    Ok(([("x-vercel-ai-ui-message-stream", "v1")], relay::respond(entry, writer, permit)).into_response())
+fn respond(entry: Entry, live: Option<bool>, permit: StreamPermit) -> Result<Response, Problem> {
+    let writer = ChunkWriter::new(live.unwrap_or(false), entry.session.describe()?.client_tools);
+    Ok(([("x-vercel-ai-ui-message-stream", "v1")], relay::respond(entry, writer, |_| true, permit)).into_response())
 }

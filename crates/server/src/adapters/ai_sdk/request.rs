@@ -46,6 +46,7 @@ struct UiPart {
     tool_call_id: Option<String>,
     state: Option<String>,
     provider_executed: Option<bool>,
+    tool_metadata: Option<Value>,
     output: Option<Value>,
     error_text: Option<String>,
     approval: Option<UiApproval>,
@@ -102,7 +103,10 @@ impl UiPart {
     fn is_answer(&self) -> bool {
         match self.state.as_deref() {
             Some("approval-responded") => true,
-            Some("output-available" | "output-error") => self.provider_executed != Some(true),
+            Some("output-available" | "output-error") => {
+                let was_claimed = self.tool_metadata.as_ref().is_some_and(|metadata| metadata["claimed"] == true);
+                was_claimed || self.provider_executed != Some(true)
+            }
             _ => false,
         }
     }

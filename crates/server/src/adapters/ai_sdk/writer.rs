@@ -24,6 +24,9 @@ pub struct ChunkWriter {
 }
 
 impl Writer for ChunkWriter {
+    /// The SDK sends nothing while a response is open, and a reloaded page may be the one that made the claim.
+    const WAITS_AT_CLAIMED_CALL: bool = true;
+
     fn begin(&mut self, out: &mut Frames, place: &Place) {
         (self.text, self.reasoning, self.is_in_step, self.answer) = (None, None, false, place.answer.clone());
         let metadata = json!({"session_id": place.session_id, "turn_id": place.turn, "status": "running"});
@@ -34,8 +37,9 @@ impl Writer for ChunkWriter {
     }
 
     fn announce(&mut self, out: &mut Frames, event: &Event, call: &ToolCall, will_ask: bool) {
-        // The SDK sends an answer by itself only once every call in the last step is settled.
-        if will_ask && self.open_calls > 0 {
+        // The SDK sends the last step by itself once, and as long as, the calls in it are settled. So a question shares
+        // its step neither with an open call nor with an answer that has been sent.
+        if will_ask && (self.open_calls > 0 || !self.is_in_step) {
             self.start_step(out);
         }
         self.open_calls += 1;
@@ -66,7 +70,11 @@ impl Writer for ChunkWriter {
                 "toolCallId": approval.tool_call.call_id,
                 "approvalDescriptor": {"preview": approval.preview, "timeout_seconds": approval.timeout_seconds},
             }),
-            Question::Run(call) => tool_input(event, call, false),
+            Question::Run { call, was_claimed } => {
+                let mut chunk = tool_input(event, call, was_claimed);
+                chunk["toolMetadata"]["claimed"] = json!(was_claimed);
+                chunk
+            }
         });
         self.finish(out, "tool-calls", json!({"status": "waiting"}));
     }
