@@ -309,12 +309,16 @@ paths:
           type: string
       - name: live
         in: query
-        description: |-
-          Send text as the model writes it, not once its reply is whole. The protocol cannot take text back, so the page
-          must then hide the text parts that have `providerMetadata.candor.voided`.
+        description: As for `POST /ai-sdk/chat`.
         required: false
         schema:
           type: boolean
+      - name: turn
+        in: query
+        description: Replay this turn, even if it has ended.
+        required: false
+        schema:
+          type: string
       responses:
         '200':
           description: A UI message stream.
@@ -3710,7 +3714,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/AgUiTool'
-          description: They become the `client_tools` of a new session.
+          description: They become the `client_tools` of a new session. A run is handed calls only of the tools that it lists.
         context:
           type: array
           items:
@@ -4391,6 +4395,7 @@ components:
           type:
           - boolean
           - 'null'
+        toolMetadata: {}
         output: {}
         errorText:
           type:

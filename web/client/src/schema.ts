@@ -808,7 +808,7 @@ export interface components {
             runId: string;
             /** @description All that the client shows. Only the latest is acted on, but a `MESSAGES_SNAPSHOT` gives the rest back. */
             messages: Record<string, unknown>[];
-            /** @description They become the `client_tools` of a new session. */
+            /** @description They become the `client_tools` of a new session. A run is handed calls only of the tools that it lists. */
             tools?: components["schemas"]["AgUiTool"][];
             /** @description Added to the prompt. */
             context?: components["schemas"]["AgUiContext"][];
@@ -1154,6 +1154,7 @@ export interface components {
             toolCallId?: string | null;
             state?: string | null;
             providerExecuted?: boolean | null;
+            toolMetadata?: unknown;
             output?: unknown;
             errorText?: string | null;
             approval?: components["schemas"]["UiApproval"] | null;
