@@ -1045,6 +1045,18 @@ paths:
         required: true
         schema:
           type: string
+      - name: If-Match
+        in: header
+        description: ETags, or `*` for any. Unless the file has one of them, a change is 412.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: 'For a read, ETags that give 304. For a change, `*`: it is 412 if the file exists.'
+        required: false
+        schema:
+          type: string
       responses:
         '200':
           description: The file.
@@ -1074,6 +1086,18 @@ paths:
         in: query
         description: Relative to the workspace.
         required: true
+        schema:
+          type: string
+      - name: If-Match
+        in: header
+        description: ETags, or `*` for any. Unless the file has one of them, a change is 412.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: 'For a read, ETags that give 304. For a change, `*`: it is 412 if the file exists.'
+        required: false
         schema:
           type: string
       requestBody:
@@ -1108,6 +1132,18 @@ paths:
         in: query
         description: Relative to the workspace.
         required: true
+        schema:
+          type: string
+      - name: If-Match
+        in: header
+        description: ETags, or `*` for any. Unless the file has one of them, a change is 412.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: 'For a read, ETags that give 304. For a change, `*`: it is 412 if the file exists.'
+        required: false
         schema:
           type: string
       responses:
@@ -1969,6 +2005,7 @@ components:
       - purpose
       - succeeded
       - usage
+      - unreported_tokens
       properties:
         timestamp:
           $ref: '#/components/schemas/Timestamp'
@@ -1990,6 +2027,11 @@ components:
           type: boolean
         usage:
           $ref: '#/components/schemas/Usage'
+        unreported_tokens:
+          type: integer
+          format: int64
+          description: The server's guess at tokens that the provider did not report. Limits count them; `total` does not.
+          minimum: 0
     BlockReason:
       type: string
       enum:
@@ -4177,7 +4219,7 @@ components:
     TokenRequest:
       type: object
       properties:
-        ttl_seconds:
+        expires_in_seconds:
           type:
           - integer
           - 'null'
@@ -4460,7 +4502,7 @@ components:
           description: As the `ETag` header has it.
   responses:
     Refusal:
-      description: Refused. Nothing was changed.
+      description: Refused. Below 500, nothing was changed.
       content:
         application/problem+json:
           schema:
@@ -4473,6 +4515,12 @@ components:
     bearer:
       type: http
       scheme: bearer
+    session_token:
+      type: apiKey
+      in: query
+      name: token
+      description: A token for one session. It also works as a bearer.
 security:
 - bearer: []
 - api_key: []
+- session_token: []

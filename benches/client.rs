@@ -121,8 +121,6 @@ pub struct Session {
 pub struct Turn {
     pub first_delta: Duration,
     pub whole: Duration,
-    /// How many events the text came in.
-    pub pieces: usize,
 }
 
 impl Session {
@@ -132,6 +130,10 @@ impl Session {
         let session = head.body(&mut client.socket).await?;
         let id = field(&session, r#""session_id":""#).context("a session with no id")?;
         Ok(Self { path: format!("/sessions/{id}"), client })
+    }
+
+    pub async fn reconnect(&self, address: SocketAddr) -> Result<Self> {
+        Ok(Self { path: self.path.clone(), client: Client::connect(address).await? })
     }
 
     pub async fn prompt(&mut self, prompt: &str, on_text: impl FnMut(&str)) -> Result<()> {
@@ -148,15 +150,14 @@ impl Session {
 
     /// As [`Self::turn`], with more text in the prompt.
     pub async fn turn_with(&mut self, filler: &str, script: Script) -> Result<Turn> {
-        let (began, mut first_delta, mut pieces, mut text) = (Instant::now(), None, 0, String::new());
+        let (began, mut first_delta, mut text) = (Instant::now(), None, String::new());
         let on_text = |piece: &str| {
             first_delta.get_or_insert_with(|| began.elapsed());
-            pieces += 1;
             text.push_str(piece);
         };
         self.prompt(&format!("{filler}{script}"), on_text).await?;
         let whole = began.elapsed();
         ensure!(text == WORD.repeat(script.words()), "text was lost: {} bytes came for {script}", text.len());
-        Ok(Turn { first_delta: first_delta.unwrap_or(whole), whole, pieces })
+        Ok(Turn { first_delta: first_delta.unwrap_or(whole), whole })
     }
 }

@@ -71,6 +71,7 @@ CREATE TABLE ledger (
     output_tokens      BIGINT NOT NULL,
     cache_read_tokens  BIGINT NOT NULL,
     cache_write_tokens BIGINT NOT NULL,
+    unreported_tokens  BIGINT NOT NULL,
     PRIMARY KEY (tenant, at, place, ordinal)
 );
 CREATE INDEX ledger_by_session ON ledger (tenant, session_id, at, place, ordinal);

@@ -18,16 +18,19 @@ pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
     let (early, late) = (bench.size(200, 20), bench.size(2000, 60));
     // The turns on either side of each mark are its sample, so it takes in several compactions.
     let sample = early;
-    let server = Server::launch(bench, &SETTINGS).await?;
+    let mut server = Server::launch(bench, &SETTINGS).await?;
     let mut sessions = server.sessions(SESSIONS).await?;
 
     cpu_per_turn(&server, &mut sessions, early - sample / 2).await?;
     let young = cpu_per_turn(&server, &mut sessions, sample).await?;
     cpu_per_turn(&server, &mut sessions, late - early - sample).await?;
     let old = cpu_per_turn(&server, &mut sessions, sample).await?;
+    server.restart().await?;
+    let cold = sessions[0].reconnect(server.address).await?.turn(Script::SHORT).await?.first_delta;
     Ok(vec![
         Figure::millis(format!("CPU of turn {late}"), old),
         Figure::new(format!("  against turn {early}"), old.div_duration_f64(young), "×").at_most(2.0),
+        Figure::millis("Its first delta after a restart, which reads the journal", cold),
     ])
 }
 

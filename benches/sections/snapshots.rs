@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     Bench,
+    client::Client,
     model::Script,
     report::{Figure, percentile},
     server::{Server, scratch},
@@ -54,6 +55,8 @@ async fn measure(bench: &Bench, workspace: &Path, enabled: &str) -> Result<Times
         edits.push(session.turn(Script::Edit(number)).await?.whole);
         reads.push(session.turn(Script::Read).await?.whole);
     }
+    let diff = Client::connect(server.address).await?.get(&format!("{}/diff", session.path)).await;
+    ensure!(diff.is_ok_and(|diff| diff.contains("edited.txt")) == (enabled == "true"), "no snapshot was taken");
     fs::remove_file(workspace.join("edited.txt"))?;
     Ok(Times { read: percentile(&mut reads, 50), first_edit, edit: percentile(&mut edits, 50) })
 }

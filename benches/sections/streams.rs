@@ -17,8 +17,8 @@ const PER_SECOND: usize = 50;
 /// The prompts are spread over this time.
 const RAMP: Duration = Duration::from_secs(2);
 
-struct Stream {
-    delays: Vec<Duration>,
+pub struct Stream {
+    pub delays: Vec<Duration>,
     /// From the first delta's sending to the last one's.
     span: Duration,
 }
@@ -46,7 +46,7 @@ pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
     ])
 }
 
-async fn stream(mut session: Session, wait: Duration, count: usize) -> Result<Stream> {
+pub async fn stream(mut session: Session, wait: Duration, count: usize) -> Result<Stream> {
     tokio::time::sleep(wait).await;
     let (mut sent, mut delays) = (Vec::with_capacity(count), Vec::with_capacity(count));
     let on_text = |text: &str| {

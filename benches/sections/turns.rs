@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::try_join_all;
 
+use super::streams;
 use crate::{
     Bench,
     model::Script,
@@ -13,7 +14,7 @@ use crate::{
 };
 
 const SIDE_BY_SIDE: usize = 20;
-const MAX_HOLD_MS: usize = 50;
+const MAX_HOLD_MS: f64 = 50.0;
 
 pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
     let mut server = Server::launch(bench, &[]).await?;
@@ -36,7 +37,7 @@ pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
         Figure::new("CPU per delta, in a burst", burst, "µs").at_most(140.0 / 20.0),
         Figure::new("CPU per delta, 20 ms apart", paced, "µs").at_most(460.0 / 4.0),
         Figure::new("Memory after the run", server.resident_bytes()? / 1e6, "MB").at_most(800.0 / 20.0),
-        mean_hold(&server).await?,
+        longest_hold(&server).await?,
     ])
 }
 
@@ -71,8 +72,8 @@ async fn cpu_per_turn(server: &Server, script: Script, turns_each: usize, enough
 }
 
 /// Merging deltas saves CPU, so this shows that the figures above were not bought by holding text back.
-async fn mean_hold(server: &Server) -> Result<Figure> {
-    let turn = server.session().await?.turn(Script::Words { count: 200, gap_ms: 5 }).await?;
-    Ok(Figure::millis("Mean gap between events of a steady reply", turn.whole / turn.pieces as u32)
-        .at_most(MAX_HOLD_MS as f64))
+async fn longest_hold(server: &Server) -> Result<Figure> {
+    let delays = streams::stream(server.session().await?, Duration::ZERO, 200).await?.delays;
+    let longest = delays.into_iter().max().unwrap_or_default();
+    Ok(Figure::millis("Longest that a delta is held back", longest).at_most(MAX_HOLD_MS))
 }

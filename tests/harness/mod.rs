@@ -13,8 +13,6 @@
 //!
 //! With `CANDOR_TEST_STORE=postgres`, a server whose test does not pin its database runs on PostgreSQL.
 
-#![allow(dead_code, unused_imports, unused_macros, reason = "tests and benchmarks each use a part of the harness")]
-
 mod client;
 mod encode;
 mod model;

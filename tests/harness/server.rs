@@ -35,7 +35,7 @@ pub struct Server {
     client: Client,
     process: Mutex<Option<Child>>,
     is_frozen: AtomicBool,
-    reservation: Port,
+    _reservation: Port,
     folder: Arc<TempDir>,
 }
 
@@ -76,7 +76,7 @@ impl Server {
             client: Client::new(format!("http://127.0.0.1:{port}")),
             process: Mutex::default(),
             is_frozen: AtomicBool::new(false),
-            reservation,
+            _reservation: reservation,
             folder,
         }
     }

@@ -92,7 +92,7 @@ impl Json for Value {
 /// A loopback port that is bound but not listening: a server can bind it too, and nobody else is handed it meanwhile.
 pub struct Port {
     pub number: u16,
-    holder: TcpSocket,
+    _holder: TcpSocket,
 }
 
 impl Port {
@@ -100,7 +100,7 @@ impl Port {
         let holder = TcpSocket::new_v4().unwrap();
         holder.set_reuseaddr(true).unwrap();
         holder.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        Self { number: holder.local_addr().unwrap().port(), holder }
+        Self { number: holder.local_addr().unwrap().port(), _holder: holder }
     }
 }
 

@@ -86,7 +86,7 @@ fn a_token_works_its_own_session_and_is_never_logged() {
     let rig = hosted().toml("log.level = 'trace'").start();
     let key = rig.server.new_key("one");
     let session = managed(&rig.server.with_key(&key));
-    let token = session.post("/tokens", json!({"ttl_seconds": 600})).ok()["token"].str().to_owned();
+    let token = session.post("/tokens", json!({"expires_in_seconds": 600})).ok()["token"].str().to_owned();
     let mut events = rig.server.attach(&session.id).events(&format!("?token={token}"));
     let browser = rig.server.with_key(&token).attach(&session.id);
     let turn = browser.prompt("Go.").ok();
@@ -109,9 +109,12 @@ fn a_token_lasts_as_long_as_was_asked_and_a_day_at_most() {
     let rig = hosted().start();
     let session = managed(&rig.server.tenant("one"));
     for seconds in [0, 86_401] {
-        assert_contains(session.post("/tokens", json!({"ttl_seconds": seconds})).refused(422), "ttl_seconds");
+        assert_contains(
+            session.post("/tokens", json!({"expires_in_seconds": seconds})).refused(422),
+            "expires_in_seconds",
+        );
     }
-    let token = session.post("/tokens", json!({"ttl_seconds": 1})).ok();
+    let token = session.post("/tokens", json!({"expires_in_seconds": 1})).ok();
     let browser = rig.server.with_key(token["token"].str()).attach(&session.id);
     wait_until("the token is refused", || browser.get("").status == 401);
 }

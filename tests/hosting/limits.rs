@@ -97,3 +97,17 @@ fn tokens_per_day() {
     assert_eq!(rig.model.count(), 1);
     managed(&rig.server.tenant("two")).prompt("Go.").ok();
 }
+
+#[test]
+fn a_cancelled_reply_counts_against_the_days_tokens() {
+    let rig = hosted().start();
+    let client = tenant_with(&rig.server, "one", json!({"limits": {"tokens_per_day": 100}}));
+    rig.model.script(script![reply!["Words.", &Gate::new()]]);
+    let session = managed(&client);
+    let mut stream = session.start("Go.");
+    stream.until("StreamDelta");
+    session.cancel();
+    stream.turn().failed("cancelled");
+    assert!(client.get("/usage").ok()["attempts"][0]["unreported_tokens"].as_u64() > Some(100));
+    session.post("/prompt", json!({"prompt": "Again."})).refused(429);
+}

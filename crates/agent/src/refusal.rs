@@ -56,6 +56,10 @@ impl Refusal {
         Self::new(RefusalKind::Conflict, code, detail)
     }
 
+    pub(crate) fn workspace_gone() -> Self {
+        Self::conflict("workspace_gone", "The session's workspace is gone. Put it back.")
+    }
+
     pub fn over_limit(limit: &str, retry_after_seconds: u64) -> Self {
         let detail =
             format!("Over the limit `{limit}`. Try again in {retry_after_seconds} s, or ask for a higher one.");

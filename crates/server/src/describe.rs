@@ -8,13 +8,13 @@ use utoipa::{
     },
 };
 
-use crate::{problem::Problem, routes};
+use crate::{auth::TOKEN_PARAMETER, problem::Problem, routes};
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Candor", description = "An HTTP/SSE session server for coding agents. Every enumeration is open."),
     components(schemas(Problem, candor_protocol::Event, candor_protocol::OutputStream)),
-    security(("bearer" = []), ("api_key" = [])),
+    security(("bearer" = []), ("api_key" = []), ("session_token" = [])),
 )]
 struct Base;
 
@@ -24,9 +24,11 @@ pub fn openapi() -> openapi::OpenApi {
     let components = api.components.get_or_insert_default();
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("api_key", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-API-Key"))));
+    let token = ApiKeyValue::with_description(TOKEN_PARAMETER, "A token for one session. It also works as a bearer.");
+    components.add_security_scheme("session_token", SecurityScheme::ApiKey(ApiKey::Query(token)));
     let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
     let refusal = ResponseBuilder::new()
-        .description("Refused. Nothing was changed.")
+        .description("Refused. Below 500, nothing was changed.")
         .content("application/problem+json", problem);
     components.responses.insert("Refusal".to_owned(), refusal.into());
 

@@ -28,6 +28,8 @@ pub struct Charge {
     pub purpose: &'static str,
     pub succeeded: bool,
     pub usage: Usage,
+    /// A guess at tokens that were spent, and that the provider did not report.
+    pub unreported_tokens: u64,
     pub at: Timestamp,
 }
 
@@ -43,6 +45,7 @@ pub struct UsageRow {
     pub purpose: String,
     pub succeeded: bool,
     pub usage: Usage,
+    pub unreported_tokens: u64,
     pub at: Timestamp,
 }
 
@@ -88,7 +91,7 @@ impl FromStr for UsageCursor {
 
 from_row!(UsageCursor { at, place, ordinal });
 from_row!(Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens });
-from_row!(UsageRow { cursor, session_id, turn_id, agent_id, model, purpose, succeeded, usage, at });
+from_row!(UsageRow { cursor, session_id, turn_id, agent_id, model, purpose, succeeded, usage, unreported_tokens, at });
 
 impl FromRow for TurnId {
     fn from_row(row: &mut Columns) -> Result<Self> {
@@ -104,12 +107,12 @@ impl FromRow for AgentId {
 
 pub(crate) const INSERT: &str = "
     INSERT INTO ledger (tenant, at, place, ordinal, session_id, turn, agent, model, purpose, succeeded,
-                        input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
+                        input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, unreported_tokens)
     SELECT * FROM {rows} WHERE column1 IS NOT NULL ON CONFLICT DO NOTHING";
 
 impl Charge {
     /// A row for [`INSERT`].
-    pub(crate) fn to_row(&self, place: i64, ordinal: i64) -> [Arg<'_>; 14] {
+    pub(crate) fn to_row(&self, place: i64, ordinal: i64) -> [Arg<'_>; 15] {
         let tokens = |count: u64| Arg::Int(Some(count.min(MAX_TOKENS) as i64));
         [
             self.tenant.to_arg(),
@@ -126,6 +129,7 @@ impl Charge {
             tokens(self.usage.output_tokens),
             tokens(self.usage.cache_read_tokens),
             tokens(self.usage.cache_write_tokens),
+            tokens(self.unreported_tokens),
         ]
     }
 }
@@ -153,7 +157,7 @@ impl Scope {
     ) -> Result<Vec<UsageRow>> {
         let sql = format!(
             "SELECT at, place, ordinal, session_id, turn, agent, model, purpose, succeeded,
-                    input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, at
+                    input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, unreported_tokens, at
              FROM ledger WHERE {} AND (at, place, ordinal) > ($6, $7, $8) ORDER BY ledger.at, place, ordinal LIMIT $9",
             filter.condition()
         );
@@ -173,9 +177,11 @@ impl Scope {
         self.db.one(&sql, &args![self.tenant, from, to, filter.session_id, filter.model]).await
     }
 
-    /// Input and output tokens, from `since` on.
+    /// Input and output tokens, reported or not, from `since` on.
     pub async fn tokens_since(&self, since: Timestamp) -> Result<u64> {
-        Ok(self.usage_total(&UsageFilter { from: Some(since), ..UsageFilter::default() }).await?.total())
+        let sql = "SELECT CAST(COALESCE(SUM(input_tokens + output_tokens + unreported_tokens), 0) AS BIGINT)
+                   FROM ledger WHERE tenant = $1 AND at >= $2";
+        self.db.one(sql, &args![self.tenant, since]).await
     }
 }
 

@@ -99,16 +99,16 @@ impl Fixture {
     }
 }
 
-struct Sqlite(SqliteConnection);
+pub struct Sqlite(SqliteConnection);
 
 impl Sqlite {
-    fn open(rig: &Rig) -> Self {
+    pub fn open(rig: &Rig) -> Self {
         let url = format!("sqlite://{}", rig.data_dir.join(DATABASE).display());
         Self(block_on(SqliteConnection::connect(&url)).unwrap())
     }
 
     /// The first column of each row.
-    fn run(&mut self, sql: String) -> Vec<String> {
+    pub fn run(&mut self, sql: String) -> Vec<String> {
         block_on(sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(&mut self.0)).unwrap()
     }
 
@@ -117,7 +117,7 @@ impl Sqlite {
     }
 
     /// An `INSERT` for each row. Every value is quoted, and PostgreSQL reads it as its column's type.
-    fn dump(&mut self, table: &str) -> String {
+    pub fn dump(&mut self, table: &str) -> String {
         let columns = self.run(format!("SELECT name FROM pragma_table_info('{table}')"));
         let values: Vec<_> = columns.iter().map(|column| format!("quote(CAST({column} AS TEXT))")).collect();
         let (columns, values) = (columns.join(", "), values.join(" || ', ' || "));
@@ -125,7 +125,7 @@ impl Sqlite {
     }
 
     /// This also folds the write-ahead log into the file.
-    fn close(self) {
+    pub fn close(self) {
         block_on(self.0.close()).unwrap();
     }
 }

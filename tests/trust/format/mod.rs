@@ -2,6 +2,7 @@
 //!
 //! It has a data folder as a tar, and for each session in it the stored records and the exact SSE that they make.
 
+mod accounts;
 mod fixture;
 mod stories;
 
@@ -18,6 +19,7 @@ const RECORD_SOURCE: &str = include_str!("../../../crates/agent/src/journal/reco
 fn recording() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = if env::var_os("RECORD_FIXTURE").is_some() { Path::new(PINNED) } else { scratch.path() };
+    accounts::record(folder);
     let rig = Setup::new().database(Database::Sqlite).start();
     let fixture = Fixture::record(&rig, &stories::tell(&rig), folder);
     assert_eq!(kinds_in(&fixture), all_kinds(), "each kind of record needs a story");
@@ -44,7 +46,7 @@ fn check(database: Database) {
     rig.server.start();
     let session = |name: &str| rig.server.attach(&fixture.session_id(name));
     for name in stories::NAMES {
-        assert_eq!(fixture::replay(&session(name)), fixture.sse(name), "the events of {name}");
+        assert_covers(&fixture::replay(&session(name)), &fixture.sse(name));
     }
 
     let failure = session("failures").journal().into_iter().find(|event| event["type"] == "Error").unwrap();
@@ -61,6 +63,18 @@ fn check(database: Database) {
     }
     session("tools").prompt("Look again.").ok();
     assert_eq!(rig.model.last().images(), [stories::picture()], "the blob reaches the model");
+}
+
+/// An event may gain fields. Nothing else about it may change.
+fn assert_covers(replayed: &str, pinned: &str) {
+    assert_eq!(replayed.lines().count(), pinned.lines().count());
+    for (line, pinned) in replayed.lines().zip(pinned.lines()) {
+        let data = |line: &str| serde_json::from_str::<Value>(line.strip_prefix("data:")?).ok();
+        match data(line).zip(data(pinned)) {
+            Some((event, pinned)) => _ = event.assert_fits(pinned),
+            None => assert_eq!(line, pinned),
+        }
+    }
 }
 
 fn reverts_the_last_edit(session: &Session) {

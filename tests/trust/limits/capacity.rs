@@ -72,9 +72,14 @@ fn idle_sessions_in_memory() {
     let rig = capped(MEMORY_CAP).start();
     let first = rig.session(script![]);
     first.prompt("Remember the word heron.").ok();
-    for _ in 0..256 {
+    for _ in 0..40 {
         rig.server.create(json!({})).patch(json!({"title": "used"})).ok();
     }
+    let in_memory = || {
+        let metrics = rig.server.get("/metrics").text();
+        metrics.lines().find_map(|line| line.strip_prefix("candor_sessions_in_memory ")?.parse::<usize>().ok())
+    };
+    wait_until("sessions are let go", || in_memory() == Some(32));
     first.prompt("Which word?").ok();
     assert_contains(rig.model.last().text(), "heron");
 }

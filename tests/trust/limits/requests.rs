@@ -129,9 +129,8 @@ fn labels_and_commands() {
     let session = rig.session(script![]);
     check("title", KIB, 413, |bytes| session.patch(json!({"title": text(bytes)})));
     check("label", KIB, 413, |bytes| session.post("/checkpoints", json!({"label": text(bytes)})));
-    // The bound is on the whole request, with its folder and its variables.
-    let task = |text| json!({"command": format!("echo ran > ran # {text}"), "timeout": null, "cwd": null, "env": {}});
-    check("command", 100_000, 413, |bytes| session.post("/tasks", sized(bytes, task)));
+    let command = |bytes: usize| format!("echo ran > ran # {}", text(bytes))[..bytes].to_owned();
+    check("command", 100_000, 413, |bytes| session.post("/tasks", json!({"command": command(bytes)})));
     assert_eq!(rig.written("ran"), "ran");
     assert_eq!(session.get("/tasks").ok()["tasks"].list().len(), 1);
 }
@@ -154,6 +153,6 @@ fn accounts() {
 
     let tenant = rig.server.tenant("acme");
     let session = tenant.create(json!({}));
-    check("ttl_seconds", DAY, 422, |seconds| session.post("/tokens", json!({"ttl_seconds": seconds})));
+    check("expires_in_seconds", DAY, 422, |seconds| session.post("/tokens", json!({"expires_in_seconds": seconds})));
     check("api_key", 4 * KIB, 422, |bytes| tenant.put("/provider-keys/chat", json!({"api_key": text(bytes)})));
 }

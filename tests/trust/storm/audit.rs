@@ -76,6 +76,8 @@ fn is_closed(journal: &[Value]) -> bool {
 }
 
 /// What an event that recovery wrote says of the moment of the kill.
+pub const KINDS_OF_MOMENT: usize = 9;
+
 fn what_was_hit(event: &Value) -> Option<&'static str> {
     Some(match (event["type"].str(), event["tool_name"].as_str()) {
         ("Error", _) if event["origin"]["stage"] == "run_model" => "a model's reply",
@@ -142,7 +144,9 @@ impl Audit<'_> {
         own.retain(|(mark, _)| self.calls[mark]["turn_id"] == turn.id);
         let diff = self.lane.session.get(&format!("/turns/{}/diff", turn.id)).ok();
         let written: usize = own.iter().map(|(_, files)| files).sum();
-        assert_eq!(diff["files"].list().len(), written, "the turn wrote {own:?}, and its diff is {}", diff["files"]);
+        let listed =
+            diff["files"].list().iter().filter(|file| !file["path"].str().starts_with(super::marks::DRAFT)).count();
+        assert_eq!(listed, written, "the turn wrote {own:?}, and its diff is {}", diff["files"]);
     }
 
     fn nothing_ran_unapproved(&self) {

@@ -65,7 +65,8 @@ impl Lane {
     /// Deletes the session. Returns how many marks it left.
     pub fn retire(self) -> usize {
         self.session.delete("").ok();
-        self.ground.logged().len() + self.ground.files().len()
+        let files = self.ground.files().into_iter().map(|(name, _)| name);
+        std::collections::HashSet::<_>::from_iter(files.chain(self.ground.logged())).len()
     }
 
     /// Nothing once the server is gone.

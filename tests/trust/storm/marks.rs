@@ -12,6 +12,9 @@ use std::{
 
 use crate::harness::*;
 
+/// A kill can leave the draft of an atomic write, which is no effect of its own.
+pub const DRAFT: &str = ".candor-";
+
 /// Enough that a kill can land while they are written, or put back.
 pub const FILES_PER_FOLDER: usize = 30;
 const PREFIX: &str = "mark-";
@@ -68,8 +71,7 @@ impl Ground {
         let entries = fs::read_dir(self.workspace()).unwrap().map(Result::unwrap);
         let count = |entry: &fs::DirEntry| fs::read_dir(entry.path()).map_or(1, Iterator::count);
         let counted = entries.map(|entry| (entry.file_name().into_string().unwrap(), count(&entry)));
-        // A kill can leave the draft of an atomic write, which is no effect of its own.
-        counted.filter(|(name, files)| *files > 0 && !name.starts_with(".candor-")).collect()
+        counted.filter(|(name, files)| *files > 0 && !name.starts_with(DRAFT)).collect()
     }
 
     /// Every live process that works in the workspace.

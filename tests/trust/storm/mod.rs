@@ -25,6 +25,8 @@ use crate::harness::*;
 const LANES: usize = 3;
 /// How many kills a session lives through, so that its journal stays quick to check.
 const KILLS_PER_SESSION: u64 = 5;
+/// With this many kills, each kind of moment must be hit.
+const LONG_STORM: u64 = 1000;
 const LONGEST_CALM: Duration = Duration::from_millis(600);
 /// Half of the kills follow one of these events closely, because a blind one seldom lands in so short a gap.
 const AIMS: [&str; 8] = [
@@ -67,6 +69,7 @@ fn no_kill_breaks_a_promise() {
         }
     }
     assert!(marks > 0 && !hits.is_empty(), "the storm hit nothing, so it proves nothing");
+    assert!(kills < LONG_STORM || hits.len() == audit::KINDS_OF_MOMENT, "the storm missed a kind of moment");
 }
 
 fn work_until_killed(rig: &Rig, lanes: &mut [Lane], rng: &mut Rng) {

@@ -47,6 +47,11 @@ export interface components {
             purpose: string;
             succeeded: boolean;
             usage: components["schemas"]["Usage"];
+            /**
+             * Format: int64
+             * @description The server's guess at tokens that the provider did not report. Limits count them; `total` does not.
+             */
+            unreported_tokens: number;
         };
         /** @enum {string} */
         BlockReason: "max_steps" | "repeated_calls" | "budget" | "max_output" | "refusal" | "invalid_output";
@@ -1073,7 +1078,7 @@ export interface components {
              * Format: int64
              * @description An hour by default.
              */
-            ttl_seconds?: number | null;
+            expires_in_seconds?: number | null;
         };
         ToolCall: {
             call_id: components["schemas"]["CallId"];
@@ -1189,7 +1194,7 @@ export interface components {
         };
     };
     responses: {
-        /** @description Refused. Nothing was changed. */
+        /** @description Refused. Below 500, nothing was changed. */
         Refusal: {
             headers: {
                 [name: string]: unknown;

@@ -83,7 +83,7 @@ pub async fn run_for_client(session: &Arc<Session>, request: TaskRequest) -> Res
             let result = explained.clone().unwrap_or_else(|fatal| CallResult::failed(fatal.sentence("The command")));
             let refusal = match explained {
                 Ok(_) => Refusal::invalid("command", &result.text),
-                Err(_) => Refusal::conflict("tool_fatal", &result.text),
+                Err(_) => Refusal::conflict("cannot_start", &result.text),
             };
             session.write(|ledger| ledger.settle(started.call(), result));
             Err(refusal)
@@ -95,9 +95,13 @@ pub async fn run_for_client(session: &Arc<Session>, request: TaskRequest) -> Res
 /// A refused request must change nothing, so what the shell would refuse is refused before it is journalled.
 async fn check_for_client(session: &Session, command: &Command) -> Result<(), Refusal> {
     command.check().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
-    let (root, Some(cwd)) = (session.workspace.clone(), command.cwd.clone()) else { return Ok(()) };
-    let is_folder = blocking(move || Workspace::open(&root).is_ok_and(|files| files.list(&cwd, None, 1).is_ok())).await;
-    is_folder.then_some(()).ok_or_else(|| Refusal::invalid("cwd", "expected a folder inside the workspace"))
+    let (root, cwd) = (session.workspace.clone(), command.cwd.clone());
+    blocking(move || {
+        let files = Workspace::open(&root).map_err(|_| Refusal::workspace_gone())?;
+        let listing = cwd.map(|cwd| files.list(&cwd, None, 1)).transpose();
+        listing.map(drop).map_err(|_| Refusal::invalid("cwd", "expected a folder inside the workspace"))
+    })
+    .await
 }
 
 async fn launch(

@@ -135,6 +135,7 @@ fn charge(session: &Session, entry: &Entry) -> Option<Charge> {
         purpose,
         succeeded,
         usage: attempt.usage,
+        unreported_tokens: attempt.unreported.unwrap_or_default().total(),
         at: entry.at,
     })
 }

@@ -1,21 +1,11 @@
 //! What a tenant can ask of one of its sessions.
 
-use std::{
-    io::Read,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use base64::{
-    Engine, alphabet,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
-};
-use candor_files::{FileError, MAX_IMAGE_SIDE, Picture, Workspace};
 use candor_protocol::{
-    ApproveRequest, CallId, Checkpoint, CheckpointId, CheckpointRequest, EventId, IfBusy, ImageUpload, LeftOut,
-    PromptRequest, ResumeRequest, SessionPatch, Task, TaskId, TaskRequest, ToolResultRequest, TurnId,
+    ApproveRequest, CallId, Checkpoint, CheckpointId, CheckpointRequest, EventId, IfBusy, LeftOut, PromptRequest,
+    ResumeRequest, SessionPatch, Task, TaskId, TaskRequest, ToolResultRequest, TurnId,
 };
-use candor_snapshots::archive::{ArchiveError, Imported, Staged};
 use candor_store::SessionRow;
 use candor_tools::Schema;
 use serde::de::DeserializeOwned;
@@ -25,23 +15,18 @@ use super::{
     admission::{Admission, busy, over_limit},
     command::Command,
     options::{self, MAX_LABEL_BYTES},
+    uploads::decode_images,
 };
 use crate::{
-    Refusal, Tenant, blocking,
+    Refusal, Tenant,
     journal::{Idempotency, Prompt, Watch},
     session::{Images, Session},
 };
 
 const MAX_PROMPT_BYTES: usize = 4 << 20;
-const MAX_PROMPT_IMAGES: usize = 100;
 const MAX_FEEDBACK_BYTES: usize = 16 * 1024;
 const MAX_CLIENT_RESULT_BYTES: usize = 1 << 20;
 const MAX_COMMAND_BYTES: usize = 100_000;
-
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 /// A session that a tenant is known to own.
 #[derive(Clone)]
@@ -204,7 +189,7 @@ impl SessionHandle {
     }
 
     pub async fn run_task(&self, request: TaskRequest) -> Result<Task, Refusal> {
-        Refusal::bound("command", Some(&serde_json::json!(request).to_string()), MAX_COMMAND_BYTES)?;
+        Refusal::bound("command", Some(&request.command), MAX_COMMAND_BYTES)?;
         self.send(Command::RunTask(request)).await
     }
 
@@ -215,83 +200,4 @@ impl SessionHandle {
     pub async fn delete(&self) -> Result<(), Refusal> {
         self.send(Command::Delete).await
     }
-
-    /// Works on the files off the async threads, confined to the workspace.
-    pub async fn with_files<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Workspace) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let row = self.row.clone();
-        let gone = |_| Refusal::conflict("workspace_gone", "The session's workspace is gone. Put it back.");
-        blocking(move || Workspace::open(&row.root()).map(|workspace| work(&workspace))).await.map_err(gone)
-    }
-
-    /// Changes a file for a client. If a turn runs, the journal notes that this change is not the turn's.
-    pub async fn change_file<T: Send + 'static>(
-        &self,
-        path: String,
-        change: impl FnOnce(&Workspace, &str) -> Result<T, FileError> + Send + 'static,
-    ) -> Result<Result<T, FileError>, Refusal> {
-        let root = PathBuf::from(&self.row.workspace);
-        let (changed, name) = self.with_files(move |files| (change(files, &path), name_within(&root, &path))).await?;
-        // The change is made by now, so a failure to note it must not read as a refusal.
-        if let (Ok(_), Some(name), Ok(now)) = (&changed, name, self.refreshed().await)
-            && now.row.status.turn_in_progress
-        {
-            let _ = now.send::<()>(Command::FileSaved(name)).await;
-        }
-        Ok(changed)
-    }
-
-    /// Receives a tar, and keeps nobody waiting meanwhile. `tar` may block.
-    pub async fn stage(&self, tar: impl Read + Send + 'static) -> Result<Result<Staged, ArchiveError>, Refusal> {
-        self.with_files(|_| ()).await?;
-        self.open().await?.ledger().check_idle()?;
-        let staging = self.manager.services.session_dir(&self.row.id).join("staging");
-        let limit = self.manager.settings().snapshots.max_archive_bytes;
-        Ok(blocking(move || Staged::read(tar, &staging, limit)).await)
-    }
-
-    /// Unpacks a tar into the workspace, between turns.
-    pub async fn import(&self, tar: Staged) -> Result<Result<Imported, ArchiveError>, Refusal> {
-        let handle = self.refreshed().await?;
-        let session = handle.open().await?;
-        let import = async move {
-            let _exclusive = session.exclusive.lock().await;
-            session.ledger().check_idle()?;
-            let (workspace, runtime) = (session.workspace.clone(), tokio::runtime::Handle::current());
-            // A turn on another node commits its start, then waits for the lock that is held here.
-            let unpack = move || match runtime.block_on(handle.refreshed())?.row.status.turn_in_progress {
-                true => Err(busy()),
-                false => Ok(tar.unpack(&workspace)),
-            };
-            session.snapshots.with(|_| Ok(unpack())).await?
-        };
-        self.manager.detached(import).await
-    }
-}
-
-/// The name that a snapshot knows a path by. The file itself may be gone.
-fn name_within(root: &Path, path: &str) -> Option<String> {
-    let path = root.join(path);
-    let resolved =
-        path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)));
-    Some(resolved?.strip_prefix(root.canonicalize().ok()?).ok()?.to_string_lossy().into_owned())
-}
-
-/// All are decoded before any is kept, so that a refused prompt leaves nothing behind.
-async fn decode_images(uploads: Vec<ImageUpload>) -> Result<Vec<Picture>, Refusal> {
-    if uploads.len() > MAX_PROMPT_IMAGES {
-        return Err(Refusal::too_large("images", MAX_PROMPT_IMAGES, "images"));
-    }
-    let mut pictures = Vec::new();
-    for (place, mut upload) in uploads.into_iter().enumerate() {
-        let field = format!("images[{place}].data");
-        // As `base64` wraps it, and as a browser's FileReader prefixes it.
-        upload.data.retain(|character| !character.is_ascii_whitespace());
-        let data = upload.data.split_once(";base64,").map_or(upload.data.as_str(), |(_, data)| data);
-        let bytes = BASE64.decode(data).map_err(|_| Refusal::invalid(&field, "expected base64"))?;
-        pictures.push(Images::decode(bytes, MAX_IMAGE_SIDE).await.map_err(|cause| Refusal::invalid(&field, cause))?);
-    }
-    Ok(pictures)
 }

@@ -8,6 +8,7 @@ mod command;
 mod create;
 mod diff;
 mod erase;
+mod files;
 mod handle;
 mod history;
 mod messages;
@@ -15,6 +16,7 @@ mod options;
 mod recovery;
 mod undo;
 mod upkeep;
+mod uploads;
 mod views;
 
 use std::{sync::Arc, time::Duration};

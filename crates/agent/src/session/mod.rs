@@ -33,7 +33,7 @@ use crate::{
 /// How long stopped work gets to wind down. What is still open after that is recorded as unknown.
 pub const WIND_DOWN: Duration = Duration::from_secs(10);
 
-/// An idle one is only memory: no task, thread or process.
+/// An idle one is only memory, and perhaps the supervisor of its commands.
 pub struct Session {
     pub key: SessionKey,
     pub id: Arc<str>,

@@ -79,8 +79,20 @@ struct FilePath {
     path: String,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it exists only to be described")]
+struct Conditions {
+    /// ETags, or `*` for any. Unless the file has one of them, a change is 412.
+    #[param(rename = "If-Match", nullable = false)]
+    if_match: Option<String>,
+    /// For a read, ETags that give 304. For a change, `*`: it is 412 if the file exists.
+    #[param(rename = "If-None-Match", nullable = false)]
+    if_none_match: Option<String>,
+}
+
 /// Reads a file's bytes, with an `ETag`.
-#[utoipa::path(get, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath), responses(
+#[utoipa::path(get, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath, Conditions), responses(
     (status = 200, description = "The file.", content_type = "application/octet-stream", headers(("ETag" = String))),
     (status = 304, description = "It matches `If-None-Match`."),
 ))]
@@ -106,7 +118,7 @@ struct Written {
 }
 
 /// Writes a file atomically. With `If-Match`, or `If-None-Match: *` for a new one, it is 412 if someone got there first.
-#[utoipa::path(put, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath),
+#[utoipa::path(put, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath, Conditions),
     request_body(content_type = "application/octet-stream"),
     responses((status = 200, description = "It is written.", body = Written, headers(("ETag" = String)))))]
 async fn write_file(
@@ -125,7 +137,7 @@ async fn write_file(
 }
 
 /// Deletes a file. It takes `If-Match`.
-#[utoipa::path(delete, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath),
+#[utoipa::path(delete, path = "/sessions/{id}/files/content", tag = "files", params(SessionId, FilePath, Conditions),
     responses((status = 204, description = "It is gone.")))]
 async fn delete_file(
     session: Owned,

@@ -111,7 +111,7 @@ async fn fork_session(session: Owned, Body(request): Body<ForkRequest>) -> Reply
 struct TokenRequest {
     /// An hour by default.
     #[schema(minimum = 1, maximum = 86400)]
-    ttl_seconds: Option<u64>,
+    expires_in_seconds: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -127,9 +127,9 @@ struct Token {
 async fn create_token(session: Owned, State(app): State<App>, Body(request): Body<TokenRequest>) -> Reply<Token> {
     let caller = &session.caller;
     caller.needs_key()?;
-    let seconds = request.ttl_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS);
+    let seconds = request.expires_in_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS);
     if !(1..=MAX_TOKEN_SECONDS).contains(&seconds) {
-        return Err(Problem::invalid("ttl_seconds", format!("expected a number from 1 to {MAX_TOKEN_SECONDS}")));
+        return Err(Problem::invalid("expires_in_seconds", format!("expected a number from 1 to {MAX_TOKEN_SECONDS}")));
     }
     let asked = Timestamp(Timestamp::now().0 + seconds * 1000);
     let expires_at = caller.expires_at.map_or(asked, |key_expires| key_expires.min(asked));

@@ -66,6 +66,8 @@ struct Attempt {
     purpose: String,
     succeeded: bool,
     usage: Usage,
+    /// The server's guess at tokens that the provider did not report. Limits count them; `total` does not.
+    unreported_tokens: u64,
 }
 
 /// Reads your usage ledger. It holds no payload, and outlives the sessions.
@@ -84,9 +86,20 @@ pub async fn usage_report(scope: Scope, query: UsageQuery) -> Reply<UsageReport>
     let cursor = paging.cursor().map(str::parse).transpose().map_err(|fix| Problem::invalid("cursor", fix))?;
     let rows = scope.usage(&filter, cursor, paging.limit()? + 1).await.map_err(Refusal::storage)?;
     let page = Page::of(rows, paging.limit()?, |row| row.cursor);
-    let attempt = |UsageRow { session_id, turn_id, agent_id, model, purpose, succeeded, usage, at, .. }| {
+    let attempt = |UsageRow {
+                       session_id,
+                       turn_id,
+                       agent_id,
+                       model,
+                       purpose,
+                       succeeded,
+                       usage,
+                       unreported_tokens,
+                       at,
+                       ..
+                   }| {
         let turn_id = Some(turn_id).filter(|turn| *turn != TurnId::default());
-        Attempt { timestamp: at, session_id, turn_id, agent_id, model, purpose, succeeded, usage }
+        Attempt { timestamp: at, session_id, turn_id, agent_id, model, purpose, succeeded, usage, unreported_tokens }
     };
     let total = scope.usage_total(&filter).await.map_err(Refusal::storage)?;
     Ok(Json(UsageReport {

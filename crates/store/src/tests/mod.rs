@@ -168,6 +168,7 @@ fn closing(session: SessionKey, after: EventId) -> Append {
 /// Eleven tokens, charged to `alice`.
 fn charge(at: u64) -> Charge {
     Charge {
+        unreported_tokens: 0,
         tenant: tenant("alice"),
         session_id: "s".into(),
         turn_id: TurnId(1),
