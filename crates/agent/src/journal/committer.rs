@@ -27,18 +27,20 @@ use crate::{
 const LINGER: Duration = Duration::from_millis(35);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// The sessions that have something to commit. Each is listed at most twice, which bounds the list.
+/// The sessions that have something to commit. Each is listed at most twice for each commit, which bounds the lists.
 #[derive(Default)]
 pub struct Committer {
     dirty: Mutex<Dirty>,
     wake: Notify,
 }
 
+/// Two lists, so that one session's hurry does not cost every other stream its merging.
 #[derive(Default)]
 struct Dirty {
-    sessions: Vec<Arc<Session>>,
-    haste: Haste,
-    since: Option<Instant>,
+    urgent: Vec<Arc<Session>>,
+    lingering: Vec<Arc<Session>>,
+    /// When the first of the lingering has waited long enough.
+    due: Option<Instant>,
 }
 
 /// One session's part of a commit.
@@ -50,21 +52,34 @@ struct Share {
 
 impl Committer {
     pub fn enlist(&self, session: &Arc<Session>, haste: Haste) {
-        if haste == Haste::Nothing {
-            return;
+        match haste {
+            Haste::Nothing => return,
+            Haste::Now => lock(&self.dirty).urgent.push(session.clone()),
+            Haste::Soon => {
+                let mut dirty = lock(&self.dirty);
+                dirty.lingering.push(session.clone());
+                if dirty.due.is_some() {
+                    return;
+                }
+                dirty.due = Some(Instant::now() + LINGER);
+            }
         }
-        let mut dirty = lock(&self.dirty);
-        dirty.sessions.push(session.clone());
-        dirty.since.get_or_insert_with(Instant::now);
-        if haste > dirty.haste {
-            dirty.haste = haste;
-            self.wake.notify_one();
-        }
+        self.wake.notify_one();
     }
 
-    async fn until(&self, haste: Haste) {
-        while lock(&self.dirty).haste < haste {
-            self.wake.notified().await;
+    /// Waits for sessions whose time has come, and gives each once, in the store's order.
+    async fn next_batch(&self) -> Vec<Arc<Session>> {
+        loop {
+            let (mut batch, due) = lock(&self.dirty).take_ready();
+            if !batch.is_empty() {
+                batch.sort_unstable_by_key(|session| (session.key, Arc::as_ptr(session)));
+                batch.dedup_by(|a, b| Arc::ptr_eq(a, b));
+                return batch;
+            }
+            match due {
+                Some(due) => _ = timeout_at(due, self.wake.notified()).await,
+                None => self.wake.notified().await,
+            }
         }
     }
 
@@ -76,15 +91,21 @@ impl Committer {
     }
 
     async fn run(services: Arc<Services>) {
-        let committer = &services.committer;
         loop {
-            committer.until(Haste::Soon).await;
-            let since = lock(&committer.dirty).since.unwrap_or_else(Instant::now);
-            let _ = timeout_at(since + LINGER, committer.until(Haste::Now)).await;
-            let sessions = mem::take(&mut *lock(&committer.dirty)).sessions;
+            let sessions = services.committer.next_batch().await;
             let (shares, appends): (Vec<_>, Vec<_>) = sessions.into_iter().filter_map(prepare).unzip();
             commit(&services, shares, &appends).await;
         }
+    }
+}
+
+impl Dirty {
+    fn take_ready(&mut self) -> (Vec<Arc<Session>>, Option<Instant>) {
+        let mut ready = mem::take(&mut self.urgent);
+        if self.due.take_if(|due| *due <= Instant::now()).is_some() {
+            ready.append(&mut self.lingering);
+        }
+        (ready, self.due)
     }
 }
 

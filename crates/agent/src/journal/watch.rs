@@ -2,10 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use candor_protocol::{AgentId, Effects, Event, EventBody, EventId, Origin, Stage, Timestamp, TurnId};
+use candor_protocol::{AgentId, Effects, Event, EventBody, EventId, Origin, Phase, Stage, Timestamp, TurnId};
 use candor_store::{SessionKey, SessionRow};
 use tokio::{
-    sync::broadcast::{Receiver, error::RecvError},
+    sync::broadcast::{
+        Receiver,
+        error::{RecvError, TryRecvError},
+    },
     time::{Instant, sleep},
 };
 
@@ -31,6 +34,8 @@ pub struct Watch {
     /// The server is stopping, so the watch ends once it has caught up.
     is_ending: bool,
     failing_since: Option<Instant>,
+    /// News that ends the watch, and so waits until it has caught up.
+    put_off: Option<News>,
 }
 
 impl Watch {
@@ -47,6 +52,7 @@ impl Watch {
             turn: None,
             is_ending: false,
             failing_since: None,
+            put_off: None,
         }
     }
 
@@ -69,21 +75,54 @@ impl Watch {
             if self.cursor >= self.through {
                 self.finish();
             }
+            let caught_up = if self.behind { self.catch_up_on_news() } else { None };
             let news = self.news.as_mut()?;
-            let events = if self.behind {
+            let events = if caught_up.is_some() {
+                caught_up
+            } else if self.behind {
                 // Boxed, or every idle subscriber would carry room for it.
                 Box::pin(self.read_store()).await
             } else if self.is_ending {
                 self.finish();
                 None
             } else {
-                let news = news.recv().await;
+                let news = match self.put_off.take() {
+                    Some(news) => Ok(news),
+                    None => news.recv().await,
+                };
                 self.hear(news)
             };
             if let Some(events) = events.map(|events| self.select(events)).filter(|events| !events.is_empty()) {
                 return Some(events);
             }
         }
+    }
+
+    /// A busy turn commits faster than a loaded store is read, so a watch that only read would stay behind for good.
+    fn catch_up_on_news(&mut self) -> Option<Arc<[Event]>> {
+        while self.put_off.is_none() {
+            match self.news.as_mut()?.try_recv() {
+                Ok(News::Events(events)) => {
+                    let (first, last) = events.first().zip(events.last())?;
+                    if first.id <= Some(self.cursor + 1) && last.id > Some(self.cursor) {
+                        // In mid-reply the session is this node's, so no other can have added to it.
+                        let is_mid_reply = matches!(
+                            last.body,
+                            EventBody::TurnBegin { .. }
+                                | EventBody::TurnStatusDelta { phase: Phase::Thinking, .. }
+                                | EventBody::StreamDelta { .. }
+                                | EventBody::ThinkingDelta { .. }
+                        );
+                        self.behind = !is_mid_reply || self.is_ending;
+                        return Some(events);
+                    }
+                }
+                Ok(News::Stale) | Err(TryRecvError::Lagged(_)) => {}
+                Ok(last_word) => self.put_off = Some(last_word),
+                Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+            }
+        }
+        None
     }
 
     fn hear(&mut self, news: Result<News, RecvError>) -> Option<Arc<[Event]>> {
