@@ -262,6 +262,15 @@ paths:
             text/event-stream:
               schema:
                 type: object
+                required:
+                - data
+                properties:
+                  id:
+                    type: string
+                  event:
+                    type: string
+                  data:
+                    type: string
         default:
           $ref: '#/components/responses/Refusal'
   /ai-sdk/chat:
@@ -292,6 +301,15 @@ paths:
             text/event-stream:
               schema:
                 type: object
+                required:
+                - data
+                properties:
+                  id:
+                    type: string
+                  event:
+                    type: string
+                  data:
+                    type: string
         default:
           $ref: '#/components/responses/Refusal'
   /ai-sdk/chat/{id}/stream:
@@ -326,6 +344,15 @@ paths:
             text/event-stream:
               schema:
                 type: object
+                required:
+                - data
+                properties:
+                  id:
+                    type: string
+                  event:
+                    type: string
+                  data:
+                    type: string
         '204':
           description: No turn is running, or the chat has no session yet.
         default:
@@ -362,7 +389,19 @@ paths:
           content:
             text/event-stream:
               schema:
-                $ref: '#/components/schemas/Event'
+                type: object
+                required:
+                - data
+                properties:
+                  id:
+                    type: string
+                  event:
+                    type: string
+                  data:
+                    type: string
+                    contentSchema:
+                      $ref: '#/components/schemas/Event'
+                    contentMediaType: application/json
         default:
           $ref: '#/components/responses/Refusal'
   /failures/{trace_id}:
@@ -981,7 +1020,19 @@ paths:
           content:
             text/event-stream:
               schema:
-                $ref: '#/components/schemas/Event'
+                type: object
+                required:
+                - data
+                properties:
+                  id:
+                    type: string
+                  event:
+                    type: string
+                  data:
+                    type: string
+                    contentSchema:
+                      $ref: '#/components/schemas/Event'
+                    contentMediaType: application/json
         default:
           $ref: '#/components/responses/Refusal'
   /sessions/{id}/files:
@@ -1325,7 +1376,19 @@ paths:
           content:
             text/event-stream:
               schema:
-                $ref: '#/components/schemas/Event'
+                type: object
+                required:
+                - data
+                properties:
+                  id:
+                    type: string
+                  event:
+                    type: string
+                  data:
+                    type: string
+                    contentSchema:
+                      $ref: '#/components/schemas/Event'
+                    contentMediaType: application/json
             application/json:
               schema:
                 $ref: '#/components/schemas/Turn'
@@ -1381,7 +1444,19 @@ paths:
           content:
             text/event-stream:
               schema:
-                $ref: '#/components/schemas/Event'
+                type: object
+                required:
+                - data
+                properties:
+                  id:
+                    type: string
+                  event:
+                    type: string
+                  data:
+                    type: string
+                    contentSchema:
+                      $ref: '#/components/schemas/Event'
+                    contentMediaType: application/json
             application/json:
               schema:
                 $ref: '#/components/schemas/Turn'

@@ -1,9 +1,10 @@
 //! The API description, generated from the handlers.
 
+use serde_json::json;
 use utoipa::{
     OpenApi,
     openapi::{
-        self, ContentBuilder, Ref, ResponseBuilder,
+        self, ContentBuilder, ObjectBuilder, Ref, RefOr, Response, ResponseBuilder, Type,
         security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -37,7 +38,22 @@ pub fn openapi() -> openapi::OpenApi {
             [&mut item.get, &mut item.put, &mut item.post, &mut item.delete, &mut item.patch].into_iter().flatten()
         {
             operation.responses.responses.insert("default".to_owned(), Ref::from_response_name("Refusal").into());
+            operation.responses.responses.values_mut().for_each(frame_events);
         }
     }
     api
+}
+
+/// A stream's schema is that of one server-sent event, whose `data` holds the JSON that the handler names, if it does.
+fn frame_events(response: &mut RefOr<Response>) {
+    let RefOr::T(response) = response else { return };
+    let Some(RefOr::T(stream)) = response.content.get_mut("text/event-stream") else { return };
+    let text = || ObjectBuilder::new().schema_type(Type::String);
+    let mut data = text().build();
+    if let Some(RefOr::Ref(named)) = &stream.schema {
+        data.content_media_type = "application/json".to_owned();
+        data.extensions.get_or_insert_default().insert("contentSchema".to_owned(), json!(named));
+    }
+    let frame = ObjectBuilder::new().property("id", text()).property("event", text()).property("data", data);
+    stream.schema = Some(frame.required("data").into());
 }

@@ -40,7 +40,7 @@ class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
         prompt = str(last["content"]) if last["role"] == "user" else ""
-        if prompt.endswith("refuse"):
+        if "refuse" in prompt:
             return self.send_error(401)
         delta = {"content": "Done."}
         if prompt in self.CALLS:
