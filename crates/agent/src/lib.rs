@@ -5,6 +5,7 @@
 
 mod accounts;
 mod calls;
+mod coalesce;
 mod context;
 mod ending;
 mod halt;
@@ -25,6 +26,7 @@ mod text;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use accounts::Accounts;
+pub use coalesce::coalesce_wakeups;
 pub use journal::{Idempotency, Watch};
 pub use manager::*;
 pub use refusal::{Refusal, RefusalKind};

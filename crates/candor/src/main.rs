@@ -73,7 +73,9 @@ fn main() -> ExitCode {
         return status;
     }
     let command = Cli::parse().command;
-    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(candor_agent::coalesce_wakeups).build();
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(run(command));
         // All that must be durable is by now, so a thread that is stuck on a file or a terminal is not waited for.
         runtime.shutdown_background();

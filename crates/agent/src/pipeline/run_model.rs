@@ -7,6 +7,7 @@ use candor_protocol::{CallId, EventId, TrimReason, Usage};
 
 use super::{Bill, Run, build_context::Context};
 use crate::{
+    coalesce,
     context::{self, Mend},
     ending::Cause,
     halt::Halted,
@@ -88,6 +89,7 @@ async fn stream(run: &Run, context: &Context<'_>, progress: &mut Progress) -> Re
             }
             Piece::Done(reply) => return Ok(reply),
         };
+        coalesce::count_delta();
         run.session.write(|ledger| {
             match &record {
                 Record::Text(text) | Record::Thinking(text) => progress.text_bytes += text.len(),
