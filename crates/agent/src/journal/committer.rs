@@ -1,7 +1,7 @@
-//! Group commit: one thread writes every session's new records in one transaction, and only then publishes them.
+//! Group commit: one thread writes many sessions' new records in one transaction, and only then publishes them.
 
 use std::{
-    io, mem,
+    io,
     sync::{Arc, Mutex},
     thread,
     time::Duration,
@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{AttemptOutcome, Entry, Record, ledger::Haste, observe};
+use super::{AttemptOutcome, Entry, Record, ledger::Haste, observe, schedule::Schedule};
 use crate::{
     ending::{Cause, Interruption},
     lock,
@@ -23,24 +23,12 @@ use crate::{
     session::Session,
 };
 
-/// How long a delta may wait for company. With the commit, it keeps text from being held back past 50 ms.
-const LINGER: Duration = Duration::from_millis(35);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// The sessions that have something to commit. Each is listed at most twice for each commit, which bounds the lists.
 #[derive(Default)]
 pub struct Committer {
-    dirty: Mutex<Dirty>,
+    schedule: Mutex<Schedule<Arc<Session>>>,
     wake: Notify,
-}
-
-/// Two lists, so that one session's hurry does not cost every other stream its merging.
-#[derive(Default)]
-struct Dirty {
-    urgent: Vec<Arc<Session>>,
-    lingering: Vec<Arc<Session>>,
-    /// When the first of the lingering has waited long enough.
-    due: Option<Instant>,
 }
 
 /// One session's part of a commit.
@@ -54,14 +42,14 @@ impl Committer {
     pub fn enlist(&self, session: &Arc<Session>, haste: Haste) {
         match haste {
             Haste::Nothing => return,
-            Haste::Now => lock(&self.dirty).urgent.push(session.clone()),
+            Haste::Now => lock(&self.schedule).hurry(session.clone()),
             Haste::Soon => {
-                let mut dirty = lock(&self.dirty);
-                dirty.lingering.push(session.clone());
-                if dirty.due.is_some() {
+                let mut schedule = lock(&self.schedule);
+                let is_alarm_set = schedule.due().is_some();
+                schedule.linger(session.clone(), Instant::now());
+                if is_alarm_set {
                     return;
                 }
-                dirty.due = Some(Instant::now() + LINGER);
             }
         }
         self.wake.notify_one();
@@ -70,12 +58,13 @@ impl Committer {
     /// Waits for sessions whose time has come, and gives each once, in the store's order.
     async fn next_batch(&self) -> Vec<Arc<Session>> {
         loop {
-            let (mut batch, due) = lock(&self.dirty).take_ready();
+            let mut batch = lock(&self.schedule).take_ready(Instant::now());
             if !batch.is_empty() {
                 batch.sort_unstable_by_key(|session| (session.key, Arc::as_ptr(session)));
                 batch.dedup_by(|a, b| Arc::ptr_eq(a, b));
                 return batch;
             }
+            let due = lock(&self.schedule).due();
             match due {
                 Some(due) => _ = timeout_at(due, self.wake.notified()).await,
                 None => self.wake.notified().await,
@@ -96,16 +85,6 @@ impl Committer {
             let (shares, appends): (Vec<_>, Vec<_>) = sessions.into_iter().filter_map(prepare).unzip();
             commit(&services, shares, &appends).await;
         }
-    }
-}
-
-impl Dirty {
-    fn take_ready(&mut self) -> (Vec<Arc<Session>>, Option<Instant>) {
-        let mut ready = mem::take(&mut self.urgent);
-        if self.due.take_if(|due| *due <= Instant::now()).is_some() {
-            ready.append(&mut self.lingering);
-        }
-        (ready, self.due)
     }
 }
 

@@ -5,6 +5,7 @@ mod feed;
 mod ledger;
 mod observe;
 mod record;
+mod schedule;
 mod watch;
 mod wire;
 
