@@ -4,7 +4,7 @@ use std::{collections::VecDeque, mem, time::Duration};
 
 use tokio::time::Instant;
 
-/// How long a delta may wait for company. With the commit, it keeps text from being held back past 50 ms.
+/// How long a delta may wait for company. Text should be shown within 50 ms, which leaves 15 for its commit.
 const LINGER: Duration = Duration::from_millis(35);
 
 /// Nothing in a commit is shown until all of it is written, so several short commits delay text less than one long one.
