@@ -13,8 +13,7 @@ static RUNTIME: LazyLock<Runtime> =
 
 /// It keeps no connection, since servers here die and come back.
 static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
-    #[expect(deprecated, reason = "no test speaks TLS, but a client cannot be built without a provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    candor_models::install_tls();
     reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap()
 });
 

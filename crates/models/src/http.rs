@@ -29,18 +29,22 @@ impl LazyClient {
     }
 }
 
-fn build(url: &Url) -> Option<Client> {
+/// No HTTP client can be built until the process has default cryptography for TLS. One that is there already will do.
+pub fn install_tls() {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
-    let crypto = rustls::crypto::ring::default_provider();
-    // Fails only if a provider is installed already, which serves as well.
-    let _ = crypto.clone().install_default();
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn build(url: &Url) -> Option<Client> {
+    install_tls();
     if url.scheme() == "http" {
         return builder(url).tls_certs_only([]).build().ok();
     }
     // The system's roots know a company's own authorities. Without any, as in a bare container, use Mozilla's.
     builder(url).build().ok().or_else(|| {
         let roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
-        let tls = rustls::ClientConfig::builder_with_provider(crypto.into()).with_safe_default_protocol_versions();
+        let crypto = rustls::crypto::CryptoProvider::get_default()?.clone();
+        let tls = rustls::ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions();
         let mut tls = tls.ok()?.with_root_certificates(roots).with_no_client_auth();
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         builder(url).tls_backend_preconfigured(tls).build().ok()

@@ -38,6 +38,7 @@ mod tests;
 mod violation;
 
 pub use fault::{Fault, FaultKind, Rejection, Transient};
+pub use http::install_tls;
 pub use model::{Limits, Model};
 pub use native::Native;
 pub use providers::{Providers, UnknownModel};

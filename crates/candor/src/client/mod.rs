@@ -46,8 +46,7 @@ impl Client {
             bearer.set_sensitive(true);
             headers.insert(AUTHORIZATION, bearer);
         }
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        candor_models::install_tls();
         let builder = reqwest::Client::builder()
             .user_agent(concat!("candor/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)

@@ -17,9 +17,8 @@ static PROVIDER: OnceLock<SdkTracerProvider> = OnceLock::new();
 
 /// Spans wait in a bounded queue for a thread of their own, so a slow collector loses spans and never slows a turn.
 pub fn layer<S: Subscriber + for<'span> LookupSpan<'span>>() -> Result<impl Layer<S>> {
-    // The exporter builds its own client, which has no TLS until the process has a default. One that is there will do.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with a C compiler alone")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    // The exporter builds an HTTP client of its own.
+    candor_models::install_tls();
     let exporter =
         SpanExporter::builder().with_http().build().context("the OTEL_EXPORTER_OTLP_* variables are wrong")?;
     let service = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| NAME.to_owned());
