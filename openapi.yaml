@@ -3208,6 +3208,21 @@ components:
             enum:
             - ContextTrimmed
       - type: object
+        description: The turn goes on without something that it was meant to have. Each is said once in a turn.
+        required:
+        - code
+        - message
+        - type
+        properties:
+          code:
+            type: string
+          message:
+            type: string
+          type:
+            type: string
+            enum:
+            - Notice
+      - type: object
         description: A turn, or a child's run, ends without failing.
         required:
         - completion_status

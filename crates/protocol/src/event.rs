@@ -135,6 +135,8 @@ events! {
     }
     /// Part of the history is left out of model requests from here on. The journal keeps it all.
     ContextTrimmed { reason: TrimReason, left_out: LeftOut }
+    /// The turn goes on without something that it was meant to have. Each is said once in a turn.
+    Notice { code: String, message: String }
     /// A turn, or a child's run, ends without failing.
     TurnEnd {
         completion_status: Completion,

@@ -18,6 +18,10 @@ const SYSTEM_PROMPT: &str = include_str!("system_prompt.md");
 pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt) -> Result<TurnSetup, Halted> {
     let Resolved { tenant, options, model } = resolved;
     let toolbox = Toolbox::gather(tools::definitions(), &handle.session, &tenant, &options).await;
+    for server in toolbox.unreachable_servers() {
+        handle
+            .warn("mcp_unreachable", format!("The MCP server `{server}` cannot be reached, so its tools are missing."));
+    }
     // It compiled when the prompt was admitted. Its error would quote the schema, which is payload, and is not logged.
     let Ok(output_schema) = prompt.output_schema.as_ref().map(Schema::compile).transpose() else {
         return Err(handle.fail(Cause::Internal));

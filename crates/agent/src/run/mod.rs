@@ -10,7 +10,7 @@ use candor_protocol::{AgentId, Origin, SessionOptions, Stage, Timestamp, Usage, 
 use candor_session::{
     State,
     ending::{Cause, Ending},
-    record::{Attempt, AttemptOutcome, Author, Gauge, Record},
+    record::{Attempt, AttemptOutcome, Author, Gauge, Record, Warning},
 };
 use candor_tools::Schema;
 use candor_workspace::WorkspaceError;
@@ -26,6 +26,9 @@ use crate::{
 
 pub use request::{BYTES_PER_TOKEN, RequestUsage, provider_cause, tokens_in};
 pub use toolbox::Toolbox;
+
+/// Past this many in a turn, further ones are only logged.
+const MAX_WARNINGS: usize = 64;
 
 /// A run's identity and stop signal. It exists before the first stage, so a failure there still gets an ending.
 #[derive(Clone)]
@@ -64,6 +67,18 @@ impl RunHandle {
 
     pub fn append(&self, record: Record) {
         self.session.journal.write(|journal| journal.append(self.by, record));
+    }
+
+    /// Sends clients a `Notice`, unless this turn has already had the same one.
+    pub fn warn(&self, code: &str, message: impl Into<String>) {
+        let warning = Warning { code: code.to_owned(), message: message.into() };
+        self.session.journal.write(|journal| {
+            if journal.turns.warnings.len() >= MAX_WARNINGS {
+                tracing::warn!(code, "a turn has too many notices");
+            } else if !journal.turns.warnings.contains(&warning) {
+                journal.append(self.by, Record::Warned(warning));
+            }
+        });
     }
 
     /// Returns once all that `write` appended is durable. A session that cannot commit has already tripped the latch.

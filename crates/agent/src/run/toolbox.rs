@@ -80,6 +80,10 @@ impl Toolbox {
         format!("There is no tool of that name. The tools are: {}.", names.join(", "))
     }
 
+    pub fn unreachable_servers(&self) -> &[String] {
+        &self.unreachable_servers
+    }
+
     /// So that the model does not take a missing tool for one that never was.
     pub fn warning(&self) -> Option<String> {
         let servers = self.unreachable_servers.join(", ");

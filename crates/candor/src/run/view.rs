@@ -116,6 +116,7 @@ impl<'a> View<'a> {
                     format!("· {who}Older history is left out, to fit the limit on {}.{digest}", wire_name(reason)),
                 );
             }
+            EventBody::Notice { message, .. } => self.note(Tone::Doubt, format!("! {who}{message}")),
             EventBody::PromptSteered { prompt, .. } => {
                 self.note(Tone::Accent, format!("> Another client added: {}", gist(prompt, MAX_STEER_LETTERS)));
             }

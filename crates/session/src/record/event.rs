@@ -31,6 +31,7 @@ impl Entry {
                 EventBody::ProviderRetry { attempt, delay_ms, code, discard_after }
             }
             Record::Trimmed { reason, left_out, .. } => EventBody::ContextTrimmed { reason, left_out },
+            Record::Warned(warning) => EventBody::Notice { code: warning.code, message: warning.message },
             Record::ApprovalAsked { approval, .. } => EventBody::ApprovalRequest { approval: *approval },
             Record::ApprovalAnswered(answer) => EventBody::ApprovalResponse {
                 request_id: answer.request_id,

@@ -175,6 +175,8 @@ pub enum Record {
         left_out: LeftOut,
         trim: Trim,
     },
+    /// For clients. The model is not told.
+    Warned(Warning),
     ApprovalAsked {
         approval: Box<Approval>,
         grant: Option<Grant>,
@@ -262,12 +264,20 @@ pub enum Record {
     Closed,
 }
 
+/// Something that a turn has to do without, in the server's own words.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    pub message: String,
+}
+
 impl Record {
     /// The oldest format whose readers understand this record.
     pub fn format(&self) -> u32 {
         match self {
             Self::Queued { prompt, .. } | Self::Began(prompt) if prompt.on_restart == OnRestart::Continue => 2,
             Self::Continued { .. } | Self::Stopping { .. } | Self::RevertUndone { .. } => 2,
+            Self::Warned(_) => 2,
             _ => 1,
         }
     }

@@ -31,6 +31,7 @@ impl State {
             Record::Began(prompt) => {
                 self.turns.admit(turn, entry, prompt);
                 self.turns.began(turn, entry, prompt);
+                self.turns.warnings.clear();
                 (self.root.stage, self.root.progress) = (Stage::LoadState, RunProgress::default());
                 self.prompted(entry, prompt, false);
             }
@@ -90,6 +91,7 @@ impl State {
                     self.agent_mut(agent).files_seen.clear();
                 }
             }
+            Record::Warned(warning) => drop(self.turns.warnings.insert(warning.clone())),
             Record::ApprovalAsked { approval, grant, edit } => {
                 self.approvals.asked(entry, approval, grant.clone());
                 let deadline = entry.at.plus(Duration::from_secs(approval.timeout_seconds));

@@ -1,7 +1,7 @@
 //! The turns of a session: which runs, which wait, and what each has spent.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ending::{Cancel, Ending},
-    record::{Attempt, Ended, Entry, Idempotency, Prompt, Verdict},
+    record::{Attempt, Ended, Entry, Idempotency, Prompt, Verdict, Warning},
     text::start,
 };
 
@@ -23,6 +23,8 @@ pub struct Turns {
     pub stopping: Option<Ending>,
     /// How many runs of children the running turn has begun.
     pub children_begun: usize,
+    /// What clients have been warned of since the last turn began.
+    pub warnings: HashSet<Warning>,
     /// How often the running turn has been continued after a crash, since its last reply or result.
     pub(super) crashes: u32,
     pub queue: VecDeque<Waiting>,
