@@ -1,8 +1,10 @@
 //! Long sessions: the three APIs, retries, the image budget, compaction and the loop guard.
 
+mod allowances;
 mod apis;
 mod arguments;
 mod compaction;
+mod fallbacks;
 mod images;
 mod loops;
 mod refusals;

@@ -14,6 +14,7 @@ mod live;
 mod manager;
 mod node;
 mod pipeline;
+mod rate_limits;
 mod refusal;
 mod restore;
 mod run;
@@ -41,7 +42,9 @@ pub use manager::*;
 pub use refusal::{Refusal, RefusalKind};
 pub use restore::{RestoreError, Restored, end_restored_turns};
 pub use runners::{RunnerSettings, Runners};
-pub use settings::{ClusterSettings, MemorySettings, Price, RetentionSettings, Settings, SubagentSettings};
+pub use settings::{
+    ClusterSettings, MAX_FALLBACK_MODELS, MemorySettings, Price, RetentionSettings, Settings, SubagentSettings,
+};
 pub use tenant::Tenant;
 pub use tools::is_builtin_tool;
 

@@ -7,12 +7,15 @@ use candor_store::{SessionRow, Store, TenantId, Vault};
 use candor_workspace::{Confinement, Host, Location, Workspace};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Refusal, Settings, Tenant, journal::Journals, node::Node, runners::Fleet, secrets::Keeper};
+use crate::{
+    Refusal, Settings, Tenant, journal::Journals, node::Node, rate_limits::RateLimits, runners::Fleet, secrets::Keeper,
+};
 
 pub struct Services {
     pub settings: Settings,
     pub store: Store,
     pub providers: Providers,
+    pub rate_limits: RateLimits,
     /// Opens tenants' provider keys and sessions' secrets. Absent if the operator has set no secret.
     pub vault: Option<Vault>,
     pub node: Arc<Node>,

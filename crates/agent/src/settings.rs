@@ -13,6 +13,8 @@ use candor_workspace::HostSettings;
 use serde::Deserialize;
 use tokio::sync::watch;
 
+pub const MAX_FALLBACK_MODELS: usize = 8;
+
 pub struct Settings {
     /// Absolute.
     pub data_dir: PathBuf,
@@ -20,6 +22,8 @@ pub struct Settings {
     pub bucket: Option<Bucket>,
     /// The default, as `PROVIDER/NAME`.
     pub model: String,
+    /// For sessions that have no list of their own.
+    pub fallback_models: Vec<String>,
     /// This binary, which is run again to supervise commands.
     pub program: PathBuf,
     /// Variables that hold the server's secrets. No command inherits them.
@@ -60,6 +64,10 @@ impl Settings {
 
     pub(crate) fn model_of<'a>(&'a self, options: &'a SessionOptions) -> &'a str {
         options.model.as_deref().unwrap_or(&self.model)
+    }
+
+    pub(crate) fn fallback_models_of<'a>(&'a self, options: &'a SessionOptions) -> &'a [String] {
+        options.fallback_models.as_deref().unwrap_or(&self.fallback_models)
     }
 
     pub(crate) fn on_restart_of(&self, options: &SessionOptions) -> OnRestart {

@@ -4,12 +4,14 @@
 //! known wordings come first, and the status decides the rest. But a server's own fault may quote anything, so there a
 //! code counts only in a field for codes.
 
+mod allowance;
+
 use std::time::{Duration, SystemTime};
 
 use reqwest::{Response, header::HeaderMap};
 use serde_json::{Value, json};
 
-use crate::{Fault, FaultKind, Rejection, Transient, http::MAX_ERROR_BODY_BYTES};
+use crate::{Fault, FaultKind, Rejection, RetrySettings, Transient, http::MAX_ERROR_BODY_BYTES, parse_retry_after};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
 /// A smaller number beside "context length" is something else, such as the 128 of `128k`.
@@ -138,12 +140,18 @@ pub(crate) fn refusal(status: u16, headers: &HeaderMap, body: &[u8]) -> Fault {
     let kind = match (error.kind(), header(headers, "x-should-retry")) {
         // OpenRouter's way to say that credit is held by requests in flight.
         (FaultKind::Quota, _) if status == 402 && asked.is_some() => FaultKind::Transient(Transient::RateLimited),
+        (FaultKind::Quota, _)
+            if error.is_daily() && asked.is_some_and(|it| it <= RetrySettings::MAX_PROVIDER_DELAY) =>
+        {
+            FaultKind::Transient(Transient::RateLimited)
+        }
         (FaultKind::Rejected(_), Some("true")) => FaultKind::Transient(Transient::Server),
         (FaultKind::Transient(_), Some("false")) => FaultKind::Rejected(Rejection::Invalid),
         (kind, _) => kind,
     };
     let asked_in_body = || error.number_after(&[r#""retrydelay":""#]).map(Duration::from_secs);
-    Fault { kind, status: Some(status), request_id: request_id(headers), retry_after: asked.or_else(asked_in_body) }
+    let (retry_after, tokens_per_minute) = (asked.or_else(asked_in_body), error.input_per_minute());
+    Fault { status: Some(status), request_id: request_id(headers), retry_after, tokens_per_minute, ..Fault::new(kind) }
 }
 
 /// The meaning of an error that came under a successful status.
@@ -162,7 +170,12 @@ pub(crate) fn is_error(body: &[u8]) -> bool {
 /// A fault found while reading `response`.
 pub(crate) fn in_response(kind: FaultKind, response: &Response) -> Fault {
     let (status, headers) = (response.status().as_u16(), response.headers());
-    Fault { kind, status: Some(status), request_id: request_id(headers), retry_after: retry_after(headers) }
+    Fault {
+        status: Some(status),
+        request_id: request_id(headers),
+        retry_after: retry_after(headers),
+        ..Fault::new(kind)
+    }
 }
 
 /// An error, flattened for matching.
@@ -190,6 +203,9 @@ impl Complaint {
     }
 
     fn kind(&self) -> FaultKind {
+        if let Some(kind) = self.allowance() {
+            return kind;
+        }
         match self.status {
             Some(401) => FaultKind::Auth,
             Some(402) => FaultKind::Quota,
@@ -297,12 +313,6 @@ fn request_id(headers: &HeaderMap) -> Option<String> {
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let span = |name, per_second: f64| {
-        Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? / per_second).ok()
-    };
-    let until_date = || {
-        let date = httpdate::parse_http_date(header(headers, "retry-after")?).ok()?;
-        date.duration_since(SystemTime::now()).ok()
-    };
-    span("retry-after-ms", 1000.0).or_else(|| span("retry-after", 1.0)).or_else(until_date)
+    let exact = || Duration::try_from_secs_f64(header(headers, "retry-after-ms")?.parse::<f64>().ok()? / 1000.0).ok();
+    exact().or_else(|| parse_retry_after(header(headers, "retry-after")?, SystemTime::now()))
 }

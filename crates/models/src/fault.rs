@@ -13,6 +13,8 @@ pub struct Fault {
     pub request_id: Option<String>,
     /// How long the provider asked us to wait.
     pub retry_after: Option<Duration>,
+    /// The input that a rate limit allows in a minute, if the provider named it. No wait helps a larger request.
+    pub tokens_per_minute: Option<u64>,
 }
 
 /// Faults, sorted by what can be done about them.
@@ -51,6 +53,16 @@ pub enum FaultKind {
     OutputCapTooHigh {
         /// The highest cap allowed, if the provider named it.
         limit: Option<u64>,
+    },
+    /// The request alone has more tokens than the account may use in a minute.
+    AboveTokenRate {
+        /// Tokens in a minute.
+        limit: u64,
+    },
+    /// The credit left pays only for a shorter reply than the request allows.
+    ShortOfCredit {
+        /// The tokens of output that it pays for.
+        output: u64,
     },
 }
 
@@ -97,7 +109,7 @@ pub enum Rejection {
 impl Fault {
     /// A fault that no response came with.
     pub fn new(kind: FaultKind) -> Self {
-        Self { kind, status: None, request_id: None, retry_after: None }
+        Self { kind, status: None, request_id: None, retry_after: None, tokens_per_minute: None }
     }
 
     /// A short, stable name for the cause.
@@ -131,6 +143,16 @@ impl Fault {
                 "quota",
                 "The account with the provider has no credit or allowance left",
                 "Add credit or raise the limit, then resume",
+            ),
+            FaultKind::ShortOfCredit { .. } => (
+                "short_of_credit",
+                "The account with the provider has too little credit left for this request",
+                "Add credit, then resume",
+            ),
+            FaultKind::AboveTokenRate { .. } => (
+                "above_token_rate",
+                "The request alone has more tokens than the account may use in a minute",
+                "Raise the account's rate limit, shorten the prompt or the instructions, or use another model",
             ),
             FaultKind::ContextOverflow { .. } => (
                 "context_overflow",

@@ -43,7 +43,7 @@ pub use model::{Limits, Model};
 pub use providers::{Providers, UnknownModel};
 pub use reply::{Call, Piece, Reply, Stop};
 pub use request::{Exchange, Image, Message, Request, ToolSpec};
-pub use retry::RetrySettings;
+pub use retry::{RetrySettings, parse_retry_after};
 pub use settings::{Api, ProviderSettings, SettingsError};
 pub use stream::ReplyStream;
 #[cfg(any(test, feature = "testing"))]

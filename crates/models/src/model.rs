@@ -1,6 +1,11 @@
 //! One model of one provider, and a single attempt to get its reply.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use reqwest::{
     Method, RequestBuilder, Response, Url,
@@ -12,7 +17,7 @@ use crate::{
     presets::Vendor,
     provider::{KeyNeed, Provider},
     reader::Reader,
-    responses,
+    responses, retry,
 };
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -38,6 +43,7 @@ pub struct Model {
     pub(crate) provider: Arc<Provider>,
     name: Arc<str>,
     key: Option<Arc<str>>,
+    stalls: u32,
 }
 
 impl fmt::Debug for Model {
@@ -46,9 +52,16 @@ impl fmt::Debug for Model {
     }
 }
 
+/// By name and key, which is what providers limit the rate of.
+impl Hash for Model {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (&self.name, &self.key).hash(hasher);
+    }
+}
+
 impl Model {
     pub(crate) fn new(provider: Arc<Provider>, name: &str) -> Self {
-        Self { key: provider.key.clone(), name: name.into(), provider }
+        Self { key: provider.key.clone(), name: name.into(), provider, stalls: 0 }
     }
 
     /// `PROVIDER/NAME`.
@@ -75,6 +88,16 @@ impl Model {
     #[must_use]
     pub fn with_key(self, key: Option<String>) -> Self {
         Self { key: key.as_deref().map(str::trim).filter(|key| !key.is_empty()).map(Arc::from), ..self }
+    }
+
+    /// The same model, with a longer idle timeout for each of the `stalls` that it has had.
+    #[must_use]
+    pub fn after_stalls(&self, stalls: u32) -> Self {
+        Self { stalls, ..self.clone() }
+    }
+
+    pub(crate) fn idle_timeout(&self) -> Duration {
+        retry::idle_timeout_after(self.stalls, self.provider.idle_timeout)
     }
 
     /// Whether the provider needs a key and there is none.
@@ -180,7 +203,7 @@ impl Model {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
-        let mut response = tokio::time::timeout(self.provider.idle_timeout, request.send())
+        let mut response = tokio::time::timeout(self.idle_timeout(), request.send())
             .await
             .map_err(|_| Fault::new(FaultKind::Transient(Transient::Stalled)))?
             .map_err(|error| Fault::new(http::send_fault(&error)))?;

@@ -1,10 +1,14 @@
-//! How long to wait between attempts.
+//! How long to wait between attempts, and for a silent reply.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
 use crate::{Fault, SettingsError};
+
+/// After stalls, the idle timeout grows to eight times the setting, but not past 20 minutes.
+const MAX_DOUBLINGS: u32 = 3;
+const MAX_GROWN_IDLE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 
 /// The `[retry]` table. It applies to each model request on its own.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -16,7 +20,7 @@ pub struct RetrySettings {
     pub base_delay_ms: u64,
     /// Caps our own backoff, not a delay that the provider asks for.
     pub max_delay_ms: u64,
-    /// How long a reply may go without progress. Keep-alives are not progress.
+    /// How long a reply may go without progress. Keep-alives are not progress. It doubles after each stall.
     pub idle_timeout_ms: u64,
 }
 
@@ -53,4 +57,15 @@ impl RetrySettings {
         }
         Ok(())
     }
+}
+
+/// Some servers hold a large call back until it is whole. That looks like a stall, and would again with the same timeout.
+pub(crate) fn idle_timeout_after(stalls: u32, setting: Duration) -> Duration {
+    (setting * 2_u32.pow(stalls.min(MAX_DOUBLINGS))).min(MAX_GROWN_IDLE_TIMEOUT).max(setting)
+}
+
+/// Reads a `Retry-After` header: a number of seconds, or a date.
+pub fn parse_retry_after(value: &str, now: SystemTime) -> Option<Duration> {
+    let seconds = || Duration::try_from_secs_f64(value.trim().parse().ok()?).ok();
+    seconds().or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(now).ok())
 }

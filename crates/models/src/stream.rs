@@ -25,7 +25,7 @@ pub struct ReplyStream {
 
 impl ReplyStream {
     pub(crate) fn new(model: &Model, reader: Reader, response: Response) -> Self {
-        let idle_timeout = model.provider.idle_timeout;
+        let idle_timeout = model.idle_timeout();
         let deadline = Instant::now() + idle_timeout;
         Self { reader, response: Some(response), idle_timeout, deadline, alarm: Box::pin(sleep_until(deadline)) }
     }

@@ -128,10 +128,17 @@ events! {
         /// The attempt that failed, from 1.
         attempt: u32,
         delay_ms: u64,
-        /// `restart` if the request was lost with its server. That uses up no attempt.
+        /// `restart` if the request was lost with its server, and `rate_limit_wait` if it was put off for a rate limit
+        /// that another request met. Neither uses up an attempt.
         code: String,
         /// This agent's deltas and opened calls with a higher id are void.
         discard_after: u64,
+    }
+    /// One of `fallback_models` has taken over for the rest of the turn, children included.
+    ModelSwitched {
+        model: String,
+        /// What the model before it last failed with, as in `ProviderRetry`, or `quota`.
+        code: String,
     }
     /// Part of the history is left out of model requests from here on. The journal keeps it all.
     ContextTrimmed { reason: TrimReason, left_out: LeftOut }

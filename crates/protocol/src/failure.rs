@@ -5,8 +5,11 @@ use crate::{AgentId, CallId, Effects, Timestamp, TurnId};
 
 /// Why a turn failed, and what may already have happened. It holds no prompt, argument, result or provider text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(from = "StoredFailure")]
 pub struct Failure {
     pub code: FailureCode,
+    /// Whether waiting may help, with nothing changed. Whether the prompt is safe to send again is `effects.retry`.
+    pub transient: bool,
     /// The server's own sentence: the cause, and what to do.
     pub error: String,
     /// 32 hex digits, new for each failure. It names the failure record and the log line.
@@ -16,6 +19,24 @@ pub struct Failure {
     /// Present where a provider is the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider: Option<ProviderFailure>,
+}
+
+/// A failure as any version wrote it. The first had no `transient`.
+#[derive(Deserialize)]
+struct StoredFailure {
+    code: FailureCode,
+    transient: Option<bool>,
+    error: String,
+    trace_id: String,
+    origin: Origin,
+    effects: Effects,
+    provider: Option<ProviderFailure>,
+}
+
+impl From<StoredFailure> for Failure {
+    fn from(StoredFailure { code, transient, error, trace_id, origin, effects, provider }: StoredFailure) -> Self {
+        Self { code, transient: transient.unwrap_or(code.is_transient()), error, trace_id, origin, effects, provider }
+    }
 }
 
 impl Failure {
@@ -40,6 +61,16 @@ pub enum FailureCode {
     StorageUnavailable,
     Internal,
     RunnerUnavailable,
+}
+
+impl FailureCode {
+    /// Whether the cause may pass by itself.
+    pub fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::ProviderUnavailable | Self::Interrupted | Self::StorageUnavailable | Self::RunnerUnavailable
+        )
+    }
 }
 
 /// Where the failure arose.

@@ -76,6 +76,10 @@ pub struct SessionOptions {
     pub approval_timeout_seconds: u64,
     /// `PROVIDER/NAME`. By default, the server's.
     pub model: Option<String>,
+    /// Each takes over for the rest of a turn when the one before is unavailable or out of credit. By default, the server's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 8)]
+    pub fallback_models: Option<Vec<String>>,
     /// Added to the system prompt.
     pub instructions: Option<String>,
     pub title: Option<String>,
@@ -125,6 +129,7 @@ impl Default for SessionOptions {
             approval_policy: ApprovalPolicy::Auto,
             approval_timeout_seconds: 120,
             model: None,
+            fallback_models: None,
             instructions: None,
             title: None,
             metadata: Map::new(),
@@ -200,6 +205,10 @@ pub struct SessionFilter {
 #[serde(deny_unknown_fields, default)]
 pub struct SessionPatch {
     pub model: Option<String>,
+    /// Replaces the session's list. With an empty one, no model takes over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 8)]
+    pub fallback_models: Option<Vec<String>>,
     pub title: Option<String>,
     /// Replaces the session's metadata.
     #[serde(skip_serializing_if = "Option::is_none")]

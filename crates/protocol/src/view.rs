@@ -27,6 +27,9 @@ pub struct Session {
     #[schema(value_type = u64)]
     pub last_event_id: EventId,
     pub model: String,
+    /// The session's own list, or else the server's.
+    #[serde(default)]
+    pub fallback_models: Vec<String>,
     pub title: Option<String>,
     #[schema(value_type = Object)]
     pub metadata: Value,

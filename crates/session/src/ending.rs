@@ -147,7 +147,16 @@ impl Cause {
             _ => None,
         };
         let trace_id = uuid::Uuid::new_v4().simple().to_string();
-        Failure { code: self.code(), error: self.sentence(&origin), trace_id, origin, effects, provider }
+        let code = self.code();
+        Failure {
+            code,
+            transient: code.is_transient(),
+            error: self.sentence(&origin),
+            trace_id,
+            origin,
+            effects,
+            provider,
+        }
     }
 
     pub fn code(&self) -> FailureCode {

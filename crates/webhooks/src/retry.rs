@@ -1,6 +1,6 @@
 //! When to try a message again, and when to give it up.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use candor_protocol::Timestamp;
 use candor_store::Message;
@@ -19,15 +19,9 @@ impl OutboxSettings {
     }
 }
 
-/// Reads `Retry-After`: a number of seconds, or a date.
-pub fn parse_retry_after(value: &str, now: SystemTime) -> Option<Duration> {
-    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(now).ok();
-    value.trim().parse().ok().map(Duration::from_secs).or_else(until_date)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::{collections::HashSet, time::UNIX_EPOCH};
+    use std::collections::HashSet;
 
     use candor_store::SessionKey;
 
@@ -59,12 +53,5 @@ mod tests {
         assert!(retry_at(0, 0, Some(0)) >= Some(750));
         assert_eq!(retry_at(0, 0, Some(u64::MAX)), Some(GIVE_UP_AT));
         assert_eq!((retry_at(9, GIVE_UP_AT - 1, None), retry_at(0, GIVE_UP_AT, None)), (Some(GIVE_UP_AT), None));
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let seconds = |value| parse_retry_after(value, UNIX_EPOCH).map(|delay| delay.as_secs());
-        let values = ["120", "Thu, 01 Jan 1970 00:01:00 GMT", "-1", "soon"];
-        assert_eq!(values.map(seconds), [Some(120), Some(60), None, None]);
     }
 }

@@ -23,7 +23,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     receiver::{Receiver, is_operators},
-    retry::parse_retry_after,
     short_digest,
 };
 
@@ -124,7 +123,7 @@ impl Sender {
             return Ok(());
         }
         let asked = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
-        let retry_after = asked.and_then(|value| parse_retry_after(value, SystemTime::now()));
+        let retry_after = asked.and_then(|value| candor_models::parse_retry_after(value, SystemTime::now()));
         Err(Fault::Status { status: response.status(), retry_after })
     }
 

@@ -99,8 +99,8 @@ fn continued(rig: &Rig) -> Session {
 }
 
 fn stopped(rig: &Rig) -> Session {
-    let replies = script![Http::error(401), bash("false"), reply!["Half", &Gate::new()]];
-    let session = continuing(rig, json!({"fatal_tools": ["bash_run"]}), replies);
+    let replies = script![Http::error(402), Http::error(401), bash("false"), reply!["Half", &Gate::new()]];
+    let session = continuing(rig, json!({"fatal_tools": ["bash_run"], "fallback_models": ["claude/m"]}), replies);
     session.prompt("Fail.").failed("provider_auth");
     session.resume().failed("tool_fatal");
     let mut stream = session.start("Wait.");

@@ -7,7 +7,7 @@ use candor_session::{
     state::{Conversation, Item},
 };
 
-use crate::run::tokens_in;
+use crate::run::{Run, tokens_in};
 
 /// For a model whose window nobody has stated. A smaller one is learnt from its first refusal.
 const ASSUMED_WINDOW: u64 = 200_000;
@@ -42,11 +42,20 @@ pub struct RequestSize {
 
 impl ContextLimits {
     pub fn new(model: &Model, state: &State, system: &str, tools: &[ToolSpec]) -> Self {
+        let tool_bytes = |tool: &ToolSpec| FRAMING + tool.description.len() + tool.parameters.get().len();
+        Self::of(model, state, system.len() + tools.iter().map(tool_bytes).sum::<usize>())
+    }
+
+    /// For the same system prompt and tools, and the model that `run` has by now.
+    pub fn for_model_of(&self, run: &Run) -> Self {
+        run.session.journal.read(|state| Self::of(run.model(), state, self.fixed_bytes))
+    }
+
+    fn of(model: &Model, state: &State, fixed_bytes: usize) -> Self {
         let learnt = state.learnt.get(model.name()).cloned();
         let learnt =
             learnt.unwrap_or_else(|| LearntLimits { model: model.name().to_owned(), ..LearntLimits::default() });
-        let tool_bytes = |tool: &ToolSpec| FRAMING + tool.description.len() + tool.parameters.get().len();
-        Self::within(model.limits(), system.len() + tools.iter().map(tool_bytes).sum::<usize>()).having(learnt)
+        Self::within(model.limits(), fixed_bytes).having(learnt)
     }
 
     pub fn within(limits: Limits, fixed_bytes: usize) -> Self {
@@ -69,7 +78,7 @@ impl ContextLimits {
             images: self.images.min(learnt.images.unwrap_or(usize::MAX)),
             image_side: self.image_side.min(learnt.image_side.unwrap_or(u32::MAX)),
             bytes: self.bytes.min(learnt.bytes.unwrap_or(usize::MAX)),
-            output: self.output.into_iter().chain(learnt.output).min(),
+            output: self.output.into_iter().chain(learnt.output).chain(learnt.affordable_output).min(),
             learnt,
             ..self
         }

@@ -1,5 +1,6 @@
 //! Keeps a conversation sendable: measures it, trims it ahead of the limits, and learns limits from refusals.
 
+mod allowance;
 mod limits;
 mod plan;
 mod render;
@@ -14,6 +15,7 @@ use candor_session::{
 
 use self::summary::Summary;
 use crate::{halt::Halted, run::Run};
+pub use allowance::unless_above_rate;
 pub use limits::{ContextLimits, RequestSize};
 pub use plan::{Plan, plan};
 pub use render::messages;
@@ -30,13 +32,29 @@ pub async fn carry_out(
     let (trim, by_digest) = match plan {
         Plan::Trim(trim) => (trim, false),
         Plan::Summarise { items } => {
-            let Summary { text, by_digest } = summary::write(run, conversation, items, limits).await?;
+            let Summary { text, by_digest } = summarise(run, conversation, items, limits).await?;
             (Trim::Summary { items, text }, by_digest)
         }
     };
     let left_out = LeftOut { by_digest, ..left_out(conversation, &trim) };
     run.append(Record::Trimmed { reason, left_out, trim });
     Ok(left_out)
+}
+
+/// If another model takes over meanwhile, it starts afresh, within its own limits.
+async fn summarise(
+    run: &Run,
+    conversation: &Conversation,
+    items: usize,
+    limits: &ContextLimits,
+) -> Result<Summary, Halted> {
+    loop {
+        let model = run.model().name();
+        let summary = summary::write(run, conversation, items, &limits.for_model_of(run)).await?;
+        if run.model().name() == model {
+            return Ok(summary);
+        }
+    }
 }
 
 pub fn trimmed(conversation: &Conversation, reason: TrimReason, trim: Trim) -> Record {

@@ -6,7 +6,7 @@ use candor_session::{
     state::Conversation,
 };
 
-use super::{ContextLimits, RequestSize, plan};
+use super::{ContextLimits, RequestSize, allowance, plan};
 
 /// An image smaller than this shows nothing, so it is left out instead.
 const MIN_IMAGE_SIDE: u32 = 256;
@@ -47,6 +47,11 @@ pub fn repair(
             let guessed = || narrower(LearntLimits { window: Some(load.tokens.min(limits.window / 10 * 9)), ..known });
             window.and_then(|_| fit_named_window(conversation, limits, named, load)).or_else(guessed)
         }
+        // No request can be larger than a minute's allowance, so that is as good as a window.
+        FaultKind::AboveTokenRate { limit } => {
+            repair(&FaultKind::ContextOverflow { window: Some(limit.min(limits.window)) }, conversation, limits, load)
+        }
+        FaultKind::ShortOfCredit { output } => allowance::afford(output, limits, load),
         FaultKind::RequestTooLarge => narrower(LearntLimits { bytes: Some(load.bytes / 3 * 2), ..known }),
         FaultKind::TooManyImages { limit } => {
             let guess = if load.images == 2 { 1 } else { load.images * 3 / 4 };

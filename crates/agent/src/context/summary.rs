@@ -116,19 +116,27 @@ async fn ask(run: &Run, transcript: &str, length: usize) -> Result<Option<String
             run.charge(journal, RequestUsage { usage, ..tokens }, 1000, AttemptOutcome::Summary { succeeded })
         });
         match outcome? {
-            Err(fault) if matches!(fault.kind, FaultKind::Auth | FaultKind::Quota) => {
-                return Err(run.fail_in(Stage::BuildContext, provider_cause(&fault, attempt)));
-            }
-            Err(fault) if matches!(fault.kind, FaultKind::Transient(_)) && attempt < last_attempt => {
-                let (delay, discard_after) =
-                    (retry.delay(attempt, &fault), run.session.journal.read(|state| state.head));
-                run.append(Record::retrying(attempt, delay.as_millis() as u64, fault.code(), discard_after));
-                run.halt.unless_tripped(tokio::time::sleep(delay)).await?;
-            }
+            Err(fault) if goes_on_after(run, &fault, attempt, last_attempt, tokens_in(text.len())).await? => {}
             outcome => return Ok(outcome.ok().flatten()),
         }
     }
     Ok(None)
+}
+
+/// Whether to ask the same model again, once this has waited as the fault demands.
+async fn goes_on_after(run: &Run, fault: &Fault, attempt: u32, last_attempt: u32, tokens: u64) -> Result<bool, Halted> {
+    let delay = matches!(fault.kind, FaultKind::Transient(_)).then(|| run.retry_delay(attempt, fault, tokens));
+    let delay = delay.filter(|_| attempt < last_attempt);
+    if run.fall_back(fault, delay, None) {
+        return Ok(false);
+    }
+    if matches!(fault.kind, FaultKind::Auth | FaultKind::Quota | FaultKind::ShortOfCredit { .. }) {
+        return Err(run.fail_in(Stage::BuildContext, provider_cause(fault, attempt)));
+    }
+    let Some(delay) = delay else { return Ok(false) };
+    let discard_after = run.session.journal.read(|state| state.head);
+    run.append(Record::retrying(attempt, delay.as_millis() as u64, fault.code(), discard_after));
+    run.halt.unless_tripped(tokio::time::sleep(delay)).await.map(|()| true)
 }
 
 async fn attempt_summary(run: &Run, text: &str, length: usize, usage: &mut Usage) -> Result<Option<String>, Fault> {
@@ -140,7 +148,7 @@ async fn attempt_summary(run: &Run, text: &str, length: usize, usage: &mut Usage
         // Twice the summary's tokens, to leave room for reasoning.
         max_output_tokens: Some(2 * length as u64 / BYTES_PER_TOKEN),
     };
-    let (mut stream, mut summary) = (run.turn.model.stream(&request).await?, String::new());
+    let (mut stream, mut summary) = (run.stream(&request).await?, String::new());
     loop {
         let piece = stream.next().await;
         *usage = stream.usage();

@@ -192,6 +192,7 @@ impl SessionManager {
             pending_approval: row.status.pending_approval,
             last_event_id: row.head,
             model: self.settings().model_of(&options).to_owned(),
+            fallback_models: self.settings().fallback_models_of(&options).to_vec(),
             on_restart: self.settings().on_restart_of(&options),
             title: options.title,
             metadata: options.metadata.into(),

@@ -171,7 +171,7 @@ impl SessionHandle {
         self.send(Command::AnswerCall(request)).await
     }
 
-    pub async fn update(&self, patch: SessionPatch) -> Result<(), Refusal> {
+    pub async fn update(&self, mut patch: SessionPatch) -> Result<(), Refusal> {
         let options = options::stored(&self.row)?;
         Refusal::bound("title", patch.title.as_deref(), MAX_LABEL_BYTES)?;
         patch.metadata.as_ref().map_or(Ok(()), options::check_metadata)?;
@@ -180,7 +180,9 @@ impl SessionHandle {
             self.manager.check_model(&self.tenant, model)?;
         }
         let model = patch.model.as_deref().unwrap_or(self.manager.settings().model_of(&options));
-        self.manager.check_budget(&patch.budget.unwrap_or(options.budget), model)?;
+        let budget = patch.budget.unwrap_or(options.budget);
+        self.manager.check_budget(&budget, model)?;
+        self.manager.check_fallback_models(&self.tenant, patch.fallback_models.as_deref_mut(), &budget)?;
         if patch.has_secrets() && self.manager.vault().is_none() {
             return Err(secrets::no_key(if patch.secrets.is_empty() { "git.token" } else { "secrets" }));
         }

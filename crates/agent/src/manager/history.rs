@@ -36,6 +36,7 @@ pub async fn update(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<(
         let old = session.services.keeper(&session.tenant).patched(SessionOptions::clone(journal.options()), &patch)?;
         let options = SessionOptions {
             model: patch.model.or(old.model),
+            fallback_models: patch.fallback_models.or(old.fallback_models),
             title: patch.title.or(old.title),
             metadata: patch.metadata.unwrap_or(old.metadata),
             approval_policy: patch.approval_policy.unwrap_or(old.approval_policy),
@@ -78,8 +79,7 @@ pub async fn compact(session: &Arc<LiveSession>) -> Result<LeftOut, Refusal> {
     let handle = RunHandle::new(session, Author::SESSION, Arc::default());
     let summarise = async {
         let run = pipeline::prepare(&handle, &Default::default()).await?;
-        let limits =
-            session.journal.read(|state| ContextLimits::new(&run.turn.model, state, &run.turn.system_prompt, &[]));
+        let limits = session.journal.read(|state| ContextLimits::new(run.model(), state, &run.turn.system_prompt, &[]));
         let plan = Plan::Summarise { items: conversation.items.len() };
         context::carry_out(&run, &conversation, &limits, TrimReason::Tokens, plan).await
     };

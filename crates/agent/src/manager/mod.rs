@@ -127,7 +127,19 @@ impl SessionManager {
         let sender = move || own.has_lease().then(|| own.id());
         let webhooks =
             Dispatcher::new(store.clone(), vault.clone(), settings.webhooks.clone(), settings.outbox, sender);
-        let services = Arc::new(Services { settings, store, providers, vault, node, journals, host, fleet, draining });
+        let rate_limits = Default::default();
+        let services = Arc::new(Services {
+            settings,
+            store,
+            providers,
+            rate_limits,
+            vault,
+            node,
+            journals,
+            host,
+            fleet,
+            draining,
+        });
         let cache = Cache::new(services.settings.memory.idle_sessions);
         let (arrivals, recoveries, probes, pools, answered, requests, stopped) = Default::default();
         let manager = Self(Arc::new(Shared {

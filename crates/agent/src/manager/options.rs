@@ -8,7 +8,7 @@ use candor_tools::Definition;
 use serde_json::{Map, Value};
 
 use super::SessionManager;
-use crate::{Refusal, RefusalKind, Tenant, tools};
+use crate::{MAX_FALLBACK_MODELS, Refusal, RefusalKind, Tenant, tools};
 
 pub const MAX_LABEL_BYTES: usize = 1024;
 const MAX_INSTRUCTIONS_BYTES: usize = 64 * 1024;
@@ -40,6 +40,7 @@ impl SessionManager {
         let model = self.settings().model_of(options);
         self.check_model(tenant, model)?;
         self.check_budget(&options.budget, model)?;
+        self.check_fallback_models(tenant, options.fallback_models.as_deref_mut(), &options.budget)?;
         check_waits(options, self.settings().on_restart_of(options))?;
         within("max_steps", options.max_steps.into(), MAX_STEPS)?;
         Refusal::bound("title", options.title.as_deref(), MAX_LABEL_BYTES)?;
@@ -55,13 +56,41 @@ impl SessionManager {
     }
 
     pub(super) fn check_model(&self, tenant: &Tenant, model: &str) -> Result<(), Refusal> {
-        Refusal::bound("model", Some(model), 256)?;
+        self.check_model_in("model", tenant, model)
+    }
+
+    pub(super) fn check_fallback_models(
+        &self,
+        tenant: &Tenant,
+        models: Option<&mut [String]>,
+        budget: &Budget,
+    ) -> Result<(), Refusal> {
+        let models = models.unwrap_or_default();
+        if models.len() > MAX_FALLBACK_MODELS {
+            return Err(Refusal::too_large("fallback_models", MAX_FALLBACK_MODELS, "models"));
+        }
+        for (place, model) in models.iter_mut().enumerate() {
+            let field = format!("fallback_models[{place}]");
+            *model = model.trim().to_owned();
+            self.check_model_in(&field, tenant, model)?;
+            if budget.cost.is_some() && !self.settings().prices.contains_key(model) {
+                return Err(Refusal::invalid(
+                    &field,
+                    "the server has no price for this model, and `budget.cost` needs one",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_model_in(&self, field: &str, tenant: &Tenant, model: &str) -> Result<(), Refusal> {
+        Refusal::bound(field, Some(model), 256)?;
         if !tenant.may_use_model(model, &self.settings().model) {
             let listed = tenant.policy().and_then(|policy| policy.models.as_ref());
             let allowed = listed.map_or_else(|| self.settings().model.clone(), |models| models.join(", "));
-            return Err(Refusal::forbidden("model", &format!("the operator allows you only [{allowed}]")));
+            return Err(Refusal::forbidden(field, &format!("the operator allows you only [{allowed}]")));
         }
-        self.providers().model(model).map(drop).map_err(|error| Refusal::invalid("model", error))
+        self.providers().model(model).map(drop).map_err(|error| Refusal::invalid(field, error))
     }
 
     pub(super) fn check_budget(&self, budget: &Budget, model: &str) -> Result<(), Refusal> {

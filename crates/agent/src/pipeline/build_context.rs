@@ -48,36 +48,41 @@ impl Context<'_> {
     }
 }
 
+/// `None` if the request is put off for a rate limit. The journal then says until when.
 #[tracing::instrument(skip_all)]
 pub async fn build_context<'a>(
     run: &'a Run,
     nudge: Option<String>,
     images: &'a mut ImageCache,
-) -> Result<Context<'a>, Halted> {
+) -> Result<Option<Context<'a>>, Halted> {
     check_tenant_limit(run).await?;
     let system = match run.by.agent.is_root() {
         true => Cow::Borrowed(run.turn.system_prompt.as_str()),
         false => Cow::Owned(format!("{}\n\n{CHILD_PROMPT}", run.turn.system_prompt)),
     };
     // Under the lock that a fatal failure trips the latch under, so no request follows one.
-    let (limits, tools) = run.session.journal.write(|journal| {
+    let (mut limits, tools) = run.session.journal.write(|journal| {
         run.halt.check()?;
+        run.follow_switch(journal);
         let conversation = &journal.agent(run.by.agent).conversation;
         let tools = run.turn.toolbox.offer(&conversation.found_tools, run.may_have_children());
-        let limits = ContextLimits::new(&run.turn.model, journal, &system, &tools);
+        let limits = ContextLimits::new(run.model(), journal, &system, &tools);
         let gauge =
             run.gauge(journal, Usage::default(), limits.permille(RequestSize::of(conversation, &limits).tokens));
         journal.append(run.by, Record::Asked { gauge, nudge });
         Ok::<_, Halted>((limits, tools))
     })?;
 
-    let conversation = fit(run, &limits).await?;
+    if run.put_off_for_rate_limit(|conversation| RequestSize::of(conversation, &limits).tokens) {
+        return Ok(None);
+    }
+    let conversation = fit(run, &mut limits).await?;
     let size = RequestSize::of(&conversation, &limits);
     if limits.is_hopeless(&size) {
         return Err(run.fail_in(Stage::BuildContext, Cause::ContextOverflow));
     }
     load_images(run, &conversation, limits.image_side, images).await?;
-    Ok(Context { system, tools, images, conversation, limits, size })
+    Ok(Some(Context { system, tools, images, conversation, limits, size }))
 }
 
 /// The turn's and the session's budgets are in the journal, and `State::next_step` has checked them. The tenant's is not.
@@ -91,11 +96,13 @@ async fn check_tenant_limit(run: &Run) -> Result<(), Halted> {
     Ok(())
 }
 
-async fn fit(run: &Run, limits: &ContextLimits) -> Result<Conversation, Halted> {
+async fn fit(run: &Run, limits: &mut ContextLimits) -> Result<Conversation, Halted> {
     for _ in 0..MAX_TRIMS {
         let conversation = run.session.journal.read(|state| state.agent(run.by.agent).conversation.clone());
         let Some((reason, plan)) = context::plan(&conversation, limits) else { return Ok(conversation) };
         context::carry_out(run, &conversation, limits, reason, plan).await?;
+        // Another model may have taken over during a summary.
+        *limits = limits.for_model_of(run);
     }
     Err(run.fail_in(Stage::BuildContext, Cause::ContextOverflow))
 }

@@ -16,7 +16,7 @@ const SYSTEM_PROMPT: &str = include_str!("system_prompt.md");
 
 #[tracing::instrument(skip_all)]
 pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt) -> Result<TurnSetup, Halted> {
-    let Resolved { tenant, options, model } = resolved;
+    let Resolved { tenant, options, models } = resolved;
     let toolbox = Toolbox::gather(tools::definitions(), &handle.session, &tenant, &options).await;
     for server in toolbox.unreachable_servers() {
         handle
@@ -34,7 +34,7 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let parts = [SYSTEM_PROMPT, &workspace, &secrets, options.instructions.as_deref().unwrap_or_default()];
     let system_prompt =
         parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-    Ok(TurnSetup { tenant, options, model, toolbox, system_prompt, output_schema, before: Default::default() })
+    Ok(TurnSetup { tenant, options, models, toolbox, system_prompt, output_schema, before: Default::default() })
 }
 
 /// Without this, a model takes the placeholder for what a file or a variable really holds.

@@ -1,4 +1,4 @@
-//! The stage `resolve_session`: whose session this is, and which model and key it may use today.
+//! The stage `resolve_session`: whose session this is, and which models and keys it may use today.
 
 use std::sync::Arc;
 
@@ -9,14 +9,14 @@ use candor_session::ending::Cause;
 use crate::{
     Tenant,
     halt::Halted,
-    run::{RunHandle, storage_failed},
+    run::{ModelChain, RunHandle, storage_failed},
     services::Services,
 };
 
 pub struct Resolved {
     pub tenant: Tenant,
     pub options: Arc<SessionOptions>,
-    pub model: Model,
+    pub models: ModelChain,
 }
 
 #[tracing::instrument(skip_all)]
@@ -31,13 +31,47 @@ pub async fn resolve_session(handle: &RunHandle) -> Result<Resolved, Halted> {
     let tenant = Tenant::load(&services.store, &handle.session.tenant).await;
     let tenant = tenant.map_err(|error| fail(storage_failed(error)))?;
     let options = handle.session.journal.read(|journal| journal.options().clone());
-    let name = services.settings.model_of(&options);
+    let first = usable_model(services, &tenant, services.settings.model_of(&options)).await.map_err(fail)?;
+    let fallbacks = usable_fallbacks(handle, &tenant, &options).await.map_err(fail)?;
+    Ok(Resolved { tenant, options, models: ModelChain { first, fallbacks } })
+}
+
+async fn usable_model(services: &Services, tenant: &Tenant, name: &str) -> Result<Model, Cause> {
     let model = services.providers.model(name).ok().filter(|_| tenant.may_use_model(name, &services.settings.model));
-    let model = with_key(services, &tenant, model.ok_or_else(|| fail(Cause::ModelGone))?).await.map_err(fail)?;
-    if model.lacks_key() {
-        return Err(fail(Cause::MissingKey));
+    let model = with_key(services, tenant, model.ok_or(Cause::ModelGone)?).await?;
+    if model.lacks_key() { Err(Cause::MissingKey) } else { Ok(model) }
+}
+
+/// A fallback that cannot be used is left out. Clients are told so now, and not only once it is needed.
+async fn usable_fallbacks(handle: &RunHandle, tenant: &Tenant, options: &SessionOptions) -> Result<Vec<Model>, Cause> {
+    let (services, mut usable) = (&handle.session.services, Vec::<Model>::new());
+    let settings = &services.settings;
+    let limits_cost = || {
+        let of_turn = handle.session.journal.read(|state| state.turns.running.as_ref()?.1.budget.cost);
+        of_turn.or(options.budget.cost).is_some()
+    };
+    for name in settings.fallback_models_of(options) {
+        if name == settings.model_of(options) || usable.iter().any(|model| model.name() == name) {
+            continue;
+        }
+        let why = match usable_model(services, tenant, name).await {
+            Ok(_) if !settings.prices.contains_key(name) && limits_cost() => {
+                "it has no price to count in `budget.cost`"
+            }
+            Ok(model) => {
+                usable.push(model);
+                continue;
+            }
+            Err(Cause::ModelGone) => "it is no longer configured or allowed",
+            Err(Cause::MissingKey) => "there is no usable key for its provider",
+            Err(cause) => return Err(cause),
+        };
+        // The operator's list is for every tenant, so it may well name what one of them cannot use.
+        if options.fallback_models.is_some() || tenant.policy().is_none() {
+            handle.warn("fallback_unusable", format!("The model `{name}` cannot take over: {why}."));
+        }
     }
-    Ok(Resolved { tenant, options, model })
+    Ok(usable)
 }
 
 /// A tenant that has brought any key of its own never spends the operator's.

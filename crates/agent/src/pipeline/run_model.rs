@@ -27,7 +27,7 @@ struct Streamed {
 }
 
 /// Journals a reply, or a fault and when to try again. Only the model request is ever repeated.
-#[tracing::instrument(skip_all, fields(model = run.turn.model.name()))]
+#[tracing::instrument(skip_all, fields(model = run.model().name()))]
 pub async fn run_model(run: &Run, context: &Context<'_>) -> Result<(), Halted> {
     let began_after = run.session.journal.read(|state| state.head);
     let mut streamed = Streamed::default();
@@ -48,7 +48,7 @@ pub async fn run_model(run: &Run, context: &Context<'_>) -> Result<(), Halted> {
 }
 
 async fn stream(run: &Run, context: &Context<'_>, streamed: &mut Streamed) -> Result<Reply, Fault> {
-    let stream = streamed.stream.insert(run.turn.model.stream(&context.request(&run.session.id)).await?);
+    let stream = streamed.stream.insert(run.stream(&context.request(&run.session.id)).await?);
     let mut is_first = true;
     loop {
         let record = match stream.next().await? {
@@ -112,18 +112,33 @@ fn fullness(context: &Context<'_>, usage: Usage) -> u64 {
     context.limits.permille(if usage.input_tokens > 0 { usage.total() } else { context.size.tokens })
 }
 
-/// Voids the attempt and says how long to wait, or fails the run if another attempt cannot help.
+/// Voids the attempt and says how long to wait or which model takes over, or fails the run if neither can help.
 fn retry_or_fail(run: &Run, context: &Context<'_>, fault: Fault, discard_after: EventId) -> Result<(), Halted> {
     let retry = &run.session.services.settings.retry;
     let earlier = run.session.journal.read(|state| state.agent(run.by.agent).progress.faults);
     let (attempt, transient) = (earlier.attempt(), earlier.transient + 1);
+    let fault =
+        context::unless_above_rate(fault, earlier.transient, &context.conversation, &context.limits, &context.size);
     let remedy = match fault.kind {
-        FaultKind::Transient(_) => (transient < retry.max_attempts).then(|| (retry.delay(transient, &fault), None)),
+        FaultKind::Transient(_) => {
+            let delay = run.retry_delay(transient, &fault, context.size.tokens);
+            (transient < retry.max_attempts).then_some((delay, None))
+        }
         _ => context::repair(&fault.kind, &context.conversation, &context.limits, &context.size)
             .filter(|_| earlier.repaired < MAX_REPAIRS)
             .map(|repair| (Duration::ZERO, Some(repair))),
     };
+    let voiding = Record::retrying(attempt, 0, fault.code(), discard_after);
+    if run.fall_back(&fault, remedy.as_ref().map(|(delay, _)| *delay), Some(voiding)) {
+        return Ok(());
+    }
     let Some((delay, repair)) = remedy else { return Err(run.fail(provider_cause(&fault, attempt))) };
+    if matches!(fault.kind, FaultKind::ShortOfCredit { .. }) {
+        run.warn(
+            "low_credit",
+            "The account with the provider is low on credit, so this turn's replies are kept shorter.",
+        );
+    }
 
     // Some models fall silent after a tool's result, and would again for the very same request.
     let nudge = (transient == 2 && matches!(fault.kind, FaultKind::Transient(Transient::Empty)))

@@ -38,13 +38,12 @@ async fn repeat(run: &Run, calls: &mut CallsInFlight<'_>) -> Result<Infallible, 
         match step {
             // A first request holds no result, so it need not wait for a commit. It says once which tools are missing.
             Step::AskModel { nudge, is_first: true } => {
-                let context = build_context(run, nudge.or_else(|| run.turn.toolbox.warning()), &mut images).await?;
-                run_model(run, &context).await?;
+                ask_model(run, nudge.or_else(|| run.turn.toolbox.warning()), &mut images).await?;
             }
             Step::AskModel { nudge, .. } => {
                 // The model must not act on a result that the journal might yet refuse.
                 run.commit(|_| ()).await?;
-                run_model(run, &build_context(run, nudge, &mut images).await?).await?;
+                ask_model(run, nudge, &mut images).await?;
             }
             Step::RunCalls(ids) => calls.start(ids),
             Step::Wait(until) => wait(run, calls, commits, until).await,
@@ -52,6 +51,11 @@ async fn repeat(run: &Run, calls: &mut CallsInFlight<'_>) -> Result<Infallible, 
             Step::Append(_) | Step::End(_) => {}
         }
     }
+}
+
+async fn ask_model(run: &Run, nudge: Option<String>, images: &mut ImageCache) -> Result<(), Halted> {
+    let Some(context) = build_context(run, nudge, images).await? else { return Ok(()) };
+    run_model(run, &context).await
 }
 
 /// The next step. One that only writes is taken here, under the same lock, so that no answer or prompt comes between.

@@ -1,11 +1,17 @@
 //! A run is one agent's part in a turn. This is what the stages and the tools work with.
 
+mod outage;
 mod request;
 mod toolbox;
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
-use candor_models::Model;
 use candor_protocol::{AgentId, Origin, SessionOptions, Stage, Timestamp, Usage, stored::SnapshotId};
 use candor_session::{
     State,
@@ -24,6 +30,7 @@ use crate::{
     live::LiveSession,
 };
 
+pub use outage::ModelChain;
 pub use request::{BYTES_PER_TOKEN, RequestUsage, provider_cause, tokens_in};
 pub use toolbox::Toolbox;
 
@@ -44,7 +51,7 @@ pub struct RunHandle {
 pub struct TurnSetup {
     pub tenant: Tenant,
     pub options: Arc<SessionOptions>,
-    pub model: Model,
+    pub models: ModelChain,
     pub toolbox: Toolbox,
     pub system_prompt: String,
     pub output_schema: Option<Schema>,
@@ -58,6 +65,8 @@ pub struct Run {
     pub turn: Arc<TurnSetup>,
     /// 0 for the root agent.
     pub depth: u32,
+    /// Which of the turn's models it asks, from 0.
+    model_place: AtomicUsize,
 }
 
 impl RunHandle {
@@ -120,13 +129,21 @@ impl RunHandle {
 
 impl Run {
     pub fn root(handle: RunHandle, turn: TurnSetup) -> Self {
-        Self { handle, turn: Arc::new(turn), depth: 0 }
+        Self { handle, turn: Arc::new(turn), depth: 0, model_place: 0.into() }
     }
 
     /// A child works under its parent's latch, budget and rights.
     pub fn child(&self, agent: AgentId) -> Self {
         let handle = RunHandle::new(&self.session, Author { agent, ..self.by }, self.halt.child());
-        Self { handle, turn: self.turn.clone(), depth: self.depth + 1 }
+        Self { handle, turn: self.turn.clone(), depth: self.depth + 1, model_place: self.model_place().into() }
+    }
+
+    fn model_place(&self) -> usize {
+        self.model_place.load(Ordering::Relaxed)
+    }
+
+    fn set_model_place(&self, place: usize) {
+        self.model_place.store(place, Ordering::Relaxed);
     }
 
     pub fn may_have_children(&self) -> bool {
@@ -139,7 +156,7 @@ impl Run {
         more += turn.map(|turn| turn.spent.usage).unwrap_or_default();
         let elapsed = turn.and_then(|turn| turn.began).map(|(_, began)| Timestamp::now().since(began));
         Gauge {
-            model: self.turn.model.name().to_owned(),
+            model: self.model().name().to_owned(),
             elapsed_ms: elapsed.unwrap_or_default().as_millis() as u64,
             tokens_in: more.input_tokens,
             tokens_out: more.output_tokens,
@@ -156,7 +173,7 @@ impl Run {
         outcome: AttemptOutcome,
     ) {
         let RequestUsage { usage, unreported } = tokens;
-        let price = self.session.services.settings.prices.get(self.turn.model.name());
+        let price = self.session.services.settings.prices.get(self.model().name());
         let cost = price.map(|price| price.of(usage) + price.of(unreported.unwrap_or_default()));
         let gauge = self.gauge(journal, usage, context_permille);
         journal.append(self.by, Record::Attempted(Box::new(Attempt { gauge, usage, unreported, cost, outcome })));

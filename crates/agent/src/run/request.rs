@@ -33,8 +33,10 @@ pub fn provider_cause(fault: &Fault, attempts: u32) -> Cause {
     let (code, refused) = match fault.kind {
         FaultKind::Transient(_) => (FailureCode::ProviderUnavailable, None),
         FaultKind::Auth => (FailureCode::ProviderAuth, None),
-        FaultKind::Quota => (FailureCode::ProviderQuota, None),
-        FaultKind::ContextOverflow { .. } | FaultKind::RequestTooLarge => (FailureCode::ContextOverflow, None),
+        FaultKind::Quota | FaultKind::ShortOfCredit { .. } => (FailureCode::ProviderQuota, None),
+        FaultKind::ContextOverflow { .. } | FaultKind::RequestTooLarge | FaultKind::AboveTokenRate { .. } => {
+            (FailureCode::ContextOverflow, None)
+        }
         FaultKind::Rejected(Rejection::Policy) => (FailureCode::ProviderRejected, Some(Refused::Content)),
         FaultKind::Rejected(Rejection::Invalid) => (FailureCode::ProviderRejected, Some(Refused::Unexplained)),
         _ => (FailureCode::ProviderRejected, None),

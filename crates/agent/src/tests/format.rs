@@ -40,3 +40,16 @@ fn a_quiet_command_needs_format_2_and_no_other_does() {
     // A model's own arguments make nothing quiet.
     assert_eq!(format(1, r#"{"command": "bash", "quiet": true}"#), 1);
 }
+
+#[test]
+fn a_failure_that_an_older_server_stored_says_whether_waiting_may_help() {
+    use candor_protocol::{Effects, Failure};
+    use candor_session::{State, ending::Cause};
+
+    for (cause, transient) in [(Cause::StorageUnavailable, true), (Cause::MissingKey, false)] {
+        let origin = State::default().origin(Default::default());
+        let mut stored = serde_json::json!(cause.failure(origin, Effects::unvouched()));
+        assert_eq!(stored.as_object_mut().unwrap().remove("transient"), Some(transient.into()));
+        assert_eq!(serde_json::from_value::<Failure>(stored).unwrap().transient, transient);
+    }
+}

@@ -3,5 +3,6 @@
 mod format;
 mod generate;
 mod layers;
+mod rate_limits;
 mod recovery;
 mod rendering;

@@ -13,7 +13,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use candor_agent::{
-    ClusterSettings, MemorySettings, Price, RetentionSettings, RunnerSettings, Runners, Settings, SubagentSettings,
+    ClusterSettings, MAX_FALLBACK_MODELS, MemorySettings, Price, RetentionSettings, RunnerSettings, Runners, Settings,
+    SubagentSettings,
 };
 use candor_blobs::BlobSettings;
 use candor_commands::{CommandSettings, SandboxSettings};
@@ -39,6 +40,7 @@ pub struct Config {
     pub data_dir: Option<PathBuf>,
     pub database_url: Option<String>,
     pub model: Option<String>,
+    pub fallback_models: Vec<String>,
     pub runner: Option<String>,
     pub runners: BTreeMap<String, RunnerSettings>,
     pub providers: BTreeMap<String, ProviderSettings>,
@@ -222,6 +224,13 @@ impl Config {
         Ok(model)
     }
 
+    fn fallback_models(&self, providers: &Providers) -> Result<Vec<String>> {
+        let is_short = self.fallback_models.len() <= MAX_FALLBACK_MODELS;
+        ensure!(is_short, "the setting `fallback_models` may name at most {MAX_FALLBACK_MODELS} models");
+        let names = self.fallback_models.iter().map(|name| Ok(providers.model(name.trim())?.name().to_owned()));
+        names.collect::<Result<_>>().context("the setting `fallback_models` is wrong")
+    }
+
     pub fn settings(&self, providers: &Providers, model: String) -> Result<Settings> {
         let data_dir = self.data_dir()?;
         let mut sandbox = self.sandbox.clone();
@@ -240,6 +249,7 @@ impl Config {
             data_dir,
             bucket: self.bucket()?,
             model,
+            fallback_models: self.fallback_models(providers)?,
             program: env::current_exe().context("cannot find this program's own file")?,
             secret_variables: providers.key_variables().into_iter().chain(service_secrets).chain(own_secrets).collect(),
             retry: self.retry.clone(),

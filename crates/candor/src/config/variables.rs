@@ -8,6 +8,7 @@ use toml::{Table, Value};
 use super::variable;
 
 const TOP_LEVEL: [&str; 5] = ["listen", "data_dir", "database_url", "model", "runner"];
+const TOP_LEVEL_LISTS: [&str; 1] = ["fallback_models"];
 const TABLES: &[&str] = &[
     "runners",
     "providers",
@@ -65,7 +66,7 @@ pub fn overlay(table: &mut Table) -> Overlay {
 }
 
 fn path(name: &str) -> Option<Vec<&str>> {
-    if TOP_LEVEL.contains(&name) {
+    if TOP_LEVEL.contains(&name) || TOP_LEVEL_LISTS.contains(&name) {
         return Some(vec![name]);
     }
     let (table, rest) = name.split_once('_').unwrap_or((name, ""));

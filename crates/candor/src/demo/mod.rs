@@ -37,6 +37,8 @@ impl Demo {
 
         config.providers.insert(PROVIDER.to_owned(), ProviderSettings { base_url, ..ProviderSettings::default() });
         config.model = Some(MODEL.to_owned());
+        // The demo's outage is part of the show, and must not lead to a model that costs money.
+        config.fallback_models.clear();
         (config.data_dir, config.database_url) = (folder.map(|folder| folder.join("candor-demo")), None);
         config.blobs.url = None;
         (config.retry.max_attempts, config.retry.base_delay_ms, config.retry.max_delay_ms) = (3, 200, 400);

@@ -59,6 +59,9 @@ pub struct Run {
     /// The session's model, from now on
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
+    /// A model that takes over when the one before is unavailable or out of credit, from now on. Repeat it for more
+    #[arg(long = "fallback-model", value_name = "PROVIDER/NAME")]
+    fallback_models: Option<Vec<String>>,
     /// The session's, from now on: yolo never asks, auto asks unless a call only reads, interactive always asks
     /// [default: auto]
     #[arg(long, value_name = "POLICY", ignore_case = true, value_parser = policies())]
@@ -179,6 +182,7 @@ impl Run {
             approval_policy: self.approval_policy.unwrap_or_default(),
             approval_timeout_seconds: APPROVAL_TIMEOUT_SECONDS,
             model: self.model.clone(),
+            fallback_models: self.fallback_models.clone(),
             title: prompt.map(|request| gist(&request.prompt, MAX_TITLE_LETTERS)),
             mcp_servers: self.mcp.clone(),
             ..SessionOptions::default()
@@ -191,6 +195,7 @@ impl Run {
         let before: Session = link.client.send(link.client.request(Method::GET, &["sessions", id])).await?;
         let changes = SessionPatch {
             model: self.model.clone(),
+            fallback_models: self.fallback_models.clone(),
             approval_policy: self.approval_policy,
             ..SessionPatch::default()
         };
@@ -199,6 +204,7 @@ impl Run {
         }
         let undo = SessionPatch {
             model: self.model.is_some().then_some(before.model),
+            fallback_models: self.fallback_models.is_some().then_some(before.fallback_models),
             approval_policy: Some(before.approval_policy),
             ..SessionPatch::default()
         };

@@ -100,10 +100,15 @@ impl<'a> View<'a> {
                 let seconds = *delay_ms as f64 / 1000.0;
                 let text = if wire_name(code) == "restart" {
                     format!("↻ {who}The restart cut the model's reply off.{void} Asking again.")
+                } else if code == "rate_limit_wait" {
+                    format!("↻ {who}The provider's rate limit is reached. Asking in {seconds:.1} s.")
                 } else {
                     format!("↻ {who}Attempt {attempt} failed ({code}).{void} Trying again in {seconds:.1} s.")
                 };
                 self.note(Tone::Doubt, text);
+            }
+            EventBody::ModelSwitched { model, code } => {
+                self.note(Tone::Doubt, format!("⇄ {who}{model} takes over for this turn ({code})."));
             }
             EventBody::TurnContinued { reason } => {
                 self.note(Tone::Faint, format!("· The turn goes on, after a {}.", wire_name(reason)));

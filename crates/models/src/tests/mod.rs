@@ -1,5 +1,6 @@
 //! Helpers for the tests of this crate. The files in `fixtures/` are raw replies of llama.cpp.
 
+mod allowance;
 mod classify;
 mod parse;
 mod render;

@@ -30,6 +30,7 @@ impl Entry {
             Record::Retrying { attempt, delay_ms, code, discard_after, .. } => {
                 EventBody::ProviderRetry { attempt, delay_ms, code, discard_after }
             }
+            Record::Switched { model, code } => EventBody::ModelSwitched { model, code },
             Record::Trimmed { reason, left_out, .. } => EventBody::ContextTrimmed { reason, left_out },
             Record::Warned(warning) => EventBody::Notice { code: warning.code, message: warning.message },
             Record::ApprovalAsked { approval, .. } => EventBody::ApprovalRequest { approval: *approval },

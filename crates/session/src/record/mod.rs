@@ -31,9 +31,16 @@ pub const FORMAT: u32 = 2;
 
 /// The code of a `Retrying` whose request was lost with its server.
 pub const RESTART: &str = "restart";
+/// The code of a `Retrying` whose request was not sent, because another had met a rate limit.
+pub const RATE_LIMIT_WAIT: &str = "rate_limit_wait";
+/// The code of a `Retrying` whose reply was silent for too long.
+pub const STALLED: &str = "stalled";
 
 /// The oldest format whose readers understand these options.
 pub fn format_of(options: &SessionOptions) -> u32 {
+    if options.fallback_models.is_some() {
+        return 2;
+    }
     let has_environment = options.git.is_some() || !options.env.is_empty() || options.sealed_secrets.is_some();
     if options.on_restart.is_some() || options.runner.is_some() || has_environment { 2 } else { 1 }
 }
@@ -170,6 +177,11 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         nudge: Option<String>,
     },
+    /// The rest of the turn is this fallback model's. `code` is the last fault of the one before.
+    Switched {
+        model: String,
+        code: String,
+    },
     Trimmed {
         reason: TrimReason,
         left_out: LeftOut,
@@ -276,6 +288,7 @@ impl Record {
     pub fn format(&self) -> u32 {
         match self {
             Self::Queued { prompt, .. } | Self::Began(prompt) if prompt.on_restart == OnRestart::Continue => 2,
+            Self::Switched { .. } => 2,
             Self::Continued { .. } | Self::Stopping { .. } | Self::RevertUndone { .. } => 2,
             Self::Warned(_) => 2,
             _ => 1,

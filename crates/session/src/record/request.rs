@@ -76,6 +76,9 @@ pub struct LearntLimits {
     pub model: String,
     pub window: Option<u64>,
     pub output: Option<u64>,
+    /// The output that the account's credit pays for. Credit can be added, so this lasts only until the next turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub affordable_output: Option<u64>,
     pub images: Option<usize>,
     pub image_side: Option<u32>,
     pub bytes: Option<usize>,

@@ -31,6 +31,7 @@ impl State {
             Record::Began(prompt) => {
                 self.turns.admit(turn, entry, prompt);
                 self.turns.began(turn, entry, prompt);
+                self.learnt.values_mut().for_each(|learnt| learnt.affordable_output = None);
                 self.turns.warnings.clear();
                 (self.root.stage, self.root.progress) = (Stage::LoadState, RunProgress::default());
                 self.prompted(entry, prompt, false);
@@ -83,6 +84,10 @@ impl State {
                 let conversation = self.conversation(agent);
                 conversation.calibration = recount.or(conversation.calibration);
                 self.learnt.extend(learnt.iter().map(|learnt| (learnt.model.clone(), (**learnt).clone())));
+            }
+            Record::Switched { model, .. } => {
+                self.turns.switched_to = Some(model.clone());
+                self.children.values_mut().chain([&mut self.root]).for_each(|agent| agent.progress.switched(entry.at));
             }
             Record::Trimmed { trim, left_out, .. } => {
                 self.conversation(agent).trim(trim);

@@ -7,13 +7,15 @@ use std::time::Duration;
 use candor_protocol::{EventId, Timestamp};
 
 use super::repeats::Repeats;
-use crate::record::{AttemptOutcome, CheckedOutput, Entry, RESTART, Record, StopReason};
+use crate::record::{AttemptOutcome, CheckedOutput, Entry, RATE_LIMIT_WAIT, RESTART, Record, STALLED, StopReason};
 
 /// It starts afresh with each turn, and with each run of a child.
 #[derive(Debug, Default)]
 pub struct RunProgress {
     /// The failures of the request that is being tried.
     pub faults: Faults,
+    /// How often its present model has stalled, in any request.
+    pub stalls: u32,
     pub(super) has_asked: bool,
     /// The `Asked` of a request that has been neither answered nor voided.
     pub(super) open_request: Option<EventId>,
@@ -35,6 +37,8 @@ pub struct Faults {
     pub transient: u32,
     /// Refusals after which the request was changed.
     pub repaired: u32,
+    /// How often it was put off for a rate limit that another request met. Those were no attempts.
+    pub put_off: u32,
 }
 
 #[derive(Debug)]
@@ -56,6 +60,7 @@ impl Faults {
 impl RunProgress {
     /// Folds in one of this agent's records.
     pub(super) fn apply(&mut self, entry: &Entry) {
+        self.stalls += u32::from(matches!(&entry.record, Record::Retrying { code, .. } if code == STALLED));
         match &entry.record {
             Record::Asked { nudge, .. } => {
                 let was_invalid = |reply: LatestReply| matches!(reply.output, Some(CheckedOutput::Invalid(_)));
@@ -77,6 +82,10 @@ impl RunProgress {
                 self.close_request_if_whole();
             }
             Record::Retrying { code, .. } if code == RESTART => (self.open_request, self.reply) = (None, None),
+            Record::Retrying { code, delay_ms, .. } if code == RATE_LIMIT_WAIT => {
+                self.faults.put_off += 1;
+                (self.open_request, self.retry) = (None, Some((entry.at.plus(Duration::from_millis(*delay_ms)), None)));
+            }
             Record::Retrying { delay_ms, repaired, nudge, .. } if !self.is_summarising => {
                 *(if *repaired { &mut self.faults.repaired } else { &mut self.faults.transient }) += 1;
                 // A record's time is rounded down, and a provider's `Retry-After` must not be undercut.
@@ -84,6 +93,14 @@ impl RunProgress {
                 (self.open_request, self.retry) = (None, Some((entry.at.plus(delay), nudge.clone())));
             }
             _ => {}
+        }
+    }
+
+    /// Another model has taken over. It has attempts of its own, and no wait for the one before holds it up.
+    pub(super) fn switched(&mut self, now: Timestamp) {
+        (self.faults, self.stalls) = Default::default();
+        if let Some((at, _)) = &mut self.retry {
+            *at = now;
         }
     }
 

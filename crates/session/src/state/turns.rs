@@ -21,6 +21,8 @@ pub struct Turns {
     pub running: Option<(TurnId, Arc<Prompt>)>,
     /// How the running turn must end, if a `Stopping` record has said so.
     pub stopping: Option<Ending>,
+    /// The fallback model that has taken over since the last turn began.
+    pub switched_to: Option<String>,
     /// How many runs of children the running turn has begun.
     pub children_begun: usize,
     /// What clients have been warned of since the last turn began.
@@ -175,6 +177,7 @@ impl Turns {
         self.all.entry(id).and_modify(|turn| turn.is_unvouched = is_unvouched);
         self.queue.retain(|waiting| waiting.id != id);
         self.running = Some((id, prompt.clone()));
+        self.switched_to = None;
         self.resumable = None;
         self.history.push(id);
     }
