@@ -3182,7 +3182,9 @@ components:
             minimum: 0
           code:
             type: string
-            description: '`restart` if the request was lost with its server. That uses up no attempt.'
+            description: |-
+              `restart` if the request was lost with its server, and `rate_limit_wait` if it was put off for a rate limit
+              that another request met. Neither uses up an attempt.
           discard_after:
             type: integer
             format: int64
@@ -3192,6 +3194,22 @@ components:
             type: string
             enum:
             - ProviderRetry
+      - type: object
+        description: One of `fallback_models` has taken over for the rest of the turn, children included.
+        required:
+        - model
+        - code
+        - type
+        properties:
+          model:
+            type: string
+          code:
+            type: string
+            description: What the model before it last failed with, as in `ProviderRetry`, or `quota`.
+          type:
+            type: string
+            enum:
+            - ModelSwitched
       - type: object
         description: Part of the history is left out of model requests from here on. The journal keeps it all.
         required:
@@ -3437,6 +3455,7 @@ components:
       description: Why a turn failed, and what may already have happened. It holds no prompt, argument, result or provider text.
       required:
       - code
+      - transient
       - error
       - trace_id
       - origin
@@ -3444,6 +3463,9 @@ components:
       properties:
         code:
           $ref: '#/components/schemas/FailureCode'
+        transient:
+          type: boolean
+          description: Whether waiting may help, with nothing changed. Whether the prompt is safe to send again is `effects.retry`.
         error:
           type: string
           description: 'The server''s own sentence: the cause, and what to do.'
@@ -4570,6 +4592,11 @@ components:
           minimum: 0
         model:
           type: string
+        fallback_models:
+          type: array
+          items:
+            type: string
+          description: The session's own list, or else the server's.
         title:
           type:
           - string
@@ -4668,6 +4695,15 @@ components:
           - 'null'
           description: '`PROVIDER/NAME`. By default, the server''s.'
           default: null
+        fallback_models:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Each takes over for the rest of a turn when the one before is unavailable or out of credit. By default, the server's.
+          default: null
+          maxItems: 8
         instructions:
           type:
           - string
@@ -4767,6 +4803,15 @@ components:
           - string
           - 'null'
           default: null
+        fallback_models:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Replaces the session's list. With an empty one, no model takes over.
+          default: null
+          maxItems: 8
         title:
           type:
           - string
