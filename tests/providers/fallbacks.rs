@@ -60,6 +60,15 @@ fn only_an_outage_or_an_empty_account_is_a_reason() {
 }
 
 #[test]
+fn a_fallback_that_is_of_no_use_gives_way_to_the_next() {
+    let rig = Setup::new().toml("providers.claude.context_window = 4000").start();
+    let options = json!({"fallback_models": ["claude/m", "chat/typo", "chat/last"]});
+    let turn =
+        rig.session_with(options, script![Http::error(402), Http::error(404)]).prompt(&"word ".repeat(5000)).ok();
+    assert_eq!(switches(&turn), [("claude/m", "quota"), ("chat/typo", "context_overflow"), ("chat/last", "not_found")]);
+}
+
+#[test]
 fn nobody_with_a_fallback_sits_out_a_long_rate_limit() {
     let rig = Rig::start();
     chat_fails(&rig, Http::error(429).header("retry-after", 600), done);

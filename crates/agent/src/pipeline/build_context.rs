@@ -48,7 +48,7 @@ impl Context<'_> {
     }
 }
 
-/// `None` if the request is put off for a rate limit. The journal then says until when.
+/// `None` if the request is put off for a rate limit, or left to another model. The journal then says what follows.
 #[tracing::instrument(skip_all)]
 pub async fn build_context<'a>(
     run: &'a Run,
@@ -79,6 +79,9 @@ pub async fn build_context<'a>(
     let conversation = fit(run, &mut limits).await?;
     let size = RequestSize::of(&conversation, &limits);
     if limits.is_hopeless(&size) {
+        if run.fall_back_for_size() {
+            return Ok(None);
+        }
         return Err(run.fail_in(Stage::BuildContext, Cause::ContextOverflow));
     }
     load_images(run, &conversation, limits.image_side, images).await?;

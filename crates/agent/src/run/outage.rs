@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use candor_models::{Fault, FaultKind, Model, ReplyStream, Request, RetrySettings, Transient};
+use candor_models::{Fault, FaultKind, Model, Rejection, ReplyStream, Request, RetrySettings, Transient};
 use candor_session::{
     State,
     record::{RATE_LIMIT_WAIT, Record},
@@ -94,6 +94,11 @@ impl Run {
                 FaultKind::Transient(Transient::Stalled) if stalls >= STALLS_BEFORE_FALLBACK => true,
                 FaultKind::Transient(_) => wait.is_none_or(|wait| wait > MAX_SHARED_WAIT),
                 FaultKind::Quota | FaultKind::ShortOfCredit { .. } => wait.is_none(),
+                // A fallback that is of no use must not stand in the way of the next.
+                FaultKind::Auth
+                | FaultKind::Rejected(Rejection::NotFound | Rejection::NoTools)
+                | FaultKind::ContextOverflow { .. }
+                | FaultKind::AboveTokenRate { .. } => place > 0 && wait.is_none(),
                 _ => false,
             };
             self.follow_switch(journal);
@@ -111,6 +116,14 @@ impl Run {
             }
             true
         })
+    }
+
+    /// The same for a request that was just `Asked`, and cannot be made to fit the model's window.
+    pub fn fall_back_for_size(&self) -> bool {
+        let fault = Fault::new(FaultKind::ContextOverflow { window: None });
+        let (faults, head) =
+            self.session.journal.read(|state| (state.agent(self.by.agent).progress.faults, state.head));
+        self.fall_back(&fault, None, Some(Record::retrying(faults.attempt(), 0, fault.code(), head)))
     }
 
     fn sender(&self, tokens: u64) -> Sender<'_> {
