@@ -52,7 +52,8 @@ impl Run {
     pub fn retry_delay(&self, failed_attempts: u32, fault: &Fault, tokens: u64) -> Duration {
         let services = &self.session.services;
         let delay = services.settings.retry.delay(failed_attempts, fault);
-        if fault.kind != FaultKind::Transient(Transient::RateLimited) {
+        // A compaction between turns waits for nobody, so nobody waits for it.
+        if fault.kind != FaultKind::Transient(Transient::RateLimited) || self.by.turn.is_none() {
             return delay;
         }
         let in_line = services.rate_limits.refused(self.sender(tokens), delay, Instant::now());
