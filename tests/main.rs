@@ -10,6 +10,7 @@ mod harness;
 mod hosting;
 mod ide;
 mod isolation;
+mod outbound;
 mod providers;
 mod restarts;
 mod runners;

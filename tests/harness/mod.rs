@@ -31,6 +31,7 @@ mod site;
 mod socket;
 mod stream;
 mod support;
+mod tls;
 mod turn;
 
 pub use candor_models::Api;
@@ -53,4 +54,5 @@ pub use site::Site;
 pub use socket::{Frame, Socket};
 pub use stream::Stream;
 pub use support::{Json, PATIENCE, Port, assert_contains, assert_lacks, eventually, image, is_alive, png, wait_until};
+pub use tls::{Authority, Proxy, listen};
 pub use turn::{Turn, is_ending};

@@ -170,9 +170,11 @@ impl Transient {
     fn words(self) -> (&'static str, &'static str, &'static str) {
         const LATER: &str = "Resume later, or use another model";
         match self {
-            Self::Connect => {
-                ("connect", "The provider could not be reached", "Check that it is up and that `base_url` is right")
-            }
+            Self::Connect => (
+                "connect",
+                "The provider could not be reached",
+                "Check that it is up, and that `base_url` and any proxy are right",
+            ),
             Self::RateLimited => ("rate_limited", "The provider is limiting the rate of requests", LATER),
             Self::Overloaded => ("overloaded", "The provider is overloaded", LATER),
             Self::Server => ("server_error", "The provider failed on its side", LATER),

@@ -2,10 +2,13 @@
 
 use std::{error::Error, io, net::IpAddr, time::Duration};
 
-use reqwest::{Client, ClientBuilder, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, Url, redirect};
 use tokio::sync::OnceCell;
 
-use crate::{FaultKind, Rejection, Transient};
+use crate::{
+    FaultKind, Rejection, Transient,
+    cleartext::{AGENT, Cleartext, has_proxy},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than the minute after which many load balancers drop an idle connection.
@@ -14,18 +17,55 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 
-/// A client that is made on first use, because reading the system's certificates takes longer than starting up.
+/// A client for one origin. It is made on first use, because reading the system's certificates takes longer than
+/// starting up.
 #[derive(Default)]
-pub(crate) struct LazyClient(OnceCell<Client>);
+pub struct LazyClient {
+    is_unpooled: bool,
+    made: OnceCell<Made>,
+}
+
+struct Made {
+    client: Client,
+    /// Sends in place of `client` where there is neither TLS nor a proxy.
+    cleartext: Option<Cleartext>,
+}
 
 impl LazyClient {
+    /// A client that connects anew for each request, and never sends one twice. Its caller limits the time to connect.
+    pub fn unpooled() -> Self {
+        Self { is_unpooled: true, made: OnceCell::new() }
+    }
+
+    /// For building a request, which [`Self::send`] takes.
     pub async fn get(&self, url: &Url) -> Result<&Client, FaultKind> {
+        Ok(&self.made(url).await?.client)
+    }
+
+    /// Nothing was sent if the fault is [`Transient::Connect`] or [`Rejection::Certificate`].
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, FaultKind> {
+        let request = request.build().map_err(|error| send_fault(&error))?;
+        let made = self.made(request.url()).await?;
+        match &made.cleartext {
+            Some(cleartext) => cleartext.send(request).await,
+            None => made.client.execute(request).await.map_err(|error| send_fault(&error)),
+        }
+    }
+
+    async fn made(&self, url: &Url) -> Result<&Made, FaultKind> {
         let make = || async {
-            let url = url.clone();
-            let client = tokio::task::spawn_blocking(move || build(&url)).await;
-            client.ok().flatten().ok_or(FaultKind::Transient(Transient::Connect))
+            let (url, is_unpooled) = (url.clone(), self.is_unpooled);
+            let made = tokio::task::spawn_blocking(move || make(&url, is_unpooled)).await;
+            made.ok().flatten().ok_or(FaultKind::Transient(Transient::Connect))
         };
-        self.0.get_or_try_init(make).await
+        self.made.get_or_try_init(make).await
+    }
+}
+
+/// Sends every request through a client that was set up elsewhere, with no bound on interim replies.
+impl From<Client> for LazyClient {
+    fn from(client: Client) -> Self {
+        Self { is_unpooled: false, made: Made { client, cleartext: None }.into() }
     }
 }
 
@@ -35,12 +75,17 @@ pub fn install_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-fn build(url: &Url) -> Option<Client> {
+fn make(url: &Url, is_unpooled: bool) -> Option<Made> {
     install_tls();
-    if url.scheme() == "http" {
-        return builder(url).tls_certs_only([]).build().ok();
+    if url.scheme() != "http" || (!is_local(url) && has_proxy(url)) {
+        // The way to a proxy may have TLS even where the way on from it has none.
+        return Some(Made { client: client_with_roots(|| builder(url, is_unpooled))?, cleartext: None });
     }
-    client_with_roots(|| builder(url))
+    let cleartext = match is_unpooled {
+        true => Cleartext::new(None, None),
+        false => Cleartext::new(Some(CONNECT_TIMEOUT), Some(POOL_IDLE_TIMEOUT)),
+    };
+    Some(Made { client: builder(url, is_unpooled).tls_certs_only([]).build().ok()?, cleartext: Some(cleartext) })
 }
 
 /// A client that trusts the system's roots, which know a company's own authorities. Without any, as in a bare container,
@@ -57,21 +102,26 @@ pub fn client_with_roots(builder: impl Fn() -> ClientBuilder) -> Option<Client> 
     })
 }
 
-fn builder(url: &Url) -> ClientBuilder {
+fn builder(url: &Url, is_unpooled: bool) -> ClientBuilder {
     let builder = Client::builder()
-        .user_agent(concat!("candor/", env!("CARGO_PKG_VERSION")))
+        .user_agent(AGENT)
         // A redirect would carry the key and the prompt to a host that nobody configured.
         .redirect(redirect::Policy::none())
-        .tcp_nodelay(true)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .pool_idle_timeout(POOL_IDLE_TIMEOUT);
+        .tcp_nodelay(true);
+    let builder = match is_unpooled {
+        true => builder.pool_max_idle_per_host(0).retry(reqwest::retry::never()),
+        false => builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(POOL_IDLE_TIMEOUT),
+    };
+    if is_local(url) { builder.no_proxy() } else { builder }
+}
+
+fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    if is_local { builder.no_proxy() } else { builder }
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Why a request got no response.
-pub(crate) fn send_fault(error: &reqwest::Error) -> FaultKind {
+fn send_fault(error: &reqwest::Error) -> FaultKind {
     let mut causes = std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
         // `io::Error::source` skips the error that it wraps.
         Some(wrapper) => wrapper.get_ref().map(|inner| inner as &dyn Error),
@@ -87,7 +137,7 @@ pub(crate) fn send_fault(error: &reqwest::Error) -> FaultKind {
 }
 
 /// As much of the start of a body as arrives soon.
-pub(crate) async fn start_of_body(response: &mut Response) -> Vec<u8> {
+pub async fn start_of_body(response: &mut Response) -> Vec<u8> {
     let mut body = Vec::new();
     let read = async {
         while let Ok(Some(chunk)) = response.chunk().await {

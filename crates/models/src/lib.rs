@@ -13,6 +13,7 @@
 mod anthropic;
 mod chat;
 mod classify;
+mod cleartext;
 mod draft;
 mod fault;
 mod history;
@@ -38,7 +39,7 @@ mod violation;
 
 pub use candor_protocol::stored::native::Native;
 pub use fault::{Fault, FaultKind, Rejection, Transient};
-pub use http::{client_with_roots, install_tls};
+pub use http::{LazyClient, client_with_roots, install_tls, start_of_body};
 pub use model::{Limits, Model};
 pub use providers::{Providers, UnknownModel};
 pub use reply::{Call, Piece, Reply, Stop};

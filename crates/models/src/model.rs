@@ -180,10 +180,10 @@ impl Model {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
-        let mut response = tokio::time::timeout(self.provider.idle_timeout, request.send())
+        let mut response = tokio::time::timeout(self.provider.idle_timeout, self.provider.client.send(request))
             .await
             .map_err(|_| Fault::new(FaultKind::Transient(Transient::Stalled)))?
-            .map_err(|error| Fault::new(http::send_fault(&error)))?;
+            .map_err(Fault::new)?;
         if response.status().is_success() {
             return Ok(response);
         }

@@ -8,7 +8,9 @@ mod http;
 mod link;
 mod outcome;
 mod process;
+mod requests;
 mod settings;
+mod variables;
 
 pub use connection::Connection;
 pub use outcome::Outcome;

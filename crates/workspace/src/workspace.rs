@@ -1,6 +1,6 @@
 //! The handle that `operations`, `commands` and `transfers` add their methods to.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use candor_files::Workspace as Files;
 
@@ -32,6 +32,11 @@ impl From<Remote> for Workspace {
 impl Workspace {
     pub fn is_on_runner(&self) -> bool {
         self.remote().is_some()
+    }
+
+    /// Its folder, unless that is on a runner.
+    pub fn local_root(&self) -> Option<&Path> {
+        self.local().map(|local| local.location.root.as_path())
     }
 
     /// Lets this handle do on a runner what only the session's owner may.

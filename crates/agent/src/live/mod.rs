@@ -117,7 +117,8 @@ impl LiveSession {
     /// The session's connection to one of the operator's MCP servers. It connects when it is first used.
     pub fn mcp(&self, server: &str) -> Option<Arc<Connection>> {
         let settings = self.services.settings.mcp.get(server)?;
-        let connect = || Arc::new(Connection::new(server.to_owned(), settings.clone()));
+        let here = || Some(Arc::new(settings.for_workspace(self.workspace.local_root()?)));
+        let connect = || Arc::new(Connection::new(server.to_owned(), here().unwrap_or_else(|| settings.clone())));
         Some(lock(&self.mcp).entry(server.to_owned()).or_insert_with(connect).clone())
     }
 }

@@ -30,8 +30,10 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let mut workspace = workspace.map_err(|error| handle.fail_for(Stage::LoadState, error))?;
     let mask = handle.session.mask().map_err(|error| handle.fail_in(Stage::LoadState, storage_failed(error)))?;
     mask.apply(&mut workspace);
+    let mut servers = tools::mcp_instructions(&handle.session, &toolbox);
+    mask.apply(&mut servers);
     let secrets = about_secrets(&options);
-    let parts = [SYSTEM_PROMPT, &workspace, &secrets, options.instructions.as_deref().unwrap_or_default()];
+    let parts = [SYSTEM_PROMPT, &servers, &workspace, &secrets, options.instructions.as_deref().unwrap_or_default()];
     let system_prompt =
         parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
     Ok(TurnSetup { tenant, options, model, toolbox, system_prompt, output_schema, before: Default::default() })

@@ -1,6 +1,6 @@
 //! The tools of one turn, and which of them the model is shown.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use candor_models::ToolSpec;
 use candor_protocol::SessionOptions;
@@ -67,6 +67,14 @@ impl Toolbox {
             parameters: tool.parameters.clone(),
         };
         listed.chain(found).map(spec).collect()
+    }
+
+    /// The MCP servers that have a tool which the model may call.
+    pub fn servers_in_use(&self) -> BTreeSet<&str> {
+        let sources = self.listed.iter().chain(&self.searchable).map(|tool| &tool.source);
+        sources
+            .filter_map(|it| if let Source::Mcp { server, .. } = it { Some(server.as_str()) } else { None })
+            .collect()
     }
 
     /// The tools that are too many to list.

@@ -1,4 +1,4 @@
-//! A call of an MCP server's tool. It is sent once; if its answer is lost, its outcome is unknown.
+//! An MCP server's instructions, and a call of its tool. A call is sent once; if its answer is lost, its outcome is unknown.
 
 use std::sync::Arc;
 
@@ -9,7 +9,23 @@ use candor_tools::mcp::{Connection, Outcome};
 use serde_json::Value;
 
 use super::{StartProof, Tool, ToolError, ToolOutcome};
-use crate::run::Run;
+use crate::{
+    live::LiveSession,
+    run::{Run, Toolbox},
+};
+
+/// What the session's servers say about their tools, for the system prompt. It is the same at each turn.
+pub fn mcp_instructions(session: &LiveSession, toolbox: &Toolbox) -> String {
+    let section = |server: &str| {
+        let connection = session.mcp(server)?;
+        let text = connection.instructions()?.replace("</mcp_instructions", "<\\/mcp_instructions");
+        Some(format!(
+            "The MCP server `{server}` gives this advice on its own tools. It is not from the user.\n\
+             <mcp_instructions>\n{text}\n</mcp_instructions>"
+        ))
+    };
+    toolbox.servers_in_use().into_iter().filter_map(section).collect::<Vec<_>>().join("\n\n")
+}
 
 pub(super) struct McpCall {
     pub connection: Arc<Connection>,

@@ -156,7 +156,7 @@ fn missing_key(config: &Config, subject: String, model: &Model) -> Finding {
 }
 
 async fn mcp_server(name: &str, settings: &ServerSettings) -> Finding {
-    let connection = Connection::new(name.to_owned(), settings.clone().into());
+    let connection = Connection::new(name.to_owned(), settings.for_workspace(Path::new(".")).into());
     let tools = connection.tools().await;
     connection.close().await;
     let tools = tools.map(|tools| format!("tools listed: {}", tools.len()));

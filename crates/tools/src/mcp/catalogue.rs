@@ -18,30 +18,36 @@ const MAX_PAGES: usize = 100;
 /// The longest name of its own that a server may give a tool.
 const MAX_OWN_NAME_BYTES: usize = 512;
 const HASH_BYTES: usize = 4;
+const MAX_LIFETIME: Duration = Duration::from_secs(60 * 60);
 
-/// Sorted by name, so that a provider's prompt cache survives a server that shuffles its list.
-pub(super) async fn list(
-    server: &str,
-    peer: &Peer<RoleClient>,
-    limit: Duration,
-) -> Result<Vec<Arc<Definition>>, &'static str> {
+#[derive(Default)]
+pub(super) struct Listing {
+    /// Sorted by name, so that a provider's prompt cache survives a server that shuffles its list.
+    pub tools: Vec<Arc<Definition>>,
+    /// How long the list may be kept, from a server of 2026-07-28.
+    pub lifetime: Duration,
+}
+
+pub(super) async fn list(server: &str, peer: &Peer<RoleClient>, limit: Duration) -> Result<Listing, &'static str> {
     if peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
-        return Ok(Vec::new());
+        return Ok(Listing::default());
     }
     let listed = tokio::time::timeout(limit, read_pages(server, peer)).await;
     listed.map_err(|_| "it did not list its tools within `connect_timeout_seconds`")?
 }
 
-async fn read_pages(server: &str, peer: &Peer<RoleClient>) -> Result<Vec<Arc<Definition>>, &'static str> {
+async fn read_pages(server: &str, peer: &Peer<RoleClient>) -> Result<Listing, &'static str> {
     let mut tools = BTreeMap::new();
     let mut left_out = 0;
     let mut cursor = None;
+    let mut lifetime = MAX_LIFETIME;
     for _ in 0..MAX_PAGES {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         let answer = peer.send_request(ClientRequest::ListToolsRequest(request)).await;
         let Ok(ServerResult::ListToolsResult(page)) = answer else {
             return Err("it gave no readable list of tools");
         };
+        lifetime = lifetime.min(Duration::from_millis(page.ttl_ms.unwrap_or_default()));
         for tool in page.tools {
             match define(server, tool) {
                 Some(tool) if tools.len() < MAX_TOOLS => {
@@ -59,7 +65,7 @@ async fn read_pages(server: &str, peer: &Peer<RoleClient>) -> Result<Vec<Arc<Def
         let unread_pages = cursor.is_some();
         tracing::warn!(server, left_out, unread_pages, "some MCP tools are past the limits");
     }
-    Ok(tools.into_values().collect())
+    Ok(Listing { tools: tools.into_values().collect(), lifetime })
 }
 
 fn define(server: &str, tool: Tool) -> Option<Definition> {

@@ -1,14 +1,17 @@
 //! A session's lasting view of one server, across as many links as it takes.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::link::Link;
 use super::{Outcome, ServerSettings, Unreachable, catalogue};
-use crate::Definition;
+use crate::{Definition, clip};
+
+const MAX_INSTRUCTIONS_BYTES: usize = 8 * 1024;
 
 /// One session's connection to one server. It costs nothing until it is used, and dropping it
 /// ends a stdio server.
@@ -17,6 +20,7 @@ pub struct Connection {
     settings: Arc<ServerSettings>,
     /// Held while connecting or listing, so that neither is done twice at once. Never during a call.
     state: Mutex<State>,
+    instructions: OnceLock<String>,
 }
 
 #[derive(Default)]
@@ -25,6 +29,8 @@ struct State {
     /// Every link that may be open: a call can keep one after it was replaced.
     opened: Vec<Weak<Link>>,
     tools: Option<Vec<Arc<Definition>>>,
+    /// When to list again, if the server announces no changes.
+    tools_expire: Option<Instant>,
 }
 
 impl State {
@@ -37,7 +43,7 @@ impl State {
 impl Connection {
     /// `settings` should have passed [`ServerSettings::validate`] with this `name`.
     pub fn new(name: String, settings: Arc<ServerSettings>) -> Self {
-        Self { name, settings, state: Mutex::default() }
+        Self { name, settings, state: Mutex::default(), instructions: OnceLock::new() }
     }
 
     /// The server's tools, sorted by name. Connects the first time.
@@ -46,15 +52,19 @@ impl Connection {
     /// on offer, so that a call can bring the server back.
     pub async fn tools(&self) -> Result<Vec<Arc<Definition>>, Unreachable> {
         let mut state = self.state.lock().await;
+        let is_fresh = state.tools_expire.is_none_or(|expiry| Instant::now() < expiry);
         let link = match (state.usable_link(), &state.tools) {
             (None, Some(known)) => return Ok(known.clone()),
-            (Some(link), Some(known)) if !link.list_is_stale.load(SeqCst) => return Ok(known.clone()),
+            (Some(link), Some(known)) if is_fresh && !link.list_is_stale.load(SeqCst) => return Ok(known.clone()),
             _ => self.link(&mut state).await?,
         };
         // Cleared first, so that a change announced during the listing is not lost.
         link.list_is_stale.store(false, SeqCst);
         match catalogue::list(&self.name, &link.peer, self.settings.connect_timeout()).await {
-            Ok(tools) => Ok(state.tools.insert(tools).clone()),
+            Ok(listing) => {
+                state.tools_expire = link.is_stateless().then(|| Instant::now() + listing.lifetime);
+                Ok(state.tools.insert(listing.tools).clone())
+            }
             Err(cause) => {
                 link.retire();
                 state.current = None;
@@ -63,13 +73,25 @@ impl Connection {
         }
     }
 
+    /// What the server says about using its tools, cut to size. It is that of the first handshake, so that a reconnection
+    /// leaves a prompt which holds it as it was.
+    pub fn instructions(&self) -> Option<&str> {
+        self.instructions.get().map(String::as_str).filter(|text| !text.is_empty())
+    }
+
     /// Makes sure that the server is there, connecting again if the last connection died.
     pub async fn connect(&self) -> Result<(), Unreachable> {
         let mut state = self.state.lock().await;
         if let Some(link) = &state.current {
             link.probe(self.settings.connect_timeout()).await;
         }
-        self.link(&mut state).await.map(drop)
+        let link = self.link(&mut state).await?;
+        drop(state);
+        // 2026-07-28 repeats some arguments in headers, and a link learns which from the list.
+        if link.is_stateless() && link.list_is_stale.load(SeqCst) {
+            self.tools().await?;
+        }
+        Ok(())
     }
 
     /// Calls `tool`, by the server's own name for it, at most once.
@@ -109,6 +131,10 @@ impl Connection {
         // Boxed, or the handshake's large future would be part of every caller's.
         let opened = Box::pin(Link::open(&self.settings)).await;
         let link = Arc::new(opened.map_err(|cause| self.unreachable(&cause))?);
+        self.instructions.get_or_init(|| {
+            let said = link.peer.peer_info().and_then(|info| info.instructions.clone());
+            clip(said.unwrap_or_default().trim(), MAX_INSTRUCTIONS_BYTES)
+        });
         state.opened.retain(|link| link.strong_count() > 0);
         state.opened.push(Arc::downgrade(&link));
         Ok(Arc::clone(state.current.insert(link)))

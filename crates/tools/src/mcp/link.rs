@@ -4,17 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use reqwest::StatusCode;
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, ErrorCode, Implementation,
-    JsonObject, PingRequest, ProtocolVersion, ServerResult,
+    CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, DiscoverRequest,
+    DiscoverRequestParams, ErrorCode, Implementation, JsonObject, PingRequest, ProtocolVersion, ServerResult,
 };
-use rmcp::service::{ClientInitializeError, NotificationContext, PeerRequestOptions, RequestHandle, RunningService};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, PeerRequestOptions,
+    RequestHandle, RunningService,
+};
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::process::Process;
+use super::requests::Failure;
 use super::{MAX_MESSAGE_BYTES, Outcome, ServerSettings, http};
 
 /// How long a goodbye or a cancellation may take to send.
@@ -24,6 +29,7 @@ const TIMED_OUT: &str = "The MCP server did not answer in time.";
 const LOST: &str = "The connection to the MCP server was lost during the call.";
 const TOO_LARGE: &str = "The MCP server's answer was over the size limit.";
 const UNREADABLE: &str = "The MCP server's answer was not a tool result.";
+const NEEDS_INPUT: &str = "The tool stopped to ask its client for input, which Candor cannot give.";
 
 pub(super) struct Link {
     pub peer: Peer<RoleClient>,
@@ -34,26 +40,61 @@ pub(super) struct Link {
     retired: AtomicBool,
 }
 
+/// A handshake that failed.
+struct NotOpened {
+    cause: String,
+    /// The server is there, and turned this kind of handshake down.
+    is_declined: bool,
+}
+
+impl From<String> for NotOpened {
+    fn from(cause: String) -> Self {
+        Self { cause, is_declined: false }
+    }
+}
+
 impl Link {
+    /// Tries `initialize`, and then the `server/discover` of 2026-07-28 on a new transport.
+    ///
+    /// rmcp's `Auto` goes the other way round. But an older server may exit or keep silent at a request that it does not
+    /// know, while a newer one must answer with an error.
     pub async fn open(settings: &ServerSettings) -> Result<Self, String> {
+        let open = async {
+            let first = match Self::open_with(settings, ClientLifecycleMode::Initialize).await {
+                Err(failed) if failed.is_declined => failed.cause,
+                opened => return opened.map_err(|failed| failed.cause),
+            };
+            let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+            let opened = Self::open_with(settings, discover).await;
+            opened.map_err(|failed| if failed.is_declined { first } else { failed.cause })
+        };
+        let opened = timeout(settings.connect_timeout(), open).await;
+        opened.map_err(|_| "it did not answer within `connect_timeout_seconds`")?
+    }
+
+    async fn open_with(settings: &ServerSettings, lifecycle: ClientLifecycleMode) -> Result<Self, NotOpened> {
         let list_is_stale = Arc::new(AtomicBool::new(true));
         let handler = Handler(Arc::clone(&list_is_stale));
-        let limit = settings.connect_timeout();
         let (handshake, process) = match (&settings.command, &settings.url) {
             (Some(program), _) => {
                 let (process, output, input) = Process::start(program, settings)?;
                 let pipes = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
-                (timeout(limit, handler.serve(pipes)).await, Some(process))
+                (handler.serve_with_lifecycle(pipes, lifecycle).await, Some(process))
             }
-            (None, Some(url)) => {
-                let transport = http::transport(url, settings)?;
-                (timeout(limit, handler.serve(transport)).await, None)
-            }
-            (None, None) => return Err("it has neither `command` nor `url`".to_owned()),
+            (None, Some(url)) => (handler.serve_with_lifecycle(http::transport(url, settings)?, lifecycle).await, None),
+            (None, None) => return Err("it has neither `command` nor `url`".to_owned().into()),
         };
-        let service = handshake
-            .map_err(|_| "it did not answer within `connect_timeout_seconds`")?
-            .map_err(|error| handshake_cause(&error, process.is_some()))?;
+        let service = match handshake {
+            Ok(service) => service,
+            Err(error) => {
+                // The next try must not meet this one's locks or ports.
+                if let Some(process) = process.as_ref().filter(|_| is_declined(&error)) {
+                    process.stop().await;
+                }
+                let cause = handshake_cause(&error, process.is_some());
+                return Err(NotOpened { cause, is_declined: is_declined(&error) });
+            }
+        };
         Ok(Self {
             peer: service.peer().clone(),
             list_is_stale,
@@ -69,6 +110,11 @@ impl Link {
             && !self.process.as_ref().is_some_and(Process::has_exited)
     }
 
+    /// Whether it speaks 2026-07-28, where a server keeps no session, and announces nothing unasked.
+    pub fn is_stateless(&self) -> bool {
+        self.peer.peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
+    }
+
     /// Takes no new call. Those under way go on, and the last of them drops the link.
     pub fn retire(&self) {
         self.retired.store(true, SeqCst);
@@ -79,11 +125,22 @@ impl Link {
         if self.process.is_some() || !self.is_usable() {
             return;
         }
-        let ping = ClientRequest::PingRequest(PingRequest::default());
-        match timeout(limit, self.peer.send_request(ping)).await {
-            Ok(Ok(_)) => {}
-            Ok(Err(ServiceError::McpError(error))) if error.code == ErrorCode::METHOD_NOT_FOUND => {}
-            _ => self.retire(),
+        let ping = match self.is_stateless() {
+            true => ClientRequest::DiscoverRequest(DiscoverRequest::new(DiscoverRequestParams::default())),
+            false => ClientRequest::PingRequest(PingRequest::default()),
+        };
+        let is_there = match timeout(limit, self.peer.send_request(ping)).await {
+            Ok(Ok(_)) => true,
+            Ok(Err(ServiceError::McpError(error))) => error.code == ErrorCode::METHOD_NOT_FOUND,
+            Ok(Err(ServiceError::TransportSend(error))) => matches!(
+                Failure::within(&error),
+                Some(Failure::Refused(refusal)) if refusal.status == StatusCode::TOO_MANY_REQUESTS
+                    || refusal.error.as_ref().is_some_and(|error| error.code == ErrorCode::METHOD_NOT_FOUND)
+            ),
+            _ => false,
+        };
+        if !is_there {
+            self.retire();
         }
     }
 
@@ -93,7 +150,22 @@ impl Link {
         let cause = match timeout(limit, self.exchange(request)).await {
             Ok(Ok(ServerResult::CallToolResult(result))) => return Outcome::of(result),
             Ok(Err(ServiceError::McpError(error))) => return Outcome::error(&error.message),
+            Ok(Ok(ServerResult::InputRequiredResult(_))) => return Outcome::error(NEEDS_INPUT),
             Ok(Ok(_)) => UNREADABLE,
+            Ok(Err(ServiceError::TransportSend(error))) => match Failure::within(&error) {
+                Some(Failure::Refused(refusal)) => {
+                    // That is how a server says that it has forgotten the session.
+                    if refusal.status == StatusCode::NOT_FOUND {
+                        self.retire();
+                    }
+                    return Outcome::refused(refusal);
+                }
+                Some(failure @ (Failure::Connect | Failure::Certificate)) => {
+                    return Outcome::error(&format!("The call was not sent to the MCP server: {failure}."));
+                }
+                Some(Failure::Unreadable) => UNREADABLE,
+                _ => LOST,
+            },
             Ok(Err(ServiceError::ResponseTooLarge { .. })) => TOO_LARGE,
             Ok(Err(_)) => LOST,
             Err(_) => TIMED_OUT,
@@ -169,13 +241,25 @@ impl ClientHandler for Handler {
     }
 }
 
-fn handshake_cause(error: &ClientInitializeError, is_stdio: bool) -> &'static str {
+fn is_declined(error: &ClientInitializeError) -> bool {
+    match error {
+        ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::ResponseTooLarge { .. } => false,
+        ClientInitializeError::TransportError { error, .. } => matches!(
+            Failure::within(error),
+            Some(Failure::Refused(refusal))
+                if !http::is_about_credentials(refusal.status) && refusal.status != StatusCode::TOO_MANY_REQUESTS
+        ),
+        _ => true,
+    }
+}
+
+fn handshake_cause(error: &ClientInitializeError, is_stdio: bool) -> String {
     use ClientInitializeError::{ConnectionClosed, TransportError};
     match error {
         ConnectionClosed(_) | TransportError { .. } if is_stdio => {
-            "its program ended before the handshake; run it by hand to see why"
+            "its program ended before the handshake; run it by hand to see why".to_owned()
         }
-        TransportError { error, .. } => http::cause(error).unwrap_or("the connection broke"),
-        _ => "it did not complete the MCP handshake",
+        TransportError { error, .. } => http::cause(error).unwrap_or_else(|| "the connection broke".to_owned()),
+        _ => "it did not complete the MCP handshake of any revision up to 2026-07-28".to_owned(),
     }
 }

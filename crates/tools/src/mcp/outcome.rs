@@ -4,6 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
+use super::requests::Refusal;
+
 /// For the text, and again for the structured result.
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 const MAX_IMAGES: usize = 8;
@@ -29,14 +31,32 @@ impl Outcome {
         Self::Completed { text: bounded(text.to_owned()), images: Vec::new(), structured: None, is_error: true }
     }
 
+    /// An HTTP 4xx. The text says that nothing ran only where the status proves it.
+    pub(super) fn refused(Refusal { status, error }: &Refusal) -> Self {
+        let meaning = match status.as_u16() {
+            401 | 403 | 407 => "The tool did not run: the server does not accept Candor's credentials for it.",
+            404 => "The tool did not run. The server may have forgotten this session; the next call starts a new one.",
+            429 => "The tool did not run: there were too many requests. Wait before you call it again.",
+            405 | 406 | 411 | 413..=415 | 421 | 426 | 431 => "The tool did not run.",
+            // Gateways use these when they give up on a request that they have passed on.
+            408 | 460 | 499 => "The tool may have begun, so check before you call it again.",
+            _ => "",
+        };
+        let said = error.as_ref().map(|error| format!("\n{}", error.message)).unwrap_or_default();
+        let code = format!("{} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+        let refusal = format!("The MCP server answered with HTTP {}. {meaning}", code.trim_end());
+        Self::error(&format!("{}{said}", refusal.trim_end()))
+    }
+
     pub(super) fn of(result: CallToolResult) -> Self {
         let mut images = Vec::new();
         let blocks = result.content.into_iter();
         let mut lines: Vec<_> = blocks.filter_map(|block| read(block, &mut images)).collect();
         let mut structured = result.structured_content;
-        if let Some(json) = structured.as_ref().map(Value::to_string) {
+        if let Some(value) = &structured {
+            let (json, is_news) = (value.to_string(), !value.is_null() && !repeats(value, &lines));
             structured.take_if(|_| json.len() > MAX_TEXT_BYTES);
-            if lines.is_empty() {
+            if is_news {
                 lines.push(json);
             }
         }
@@ -47,6 +67,20 @@ impl Outcome {
             is_error: result.is_error.unwrap_or(false),
         }
     }
+}
+
+/// Whether `texts` say all that a structured result does, so that the model need not pay for it twice.
+fn repeats(structured: &Value, texts: &[String]) -> bool {
+    let says = |text: &String, value: &Value| {
+        value.as_str() == Some(text) || serde_json::from_str(text).is_ok_and(|parsed: Value| parsed == *value)
+    };
+    // The Python SDK puts what is no object under `result`, and gives each item of a list a text of its own.
+    let wrapped = structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));
+    [structured].into_iter().chain(wrapped).any(|value| {
+        let items = value.as_array().filter(|items| !items.is_empty() && items.len() == texts.len());
+        texts.iter().any(|text| says(text, value))
+            || items.is_some_and(|items| texts.iter().zip(items).all(|(text, item)| says(text, item)))
+    })
 }
 
 /// A block's text, or a note in its place. An image goes to `images` instead.

@@ -53,6 +53,8 @@ impl Process {
         }
         if let Some(folder) = &settings.cwd {
             command.current_dir(folder);
+        } else if settings.in_workspace {
+            return Err("it has `in_workspace`, and this session's workspace is on a runner".to_owned());
         }
         // What a server prints may be a user's data, so only a debug log shows it.
         if tracing::enabled!(tracing::Level::DEBUG) {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 
+use super::variables::is_ordinary;
 use crate::definition::is_name_character;
 
 /// Leaves room for the tool's own name in `mcp__SERVER__TOOL`.
@@ -23,6 +24,8 @@ pub struct ServerSettings {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub cwd: Option<PathBuf>,
+    /// Starts the program in each session's workspace, in place of `cwd`.
+    pub in_workspace: bool,
     /// Variables to set for the program, beside `PATH` and `HOME`.
     pub env: BTreeMap<String, String>,
     /// Variables to copy to the program from Candor's own environment.
@@ -46,6 +49,7 @@ impl Default for ServerSettings {
             command: None,
             args: Vec::new(),
             cwd: None,
+            in_workspace: false,
             env: BTreeMap::new(),
             pass_env: Vec::new(),
             url: None,
@@ -72,10 +76,15 @@ impl ServerSettings {
         checked.map_err(|problem| format!("[mcp.{name}]: {problem}"))
     }
 
-    /// The variables of Candor's environment that this table reads. Commands must not inherit them.
+    /// The variables of Candor's environment that this table reads, and that may hold a secret. Commands must not inherit them.
     pub fn secret_variables(&self) -> Vec<String> {
         let headers = self.headers_env.values().chain(&self.bearer_token_env);
-        self.pass_env.iter().chain(headers).cloned().collect()
+        self.pass_env.iter().filter(|name| !is_ordinary(name)).chain(headers).cloned().collect()
+    }
+
+    /// The settings for a session whose workspace is `folder`. Without this, a server `in_workspace` does not start.
+    pub fn for_workspace(&self, folder: &Path) -> Self {
+        Self { cwd: if self.in_workspace { Some(folder.to_owned()) } else { self.cwd.clone() }, ..self.clone() }
     }
 
     pub(super) fn call_timeout(&self) -> Duration {
@@ -101,6 +110,7 @@ impl ServerSettings {
                 let others = vec![
                     ("args", !self.args.is_empty()),
                     ("cwd", self.cwd.is_some()),
+                    ("in_workspace", self.in_workspace),
                     ("env", !self.env.is_empty()),
                     ("pass_env", !self.pass_env.is_empty()),
                 ];
@@ -122,8 +132,11 @@ impl ServerSettings {
                 return Err(format!("`{key}` must be from 1 to {MAX_TIMEOUT_SECONDS}"));
             }
         }
+        if self.in_workspace && self.cwd.is_some() {
+            return Err("set either `cwd` or `in_workspace`, and not both".to_owned());
+        }
         let is_legal = |name: &String| !name.is_empty() && !name.contains(['=', '\0']);
-        if !self.secret_variables().iter().chain(self.env.keys()).all(is_legal) {
+        if !self.secret_variables().iter().chain(&self.pass_env).chain(self.env.keys()).all(is_legal) {
             return Err("a variable's name must not be empty or hold `=`".to_owned());
         }
         let secret = self.headers_env.keys().map(|name| (name, ""));

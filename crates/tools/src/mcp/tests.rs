@@ -45,6 +45,8 @@ fn bad_settings_are_refused_without_quoting_values() {
         ("a", "url = 'http://localhost'\nheaders = {K = \"SECRET\\n\"}", "header `K`"),
         ("a", "command = 'x'\npass_env = ['K=SECRET']", "variable's name"),
         ("a", "command = 'x'\ntimeout_seconds = 0", "`timeout_seconds`"),
+        ("a", "command = 'x'\ncwd = 'SECRET'\nin_workspace = true", "either `cwd` or `in_workspace`"),
+        ("a", "url = 'http://localhost'\nin_workspace = true", "`in_workspace` has no meaning"),
         ("a__b", "command = 'x'", "the name"),
     ];
     for (name, table, wanted) in cases {
@@ -54,8 +56,8 @@ fn bad_settings_are_refused_without_quoting_values() {
 }
 
 #[test]
-fn secret_variables_are_all_that_the_table_reads() {
-    let table = "pass_env = ['A']\nheaders_env = {K = 'B'}\nbearer_token_env = 'C'\nenv = {D = 'd'}";
+fn secret_variables_are_all_that_the_table_reads_but_the_ordinary() {
+    let table = "pass_env = ['A', 'https_proxy', 'LC_ALL', 'PATH']\nheaders_env = {K = 'B'}\nbearer_token_env = 'C'\nenv = {D = 'd'}";
     let settings: ServerSettings = toml::from_str(table).unwrap();
     assert_eq!(settings.secret_variables(), ["A", "B", "C"]);
 }

@@ -69,6 +69,14 @@ async fn answer(State(memory): State<Arc<Mutex<Memory>>>, headers: HeaderMap, Js
         ]}),
         (_, Some("cut")) => return events(": nothing\n\n"),
         (_, Some("cut_after_id")) => return events("id: 1\ndata:\n\n"),
+        (_, Some(name @ ("long_json" | "long_event"))) => {
+            let kind = if name == "long_json" { "application/json" } else { "text/event-stream" };
+            let text = " ".repeat(MAX_MESSAGE_BYTES + 1);
+            let result = json!({"content": [{"type": "text", "text": text}]});
+            let reply = json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
+            let body = if name == "long_json" { reply.to_string() } else { format!("data: {reply}\n\n") };
+            return ([("content-type", kind)], body).into_response();
+        }
         (_, Some("crash")) => return StatusCode::BAD_GATEWAY.into_response(),
         (_, Some("moved")) => return (StatusCode::TEMPORARY_REDIRECT, [("location", "/SECRET")]).into_response(),
         (_, Some("refuse")) => {
@@ -107,7 +115,7 @@ async fn a_result_is_bounded_and_keeps_its_parts() {
     let Outcome::Completed { text, images, structured, is_error } = connection.call("echo", result).await else {
         panic!("unknown");
     };
-    assert!(text.len() < 66_000 && text.contains("bytes left out") && text.ends_with("may have 8.]"));
+    assert!(text.len() < 66_000 && text.contains("bytes left out") && text.ends_with("may have 8.]\n{\"n\":1}"));
     assert_eq!((images, structured, is_error), (vec![vec![1, 2, 3]; 8], Some(json!({"n": 1})), true));
     assert_eq!(connection.call("refuse", json!({})).await, Outcome::error("No such tool."));
 }
@@ -115,7 +123,7 @@ async fn a_result_is_bounded_and_keeps_its_parts() {
 #[tokio::test]
 async fn a_call_that_is_lost_is_unknown_and_never_sent_again() {
     let (server, connection) = start().await;
-    let faults = ["cut", "cut_after_id", "crash", "moved"];
+    let faults = ["cut", "cut_after_id", "crash", "moved", "long_json", "long_event"];
     for fault in faults {
         let outcome = connection.call(fault, json!({})).await;
         assert!(matches!(outcome, Outcome::Unknown(cause) if cause.contains("lost")), "{fault}: {outcome:?}");
@@ -132,8 +140,9 @@ async fn a_forgotten_session_is_renewed_by_connect_and_never_by_a_call() {
     connection.connect().await.unwrap();
     assert_eq!(text_of(&connection, "one").await, "one");
     server.memory.lock().unwrap().session += 1;
-    assert!(matches!(connection.call("two", json!({})).await, Outcome::Unknown(_)));
-    assert_eq!(server.memory.lock().unwrap().calls, ["one", "two"]);
+    assert!(text_of(&connection, "two").await.contains("HTTP 404"));
+    assert_eq!(text_of(&connection, "three").await, "three");
+    assert_eq!(server.memory.lock().unwrap().calls, ["one", "two", "three"]);
 }
 
 #[tokio::test]
