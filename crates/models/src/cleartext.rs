@@ -30,7 +30,10 @@ pub(crate) const AGENT: &str = concat!("candor/", env!("CARGO_PKG_VERSION"));
 const MAX_INTERIM_REPLIES: usize = 1000;
 /// For one read, and so also for a reply's head.
 const MAX_READ_BYTES: usize = 32 << 10;
+// As in reqwest. They show that a host has vanished long before a reply counts as stalled.
 const KEEPALIVE: Duration = Duration::from_secs(15);
+const KEEPALIVE_PROBES: u32 = 3;
+const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Cleartext(Client<HttpConnector, Body>);
 
@@ -42,6 +45,8 @@ impl Cleartext {
         connector.set_connect_timeout(connect_timeout);
         connector.set_keepalive(Some(KEEPALIVE));
         connector.set_keepalive_interval(Some(KEEPALIVE));
+        connector.set_keepalive_retries(Some(KEEPALIVE_PROBES));
+        connector.set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT));
         let mut builder = Client::builder(TokioExecutor::new());
         builder.http1_max_buf_size(MAX_READ_BYTES).pool_timer(TokioTimer::new());
         match idle_timeout {

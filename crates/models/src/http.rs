@@ -42,7 +42,8 @@ impl LazyClient {
         Ok(&self.made(url).await?.client)
     }
 
-    /// Nothing was sent if the fault is [`Transient::Connect`] or [`Rejection::Certificate`].
+    /// Nothing was sent if the fault is [`Transient::Connect`] or [`Rejection::Certificate`]. The caller limits the
+    /// time: a timeout set on `request` is not always kept.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, FaultKind> {
         let request = request.build().map_err(|error| send_fault(&error))?;
         let made = self.made(request.url()).await?;
