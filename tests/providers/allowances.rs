@@ -1,6 +1,8 @@
 //! Rate limits that sessions share, requests above a minute's tokens, low credit, and long silences.
 
-use super::{on, retry_codes, strict};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::{is_for_a_summary, on, retry_codes, strict};
 use crate::harness::*;
 
 fn geminis_limit(tokens: u64) -> Http {
@@ -57,6 +59,26 @@ fn a_request_within_a_minutes_tokens_is_waited_for() {
     let rig = Rig::start();
     let turn = rig.session(script![geminis_limit(100_000)]).prompt("Go.").ok();
     assert_eq!(retry_codes(&turn), ["rate_limited"]);
+}
+
+#[test]
+fn a_large_request_on_a_busy_key_is_shrunk_late_and_only_once() {
+    let rig = Setup::new().toml("retry.max_attempts = 8").start();
+    let session = rig.session(script![]);
+    (0..10).for_each(|_| _ = session.prompt(&"word ".repeat(2000)).ok());
+    let busy = || geminis_limit(rig.model.last().tokens() * 3 / 2);
+
+    rig.model.script(script![Http::error(503), Http::error(503), busy()]);
+    let turn = session.prompt("Go.").ok();
+    assert_eq!(retry_codes(&turn), ["overloaded", "overloaded", "rate_limited"]);
+    assert!(turn.all("ContextTrimmed").is_empty());
+
+    let (busy, refusals) = (busy(), AtomicU32::new(0));
+    strict(&rig, vec![], move |request| {
+        (!is_for_a_summary(request) && refusals.fetch_add(1, Relaxed) < 6).then(|| busy.clone().into())
+    });
+    let turn = session.prompt("Go.").ok();
+    assert_eq!(retry_codes(&turn)[3..], ["rate_limited", "above_token_rate", "rate_limited"]);
 }
 
 #[test]

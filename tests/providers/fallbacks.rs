@@ -62,10 +62,36 @@ fn only_an_outage_or_an_empty_account_is_a_reason() {
 #[test]
 fn a_fallback_that_is_of_no_use_gives_way_to_the_next() {
     let rig = Setup::new().toml("providers.claude.context_window = 4000").start();
-    let options = json!({"fallback_models": ["claude/m", "chat/typo", "chat/last"]});
-    let turn =
-        rig.session_with(options, script![Http::error(402), Http::error(404)]).prompt(&"word ".repeat(5000)).ok();
-    assert_eq!(switches(&turn), [("claude/m", "quota"), ("chat/typo", "context_overflow"), ("chat/last", "not_found")]);
+    let options = json!({"fallback_models": ["claude/m", "chat/typo", "chat/moved", "chat/picky", "chat/last"]});
+    let script = script![Http::error(402), Http::error(404), Http::error(308), Http::error(400)];
+    let turn = rig.session_with(options, script).prompt(&"word ".repeat(5000)).ok();
+    let switches = switches(&turn);
+    assert_eq!(switches[..3], [("claude/m", "quota"), ("chat/typo", "context_overflow"), ("chat/moved", "not_found")]);
+    assert_eq!(rig.model.last().json["model"], "last");
+}
+
+#[test]
+fn a_limit_that_no_retry_gets_past_is_a_reason() {
+    let rig = Rig::start();
+    let above = Http::saying(413, "Request too large on tokens per minute (TPM): Limit 600, Requested 9000,");
+    let [down, limited] = [529, 429].map(|status| Http::error(status).header("x-should-retry", false));
+    for fault in [above, down, limited] {
+        rig.session_with(backed_up(), script![fault]).prompt("Go.").ok().one("ModelSwitched");
+    }
+}
+
+#[test]
+fn history_is_not_given_up_for_a_small_fallback_that_is_down() {
+    let rig = Setup::new().toml("providers.claude.context_window = 12000").start();
+    let session = rig.session_with(backed_up(), script![]);
+    (0..6).for_each(|_| _ = session.prompt(&"word ".repeat(2000)).ok());
+    for (status, code) in [(503, "provider_unavailable"), (404, "provider_rejected")] {
+        chat_fails(&rig, Http::error(402), move |_| Http::error(status).into());
+        assert!(session.prompt("Go on.").failed(code).all("ContextTrimmed").is_empty());
+    }
+    rig.model.fallback(Reply::with(done));
+    session.resume().ok();
+    assert!(rig.model.last().text().matches("word").count() >= 12_000);
 }
 
 #[test]

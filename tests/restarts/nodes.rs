@@ -9,6 +9,27 @@ fn cluster() -> (Rig, Server) {
 }
 
 #[test]
+fn another_node_goes_on_with_the_fallback_that_had_taken_over() {
+    for signal in [Signal::KILL, Signal::TERM] {
+        let (rig, other) = cluster();
+        let gate = Gate::new();
+        let script = script![Http::error(402), reply!["Wait.", &gate, bash("true")], "Kept."];
+        let here = rig.session_with(json!({"fallback_models": ["claude/m"]}), script);
+        let delta = here.start("Go.").until("StreamDelta");
+        rig.server.signal(signal);
+        wait_until("the node has heard the signal", || {
+            rig.server.try_send("GET", "/readyz", "").map_or(true, |response| response.status != 200)
+        });
+        gate.open();
+
+        let turn = turn_of(&other.attach(&here.id), &delta).ok();
+        assert_eq!((continuations(&turn).len(), turn.all("ModelSwitched").len()), (1, 1));
+        let apis: Vec<_> = rig.model.requests().iter().map(|request| request.api).collect();
+        assert_eq!(apis, [Api::OpenaiChat, Api::Anthropic, Api::Anthropic]);
+    }
+}
+
+#[test]
 fn a_watcher_on_another_node_sees_the_whole_turn() {
     for (signal, reason) in [(Signal::KILL, "crash"), (Signal::TERM, "handover"), (Signal::STOP, "crash")] {
         let (rig, other) = cluster();

@@ -6,11 +6,11 @@ use candor_session::{record::LearntLimits, state::Conversation};
 use super::{ContextLimits, RequestRepair, RequestSize, repair};
 
 /// A rate limit that names the tokens allowed in a minute never clears for a request above them. The provider does not
-/// say whether this is such a request, so its size decides. That is only a guess, and so the benefit of the doubt
-/// shrinks once it has `waited` twice in vain.
+/// say whether this is such a request, so its size decides. That is only a guess, so a smaller request is
+/// suspected too, but only once it `is_overdue`: a busy key refuses those as well, and shrinking gives up history.
 pub fn unless_above_rate(
     fault: Fault,
-    waited: u32,
+    is_overdue: bool,
     conversation: &Conversation,
     limits: &ContextLimits,
     load: &RequestSize,
@@ -19,7 +19,7 @@ pub fn unless_above_rate(
         return fault;
     };
     let kind = FaultKind::AboveTokenRate { limit };
-    let suspect = if waited < 2 { limit / 10 * 9 } else { limit / 2 };
+    let suspect = if is_overdue { limit / 2 } else { limit / 10 * 9 };
     let is_above = load.tokens.min(load.guess) > limit
         || (load.tokens > suspect && repair(&kind, conversation, limits, load).is_some());
     if is_above { Fault { kind, ..fault } } else { fault }

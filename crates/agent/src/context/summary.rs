@@ -130,7 +130,9 @@ async fn goes_on_after(run: &Run, fault: &Fault, attempt: u32, last_attempt: u32
     if run.fall_back(fault, delay, None) {
         return Ok(false);
     }
-    if matches!(fault.kind, FaultKind::Auth | FaultKind::Quota | FaultKind::ShortOfCredit { .. }) {
+    // A digest would give up history to fit a fallback that cannot answer anyway.
+    let is_in_vain = delay.is_none() && run.has_lost_fallback(fault);
+    if is_in_vain || matches!(fault.kind, FaultKind::Auth | FaultKind::Quota | FaultKind::ShortOfCredit { .. }) {
         return Err(run.fail_in(Stage::BuildContext, provider_cause(fault, attempt)));
     }
     let Some(delay) = delay else { return Ok(false) };

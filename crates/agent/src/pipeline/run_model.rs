@@ -117,8 +117,8 @@ fn retry_or_fail(run: &Run, context: &Context<'_>, fault: Fault, discard_after: 
     let retry = &run.session.services.settings.retry;
     let earlier = run.session.journal.read(|state| state.agent(run.by.agent).progress.faults);
     let (attempt, transient) = (earlier.attempt(), earlier.transient + 1);
-    let fault =
-        context::unless_above_rate(fault, earlier.transient, &context.conversation, &context.limits, &context.size);
+    let is_overdue = earlier.transient >= retry.max_attempts / 2 && earlier.repaired == 0;
+    let fault = context::unless_above_rate(fault, is_overdue, &context.conversation, &context.limits, &context.size);
     let remedy = match fault.kind {
         FaultKind::Transient(_) => {
             let delay = run.retry_delay(transient, &fault, context.size.tokens);

@@ -91,17 +91,7 @@ impl Run {
         self.session.journal.write(|journal| {
             let progress = &journal.agent(self.by.agent).progress;
             let stalls = progress.stalls.min(progress.faults.transient) + 1;
-            let is_out = match fault.kind {
-                FaultKind::Transient(Transient::Stalled) if stalls >= STALLS_BEFORE_FALLBACK => true,
-                FaultKind::Transient(_) => wait.is_none_or(|wait| wait > MAX_SHARED_WAIT),
-                FaultKind::Quota | FaultKind::ShortOfCredit { .. } => wait.is_none(),
-                // A fallback that is of no use must not stand in the way of the next.
-                FaultKind::Auth
-                | FaultKind::Rejected(Rejection::NotFound | Rejection::NoTools)
-                | FaultKind::ContextOverflow { .. }
-                | FaultKind::AboveTokenRate { .. } => place > 0 && wait.is_none(),
-                _ => false,
-            };
+            let is_out = gives_way(fault, wait, stalls, place > 0);
             self.follow_switch(journal);
             // Another of the turn's runs has given this model up while the request was on its way.
             let has_followed = self.model_place() != place;
@@ -127,8 +117,34 @@ impl Run {
         self.fall_back(&fault, None, Some(Record::retrying(faults.attempt(), 0, fault.code(), head)))
     }
 
+    /// Whether this run is on a fallback, and `fault` shows that one to be down as well.
+    pub fn has_lost_fallback(&self, fault: &Fault) -> bool {
+        use {Rejection::*, Transient::*};
+        self.model_place() > 0
+            && matches!(
+                fault.kind,
+                FaultKind::Transient(Connect | RateLimited | Overloaded | Server | Stalled)
+                    | FaultKind::Rejected(NotFound | Certificate | Redirect)
+            )
+    }
+
     fn sender(&self, tokens: u64) -> Sender<'_> {
         let session = &self.session;
         Sender { model: self.model(), tenant: &session.tenant, session: &session.id, agent: self.by.agent, tokens }
+    }
+}
+
+/// Whether a model makes way for the next after `fault`. `stalls` counts this attempt as one.
+fn gives_way(fault: &Fault, wait: Option<Duration>, stalls: u32, is_fallback: bool) -> bool {
+    match fault.kind {
+        FaultKind::Transient(Transient::Stalled) if stalls >= STALLS_BEFORE_FALLBACK => true,
+        FaultKind::Transient(_) => wait.is_none_or(|wait| wait > MAX_SHARED_WAIT),
+        _ if wait.is_some() => false,
+        FaultKind::Quota | FaultKind::ShortOfCredit { .. } | FaultKind::AboveTokenRate { .. } => true,
+        FaultKind::Rejected(Rejection::Policy) => false,
+        // An outage or a rate limit whose provider has asked for no retry.
+        FaultKind::Rejected(Rejection::Invalid) if matches!(fault.status, Some(429 | 500..)) => true,
+        // The first model's user must hear what to fix. A fallback that is of no use must not block the next.
+        _ => is_fallback,
     }
 }
