@@ -2,6 +2,7 @@
 
 mod access;
 mod answers;
+mod line_ends;
 mod refusals;
 mod resending;
 mod restarts;

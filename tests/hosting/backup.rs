@@ -108,7 +108,7 @@ fn no_restored_turn_is_said_to_be_safe_to_retry_or_runs_again() {
     // A turn that carries on from a restored one knows no more than that one did.
     server.stop();
     server.start();
-    rig.model.script(script![Http::error(400), Http::error(400)]);
+    rig.model.fallback(Http::error(400));
     let resumed = silent.post("/resume", json!({})).stream().drain().pop().unwrap();
     resumed.assert_fits(json!({"code": "provider_rejected", "effects": {"state": "unknown", "retry": "unsafe"}}));
     let fresh = silent.post("/prompt", json!({"prompt": "Something else."})).stream().drain().pop().unwrap();

@@ -21,7 +21,7 @@ fn report(server: &Server, status: i32) -> String {
 }
 
 #[track_caller]
-fn assert_says(report: &str, verdict: &str, subject: &str, words: &str) {
+pub fn assert_says(report: &str, verdict: &str, subject: &str, words: &str) {
     let about = |line: &str| line.strip_prefix(verdict).is_some_and(|rest| rest.trim_start().starts_with(subject));
     assert!(report.lines().any(|line| about(line) && line.contains(words)), "no {verdict} {subject}:\n{report}");
 }

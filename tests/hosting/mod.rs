@@ -6,6 +6,7 @@ mod backup;
 mod bucket;
 mod cluster;
 mod doctor;
+mod doctor_model;
 mod erasure;
 mod failover;
 mod limits;

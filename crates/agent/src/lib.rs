@@ -14,6 +14,7 @@ mod live;
 mod manager;
 mod node;
 mod pipeline;
+mod probe;
 mod rate_limits;
 mod refusal;
 mod restore;
@@ -30,7 +31,7 @@ mod tools;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use accounts::{Accounts, check_runners};
-pub use candor_session::record::Idempotency;
+pub use candor_session::record::{Idempotency, LearntLimits};
 pub use candor_share::blocking;
 pub use candor_store::{
     BadName, KEY_PREFIX, LABEL_BYTES, READ_ONLY_PREFIX, TOKEN_PREFIX, TenantId, UsageFilter, UsageRow,
@@ -39,6 +40,7 @@ pub use coalesce::coalesce_wakeups;
 pub use digest::digest;
 pub use journal::Watch;
 pub use manager::*;
+pub use probe::{Probe, ProbeReply};
 pub use refusal::{Refusal, RefusalKind};
 pub use restore::{RestoreError, Restored, end_restored_turns};
 pub use runners::{RunnerSettings, Runners};

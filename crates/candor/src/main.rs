@@ -42,8 +42,8 @@ enum Command {
     Runner(runner::Runner),
     /// List, show and delete sessions
     Sessions(sessions::Sessions),
-    /// Check the configuration, database, providers and sandbox
-    Doctor(ConfigFile),
+    /// Check the configuration, database, providers and sandbox, or try a model
+    Doctor(doctor::Doctor),
     /// Make, list and revoke API keys
     Keys(accounts::Keys),
     /// Set what tenants may do, and erase them
@@ -108,7 +108,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(run) => return Ok(run.run().await.into()),
         Command::Runner(runner) => runner.run().await?,
         Command::Sessions(sessions) => sessions.run().await?,
-        Command::Doctor(file) => return doctor::run(&file).await,
+        Command::Doctor(doctor) => return doctor.run().await,
         Command::Keys(keys) => keys.run().await?,
         Command::Tenants(tenants) => tenants.run().await?,
         Command::Backup(backup) => backup.run().await?,

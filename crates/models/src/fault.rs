@@ -2,6 +2,8 @@
 
 use std::{fmt, time::Duration};
 
+use crate::Blame;
+
 /// A failed attempt. It holds no text of the provider's, so it is safe to log and to show.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
@@ -15,6 +17,8 @@ pub struct Fault {
     pub retry_after: Option<Duration>,
     /// The input that a rate limit allows in a minute, if the provider named it. No wait helps a larger request.
     pub tokens_per_minute: Option<u64>,
+    /// For a refusal of no known kind: the parts of the request that it may be about.
+    pub blame: Option<Box<Blame>>,
 }
 
 /// Faults, sorted by what can be done about them.
@@ -109,7 +113,7 @@ pub enum Rejection {
 impl Fault {
     /// A fault that no response came with.
     pub fn new(kind: FaultKind) -> Self {
-        Self { kind, status: None, request_id: None, retry_after: None, tokens_per_minute: None }
+        Self { kind, status: None, request_id: None, retry_after: None, tokens_per_minute: None, blame: None }
     }
 
     /// A short, stable name for the cause.
@@ -120,6 +124,8 @@ impl Fault {
     /// The cause, and what to do about it.
     pub fn sentence(&self) -> String {
         let (_, cause, remedy) = self.words();
+        let named = self.blame.as_ref().and_then(|blame| blame.named.as_ref());
+        let cause = named.map_or(cause.to_owned(), |named| format!("{cause}, and named {named}"));
         match self.status.filter(|status| !(200..300).contains(status)) {
             Some(status) => format!("{cause} (HTTP {status}). {remedy}."),
             None => format!("{cause}. {remedy}."),

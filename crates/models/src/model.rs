@@ -7,13 +7,14 @@ use std::{
     time::Duration,
 };
 
+use candor_protocol::stored::Mends;
 use reqwest::{
     Method, RequestBuilder, Response, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue},
 };
 
 use crate::{
-    Api, Fault, FaultKind, Rejection, ReplyStream, Request, Transient, anthropic, chat, classify, http,
+    Api, Fault, FaultKind, Rejection, ReplyStream, Request, Transient, anthropic, chat, classify, http, mend,
     presets::Vendor,
     provider::{KeyNeed, Provider},
     reader::Reader,
@@ -44,6 +45,7 @@ pub struct Model {
     name: Arc<str>,
     key: Option<Arc<str>>,
     stalls: u32,
+    pub(crate) mends: Option<Arc<Mends>>,
 }
 
 impl fmt::Debug for Model {
@@ -61,7 +63,7 @@ impl Hash for Model {
 
 impl Model {
     pub(crate) fn new(provider: Arc<Provider>, name: &str) -> Self {
-        Self { key: provider.key.clone(), name: name.into(), provider, stalls: 0 }
+        Self { key: provider.key.clone(), name: name.into(), provider, stalls: 0, mends: None }
     }
 
     /// `PROVIDER/NAME`.
@@ -121,8 +123,8 @@ impl Model {
 
     /// Makes one attempt, and returns once the provider has accepted it.
     pub async fn stream(&self, request: &Request<'_>) -> Result<ReplyStream, Fault> {
-        let body = self.render(request);
-        let response = self.post(body).await?;
+        let body = self.mend(self.render(request));
+        let response = self.post(body, Some(request)).await?;
         Ok(ReplyStream::new(self, Reader::new(self, request.tools), response))
     }
 
@@ -154,13 +156,13 @@ impl Model {
         // OpenRouter shows its models to anybody.
         let path = if self.provider.vendor == Vendor::Openrouter { "/key" } else { "/models" };
         let listing = self.prepare(Method::GET, self.provider.sibling_url(path)).await?;
-        match self.send(listing).await {
+        match self.send(listing, None).await {
             Ok(mut response) => match http::start_of_body(&mut response).await.trim_ascii_start().first() {
                 Some(b'{' | b'[') => Ok(()),
                 _ => Err(classify::in_response(FaultKind::Transient(Transient::Unreadable), &response)),
             },
             // With no list to ask for, an empty request that is refused as such has still passed the key check.
-            Err(Fault { status: Some(404 | 405), .. }) => match self.post(b"{}".to_vec()).await {
+            Err(Fault { status: Some(404 | 405), .. }) => match self.post(b"{}".to_vec(), None).await {
                 Ok(_) | Err(Fault { kind: FaultKind::Rejected(Rejection::Invalid), .. }) => Ok(()),
                 Err(fault) => Err(fault),
             },
@@ -168,10 +170,10 @@ impl Model {
         }
     }
 
-    async fn post(&self, body: Vec<u8>) -> Result<Response, Fault> {
+    async fn post(&self, body: Vec<u8>, asked: Option<&Request<'_>>) -> Result<Response, Fault> {
         let request = self.prepare(Method::POST, self.provider.url.clone()).await?;
         self.log("request", &body);
-        self.send(request.header(CONTENT_TYPE, HeaderValue::from_static("application/json")).body(body)).await
+        self.send(request.header(CONTENT_TYPE, HeaderValue::from_static("application/json")).body(body), asked).await
     }
 
     async fn prepare(&self, method: Method, url: Url) -> Result<RequestBuilder, Fault> {
@@ -202,7 +204,7 @@ impl Model {
         Ok(Some((name, value)))
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+    async fn send(&self, request: RequestBuilder, asked: Option<&Request<'_>>) -> Result<Response, Fault> {
         let mut response = tokio::time::timeout(self.idle_timeout(), self.provider.client.send(request))
             .await
             .map_err(|_| Fault::new(FaultKind::Transient(Transient::Stalled)))?
@@ -212,6 +214,10 @@ impl Model {
         }
         let body = http::start_of_body(&mut response).await;
         self.log("refusal", &body);
-        Err(classify::refusal(response.status().as_u16(), response.headers(), &body))
+        let fault = classify::refusal(response.status().as_u16(), response.headers(), &body);
+        Err(match asked {
+            Some(asked) => mend::explain(self, asked, &body, fault),
+            None => fault,
+        })
     }
 }

@@ -25,6 +25,8 @@ use crate::{limits::StreamPermit, spool::LARGE_BYTES};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+/// The line ends that JSON leaves raw. All others are control characters of ASCII, which it escapes.
+const LINE_ENDS: [(char, &str); 3] = [('\u{85}', "\\u0085"), ('\u{2028}', "\\u2028"), ('\u{2029}', "\\u2029")];
 
 /// A watch's events, each commit's in one write.
 pub fn events(mut watch: Watch, permit: StreamPermit) -> Response {
@@ -39,14 +41,28 @@ pub fn events(mut watch: Watch, permit: StreamPermit) -> Response {
     respond(frames, permit)
 }
 
-/// JSON never holds a raw line break, so the data is one line whatever a model or a tool wrote.
+/// The data is one line whatever a model or a tool wrote, also for a client that splits at any line end of Unicode.
 pub fn frame(out: &mut Vec<u8>, id: Option<impl Display>, name: Option<&str>, data: &impl Serialize) {
     // Writing to a `Vec` cannot fail, and neither can serialising these types.
     let _ = id.map(|id| writeln!(out, "id: {id}"));
     let _ = name.map(|name| writeln!(out, "event: {name}"));
     out.extend_from_slice(b"data: ");
+    let start = out.len();
     let _ = serde_json::to_writer(&mut *out, data);
+    if !out[start..].is_ascii() {
+        escape_line_ends(out, start);
+    }
     out.extend_from_slice(b"\n\n");
+}
+
+/// Rewrites the JSON from `start` on. These characters can stand only inside its strings, where an escape means the same.
+fn escape_line_ends(out: &mut Vec<u8>, start: usize) {
+    let Ok(json) = str::from_utf8(&out[start..]) else { return };
+    if LINE_ENDS.iter().any(|&(raw, _)| json.contains(raw)) {
+        let json = LINE_ENDS.iter().fold(json.to_owned(), |json, &(raw, escaped)| json.replace(raw, escaped));
+        out.truncate(start);
+        out.extend_from_slice(json.as_bytes());
+    }
 }
 
 /// A large write in small pieces, so that a client which stops reading holds no more than those in memory. If the spool

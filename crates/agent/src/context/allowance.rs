@@ -3,7 +3,7 @@
 use candor_models::{Fault, FaultKind, Transient};
 use candor_session::{record::LearntLimits, state::Conversation};
 
-use super::{ContextLimits, RequestRepair, RequestSize, repair};
+use super::{ContextLimits, RequestRepair, RequestSize, repair::repair_size};
 
 /// A rate limit that names the tokens allowed in a minute never clears for a request above them. The provider does not
 /// say whether this is such a request, so its size decides. That is only a guess, and so the benefit of the doubt
@@ -21,7 +21,7 @@ pub fn unless_above_rate(
     let kind = FaultKind::AboveTokenRate { limit };
     let suspect = if waited < 2 { limit / 10 * 9 } else { limit / 2 };
     let is_above = load.tokens.min(load.guess) > limit
-        || (load.tokens > suspect && repair(&kind, conversation, limits, load).is_some());
+        || (load.tokens > suspect && repair_size(&kind, conversation, limits, load).is_some());
     if is_above { Fault { kind, ..fault } } else { fault }
 }
 

@@ -1,6 +1,7 @@
 //! How much a request may hold, and how much it does.
 
 use candor_models::{Limits, Model, ToolSpec};
+use candor_protocol::AgentId;
 use candor_session::{
     State,
     record::{LearntLimits, StoredImage},
@@ -41,18 +42,24 @@ pub struct RequestSize {
 }
 
 impl ContextLimits {
-    pub fn new(model: &Model, state: &State, system: &str, tools: &[ToolSpec]) -> Self {
+    pub fn new(model: &Model, state: &State, agent: AgentId, system: &str, tools: &[ToolSpec]) -> Self {
+        Self::of(model, state, agent, Self::unlearnt(model, system, tools).fixed_bytes)
+    }
+
+    /// As they are before any refusal.
+    pub fn unlearnt(model: &Model, system: &str, tools: &[ToolSpec]) -> Self {
         let tool_bytes = |tool: &ToolSpec| FRAMING + tool.description.len() + tool.parameters.get().len();
-        Self::of(model, state, system.len() + tools.iter().map(tool_bytes).sum::<usize>())
+        Self::within(model.limits(), system.len() + tools.iter().map(tool_bytes).sum::<usize>())
     }
 
     /// For the same system prompt and tools, and the model that `run` has by now.
     pub fn for_model_of(&self, run: &Run) -> Self {
-        run.session.journal.read(|state| Self::of(run.model(), state, self.fixed_bytes))
+        run.session.journal.read(|state| Self::of(run.model(), state, run.by.agent, self.fixed_bytes))
     }
 
-    fn of(model: &Model, state: &State, fixed_bytes: usize) -> Self {
-        let learnt = state.learnt.get(model.name()).cloned();
+    fn of(model: &Model, state: &State, agent: AgentId, fixed_bytes: usize) -> Self {
+        let on_trial = state.agent(agent).progress.on_trial.as_deref().filter(|tried| tried.model == model.name());
+        let learnt = on_trial.or_else(|| state.learnt.get(model.name())).cloned();
         let learnt =
             learnt.unwrap_or_else(|| LearntLimits { model: model.name().to_owned(), ..LearntLimits::default() });
         Self::within(model.limits(), fixed_bytes).having(learnt)

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod limits;
+mod mend;
 mod plan;
 mod render;
 mod repair;
@@ -10,13 +11,14 @@ mod summary;
 use candor_protocol::{LeftOut, TrimReason};
 use candor_session::{
     record::{Record, Trim},
-    state::{Conversation, Item, SHORT_RESULT},
+    state::{Conversation, Item},
 };
 
 use self::summary::Summary;
 use crate::{halt::Halted, run::Run};
 pub use allowance::unless_above_rate;
 pub use limits::{ContextLimits, RequestSize};
+pub use mend::{note_on_tools, warn_of_mends};
 pub use plan::{Plan, plan};
 pub use render::messages;
 pub use repair::{RequestRepair, repair};
@@ -69,7 +71,8 @@ fn left_out(conversation: &Conversation, trim: &Trim) -> LeftOut {
     match *trim {
         Trim::Images { count, .. } | Trim::NewImages { count } => LeftOut { images: count as u64, ..none },
         Trim::Output { items } => {
-            LeftOut { tool_results: oldest(items).map(|item| longer_than(SHORT_RESULT, item)).sum(), ..none }
+            let shortened = oldest(items).flat_map(|item| item.calls()).filter(|call| conversation.can_shorten(call));
+            LeftOut { tool_results: shortened.count() as u64, ..none }
         }
         Trim::Clip { bytes } => {
             let newest = conversation.items.iter().rfind(|item| !item.calls().is_empty());

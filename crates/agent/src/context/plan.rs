@@ -5,7 +5,7 @@ use std::sync::Arc;
 use candor_protocol::TrimReason;
 use candor_session::{
     record::Trim,
-    state::{Conversation, Item, SHORT_RESULT},
+    state::{Conversation, Item, SHORT_RESULT, SkillRead},
 };
 
 use super::limits::{ContextLimits, RequestSize, correction, encoded_bytes, guess};
@@ -54,6 +54,26 @@ pub fn summary_tokens(conversation: &Conversation, limits: &ContextLimits) -> u6
     (budget(conversation, limits).saturating_sub(tokens_in(limits.fixed_bytes)) / 8).clamp(200, 3000)
 }
 
+/// The reads of skills in use that a summary of `old` must carry on, and whether each fits in full. The newest come
+/// first in a third of the room.
+pub fn skills_to_keep<'a>(
+    conversation: &'a Conversation,
+    old: &[Arc<Item>],
+    limits: &ContextLimits,
+) -> Vec<(&'a SkillRead, bool)> {
+    let through = old.iter().map(|item| item.at()).max().unwrap_or(0);
+    let space = budget(conversation, limits).saturating_sub(tokens_in(limits.fixed_bytes));
+    let mut room = space.min(tokens_in(limits.bytes)) / 3;
+    let reads = conversation.skills.reads().rev().filter(|read| read.call.0 <= through).map(|read| {
+        let left = room.checked_sub(tokens_in(read.text.len()));
+        room = left.unwrap_or(room);
+        (read, left.is_some())
+    });
+    let mut reads = Vec::from_iter(reads);
+    reads.reverse();
+    reads
+}
+
 fn drop_images(count: usize, for_good: bool) -> Plan {
     Plan::Trim(Trim::Images { count, for_good })
 }
@@ -82,8 +102,8 @@ fn shrink(conversation: &Conversation, limits: &ContextLimits, load: &RequestSiz
     }
 
     let (old, _) = items.split_at(items.len() - recent(items, space));
-    let results = old.iter().flat_map(|item| item.calls()).map(|call| call.result.len());
-    let freed = results.map(|bytes| tokens_in(bytes.saturating_sub(SHORT_RESULT))).sum::<u64>();
+    let results = old.iter().flat_map(|item| item.calls()).filter(|call| conversation.can_shorten(call));
+    let freed = results.map(|call| tokens_in(call.result.len() - SHORT_RESULT)).sum::<u64>();
     let drop_output = (freed > 0).then_some(Plan::Trim(Trim::Output { items: old.len() }));
     if drop_output.is_some() && load.guess.saturating_sub(freed) <= fixed + space / 3 * 2 {
         return drop_output;
@@ -91,7 +111,9 @@ fn shrink(conversation: &Conversation, limits: &ContextLimits, load: &RequestSiz
 
     let requests = conversation.requests.iter().filter(|request| old.iter().any(|item| item.at() >= request.at()));
     let rules = conversation.rules.iter().map(|rule| tokens_in(rule.text.len()));
-    let kept_word_for_word = requests.map(|request| guess(request)).chain(rules).sum::<u64>();
+    let skills = skills_to_keep(conversation, old, limits).into_iter().filter(|&(_, in_full)| in_full);
+    let skills = skills.map(|(read, _)| tokens_in(read.text.len()));
+    let kept_word_for_word = requests.map(|request| guess(request)).chain(rules).chain(skills).sum::<u64>();
     let summary = kept_word_for_word + 2 * summary_tokens(conversation, limits);
     let only_a_summary = old.len() == 1 && old.iter().all(|item| item.at() == conversation.summarised_through);
     if !only_a_summary && old.iter().map(|item| guess(item)).sum::<u64>() > summary {

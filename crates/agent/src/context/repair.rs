@@ -1,13 +1,19 @@
-//! What a provider's refusal teaches, if it is one that a smaller request would get past.
+//! What a provider's refusal teaches, if it is one that a changed request would get past.
 
-use candor_models::FaultKind;
+use candor_models::{Fault, FaultKind};
 use candor_session::{
     record::{LearntLimits, Trim},
     state::Conversation,
 };
 
-use super::{ContextLimits, RequestSize, allowance, plan};
+use super::{
+    ContextLimits, RequestSize, allowance,
+    mend::{IsBuiltIn, mend},
+    plan,
+};
 
+/// How often one request is made smaller after a refusal. These do not use up the attempts meant for transient faults.
+const MAX_REPAIRS: usize = 8;
 /// An image smaller than this shows nothing, so it is left out instead.
 const MIN_IMAGE_SIDE: u32 = 256;
 const MIN_OUTPUT_TOKENS: u64 = 256;
@@ -20,8 +26,24 @@ pub enum RequestRepair {
     Trim(Trim),
 }
 
-/// Nothing, unless the next request would differ. So a limit that cannot be met is never remembered.
+/// How to change a request that has been `repaired` so many times already, and is refused with `fault`.
 pub fn repair(
+    fault: &Fault,
+    conversation: &Conversation,
+    limits: &ContextLimits,
+    repaired: u32,
+    is_built_in: IsBuiltIn,
+) -> Option<RequestRepair> {
+    let known = &limits.learnt;
+    // Mends have bounds of their own.
+    let mended = known.trial.as_ref().map_or(0, |trial| known.mends.len() + trial.guesses);
+    let shrunk = || repair_size(&fault.kind, conversation, limits, &RequestSize::of(conversation, limits));
+    let learnt = mend(fault, conversation, known, is_built_in).map(RequestRepair::Learn);
+    learnt.or_else(|| shrunk().filter(|_| (repaired as usize) < MAX_REPAIRS + mended))
+}
+
+/// Nothing, unless the next request would differ. So a limit that cannot be met is never remembered.
+pub(super) fn repair_size(
     fault: &FaultKind,
     conversation: &Conversation,
     limits: &ContextLimits,
@@ -48,9 +70,12 @@ pub fn repair(
             window.and_then(|_| fit_named_window(conversation, limits, named, load)).or_else(guessed)
         }
         // No request can be larger than a minute's allowance, so that is as good as a window.
-        FaultKind::AboveTokenRate { limit } => {
-            repair(&FaultKind::ContextOverflow { window: Some(limit.min(limits.window)) }, conversation, limits, load)
-        }
+        FaultKind::AboveTokenRate { limit } => repair_size(
+            &FaultKind::ContextOverflow { window: Some(limit.min(limits.window)) },
+            conversation,
+            limits,
+            load,
+        ),
         FaultKind::ShortOfCredit { output } => allowance::afford(output, limits, load),
         FaultKind::RequestTooLarge => narrower(LearntLimits { bytes: Some(load.bytes / 3 * 2), ..known }),
         FaultKind::TooManyImages { limit } => {

@@ -79,7 +79,9 @@ pub async fn compact(session: &Arc<LiveSession>) -> Result<LeftOut, Refusal> {
     let handle = RunHandle::new(session, Author::SESSION, Arc::default());
     let summarise = async {
         let run = pipeline::prepare(&handle, &Default::default()).await?;
-        let limits = session.journal.read(|state| ContextLimits::new(run.model(), state, &run.turn.system_prompt, &[]));
+        let limits = session
+            .journal
+            .read(|state| ContextLimits::new(run.model(), state, AgentId::ROOT, &run.turn.system_prompt, &[]));
         let plan = Plan::Summarise { items: conversation.items.len() };
         context::carry_out(&run, &conversation, &limits, TrimReason::Tokens, plan).await
     };

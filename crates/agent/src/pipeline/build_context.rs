@@ -66,7 +66,7 @@ pub async fn build_context<'a>(
         run.follow_switch(journal);
         let conversation = &journal.agent(run.by.agent).conversation;
         let tools = run.turn.toolbox.offer(&conversation.found_tools, run.may_have_children());
-        let limits = ContextLimits::new(run.model(), journal, &system, &tools);
+        let limits = ContextLimits::new(run.model(), journal, run.by.agent, &system, &tools);
         let gauge =
             run.gauge(journal, Usage::default(), limits.permille(RequestSize::of(conversation, &limits).tokens));
         journal.append(run.by, Record::Asked { gauge, nudge });

@@ -15,9 +15,6 @@ use crate::{
     tools,
 };
 
-/// How often one request is changed after a refusal. These do not use up the attempts meant for transient faults.
-const MAX_REPAIRS: u32 = 8;
-
 /// What one attempt has brought so far.
 #[derive(Default)]
 struct Streamed {
@@ -35,6 +32,7 @@ pub async fn run_model(run: &Run, context: &Context<'_>) -> Result<(), Halted> {
         Ok(Ok(reply)) => {
             let output = check_output(run, &reply).await;
             accept(run, context, reply, output, streamed);
+            context::warn_of_mends(run, &context.limits.learnt);
             return Ok(());
         }
         Ok(Err(fault)) => Ok(fault),
@@ -48,7 +46,8 @@ pub async fn run_model(run: &Run, context: &Context<'_>) -> Result<(), Halted> {
 }
 
 async fn stream(run: &Run, context: &Context<'_>, streamed: &mut Streamed) -> Result<Reply, Fault> {
-    let stream = streamed.stream.insert(run.stream(&context.request(&run.session.id)).await?);
+    let mends = context.limits.learnt.all_mends();
+    let stream = streamed.stream.insert(run.stream(&context.request(&run.session.id), mends).await?);
     let mut is_first = true;
     loop {
         let record = match stream.next().await? {
@@ -124,8 +123,7 @@ fn retry_or_fail(run: &Run, context: &Context<'_>, fault: Fault, discard_after: 
             let delay = run.retry_delay(transient, &fault, context.size.tokens);
             (transient < retry.max_attempts).then_some((delay, None))
         }
-        _ => context::repair(&fault.kind, &context.conversation, &context.limits, &context.size)
-            .filter(|_| earlier.repaired < MAX_REPAIRS)
+        _ => context::repair(&fault, &context.conversation, &context.limits, earlier.repaired, tools::is_builtin_tool)
             .map(|repair| (Duration::ZERO, Some(repair))),
     };
     let voiding = Record::retrying(attempt, 0, fault.code(), discard_after);
@@ -143,6 +141,7 @@ fn retry_or_fail(run: &Run, context: &Context<'_>, fault: Fault, discard_after: 
     // Some models fall silent after a tool's result, and would again for the very same request.
     let nudge = (transient == 2 && matches!(fault.kind, FaultKind::Transient(Transient::Empty)))
         .then(|| "Your reply was empty. Carry on, or say that you are done.".to_owned());
+    let nudge = nudge.or_else(|| context::note_on_tools(&fault));
     let repaired = repair.is_some();
     let (learnt, recount, trim) = match repair {
         Some(RequestRepair::Learn(learnt)) => (Some(Box::new(learnt)), None, None),

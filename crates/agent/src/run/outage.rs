@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use candor_models::{Fault, FaultKind, Model, Rejection, ReplyStream, Request, RetrySettings, Transient};
+use candor_protocol::stored::Mends;
 use candor_session::{
     State,
     record::{RATE_LIMIT_WAIT, Record},
@@ -43,9 +44,9 @@ impl Run {
     }
 
     /// Makes one attempt, with more patience for each stall that this run has met.
-    pub async fn stream(&self, request: &Request<'_>) -> Result<ReplyStream, Fault> {
+    pub async fn stream(&self, request: &Request<'_>, mends: Mends) -> Result<ReplyStream, Fault> {
         let stalls = self.session.journal.read(|state| state.agent(self.by.agent).progress.stalls);
-        self.model().after_stalls(stalls).stream(request).await
+        self.model().after_stalls(stalls).mended(mends).stream(request).await
     }
 
     /// The wait after `failed_attempts` at a request of `tokens`. Other sessions hear of a rate limit from here.

@@ -6,8 +6,15 @@ use std::{
 };
 
 /// A module may name only those in later rows. Every module that is not listed is below them all.
-const LAYERS: [&[&str]; 7] =
-    [&["manager", "restore"], &["pipeline"], &["tools", "context"], &["run"], &["live"], &["services"], &["journal"]];
+const LAYERS: [&[&str]; 7] = [
+    &["manager", "probe", "restore"],
+    &["pipeline"],
+    &["tools", "context"],
+    &["run"],
+    &["live"],
+    &["services"],
+    &["journal"],
+];
 /// What `lib.rs` re-exports, and so can be named without its module.
 const EXPORTS: [(&str, &str); 3] = [("SessionManager", "manager"), ("SessionHandle", "manager"), ("Watch", "journal")];
 

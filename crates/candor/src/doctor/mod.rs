@@ -2,18 +2,29 @@
 
 mod bucket;
 mod limits;
+mod model;
 mod runners;
 
-use std::{collections::BTreeSet, env, fmt::Display, path::Path, process::ExitCode, sync::Arc};
+use std::{collections::BTreeSet, env, fmt::Display, io, path::Path, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use candor_commands::{Command, Progress, Shell, ShellOptions, check_sandbox};
 use candor_models::{Model, Providers};
 use candor_store::{OpenError, Store, VolumeError};
 use candor_tools::mcp::{Connection, ServerSettings};
+use clap::Args;
 use futures_util::future::join_all;
 
 use crate::{ConfigFile, config::Config, print, telemetry};
+
+#[derive(Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// Check only this model, with a few small requests that spend tokens
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    model: Option<String>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
@@ -36,23 +47,40 @@ impl Verdict {
     }
 }
 
-/// Prints a line for each check. The status is 1 if any failed.
-pub async fn run(file: &ConfigFile) -> Result<ExitCode> {
-    let findings = match file.load() {
-        Ok(config) => examine(&config).await,
-        Err(error) => vec![Verdict::Failed.on("configuration", error)],
-    };
-    let width = findings.iter().map(|finding| finding.subject.len()).max().unwrap_or_default();
-    for Finding { verdict, subject, detail } in &findings {
-        let word = match verdict {
+impl Finding {
+    /// `width` is that of the column of subjects.
+    fn print(&self, width: usize) -> io::Result<()> {
+        let word = match self.verdict {
             Verdict::Ok => "ok",
             Verdict::Warning => "warning",
             Verdict::Failed => "FAILED",
         };
-        print(format_args!("{word:7}  {subject:width$}  {detail}"))?;
+        print(format_args!("{word:7}  {:width$}  {}", self.subject, self.detail))
     }
-    let any_failed = findings.iter().any(|finding| finding.verdict == Verdict::Failed);
-    Ok(if any_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+impl Doctor {
+    /// Prints a line for each check. The status is 1 if any failed.
+    pub async fn run(self) -> Result<ExitCode> {
+        let (mut any_failed, mut printed) = (false, Ok(()));
+        let mut tell = |finding: Finding, width| {
+            any_failed |= finding.verdict == Verdict::Failed;
+            if printed.is_ok() {
+                printed = finding.print(width);
+            }
+        };
+        match (self.file.load(), &self.model) {
+            (Err(error), _) => tell(Verdict::Failed.on("configuration", error), 0),
+            (Ok(config), Some(name)) => model::examine(&config, name, |finding| tell(finding, model::WIDTH)).await,
+            (Ok(config), None) => {
+                let findings = examine(&config).await;
+                let width = findings.iter().map(|finding| finding.subject.len()).max().unwrap_or_default();
+                findings.into_iter().for_each(|finding| tell(finding, width));
+            }
+        }
+        printed?;
+        Ok(if any_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
 }
 
 /// No check depends on another's success, so one run names all that is wrong.

@@ -3,10 +3,12 @@
 //! They are part of the storage format: a new field needs a default, and none is ever renamed or removed.
 
 mod file;
+mod mends;
 pub mod native;
 mod shape;
 
 pub use file::{FileEdit, FileSeen, SeenPart};
+pub use mends::Mends;
 use serde::{Deserialize, Serialize};
 pub use shape::Shape;
 

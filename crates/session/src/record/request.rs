@@ -1,6 +1,9 @@
 //! What the journal stores of a model request: its cost, its outcome, and how it was made to fit.
 
-use candor_protocol::{Usage, stored::native::Native};
+use candor_protocol::{
+    Usage,
+    stored::{Mends, native::Native},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -82,6 +85,38 @@ pub struct LearntLimits {
     pub images: Option<usize>,
     pub image_side: Option<u32>,
     pub bytes: Option<usize>,
+    /// A reader that does not know this only meets the refusal again.
+    #[serde(skip_serializing_if = "Mends::is_empty")]
+    pub mends: Mends,
+    /// While this is set, all of the above holds only for the request that is being tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+}
+
+/// A mended request that has had no reply yet.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trial {
+    /// How many guesses have been made at a refusal that named nothing.
+    pub guesses: usize,
+    /// The latest of them.
+    pub guess: Mends,
+}
+
+impl LearntLimits {
+    /// What the next request goes without.
+    pub fn all_mends(&self) -> Mends {
+        self.trial.as_ref().map_or_else(|| self.mends.clone(), |trial| self.mends.and(&trial.guess))
+    }
+
+    /// What is known once the request on trial has had a reply.
+    #[must_use]
+    pub fn proven(self) -> Self {
+        let mends = self.all_mends();
+        // From now on images are trimmed from the conversation, as for any model that takes none.
+        let images = if mends.images { Some(0) } else { self.images };
+        Self { images, mends: Mends { images: false, ..mends }, trial: None, ..self }
+    }
 }
 
 /// A way to make a conversation smaller.

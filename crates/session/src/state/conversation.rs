@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use candor_protocol::{CallId, EventId, TaskId, stored::native::Native};
 
-use super::notices;
+use super::{Skills, notices};
 use crate::{
     record::{CallResult, Refused, Rule, StateUpdate, StoredImage, Trim},
     text::clip,
@@ -29,6 +29,7 @@ pub struct Conversation {
     /// The request being worked on, then any prompts that steered it. A summary keeps them word for word.
     pub requests: Vec<Arc<Item>>,
     pub rules: Vec<Arc<Rule>>,
+    pub skills: Skills,
     pub todos: String,
     pub found_tools: Vec<String>,
     /// The tokens that the provider counted in the last request, and those that we guessed.
@@ -140,6 +141,21 @@ impl Conversation {
         self.items.iter().filter(|item| matches!(&***item, Item::Assistant(reply) if reply.native.is_some())).count()
     }
 
+    /// An empty one that [was refused](Self::was_refused).
+    pub fn after_refusal() -> Self {
+        Self { refusals: 1, ..Self::default() }
+    }
+
+    /// Whether the provider refused the last turn, and has not replied since.
+    pub fn was_refused(&self) -> bool {
+        self.refusals > 0
+    }
+
+    /// Whether a trim of old output would shorten this result.
+    pub fn can_shorten(&self, call: &Exchange) -> bool {
+        call.result.len() > SHORT_RESULT && !self.skills.holds(call.id)
+    }
+
     pub fn needs_reply(&self) -> bool {
         self.inbox.iter().any(|mail| mail.urgency == Urgency::NeedsReply)
     }
@@ -174,6 +190,7 @@ impl Conversation {
                 Item::User { text, images, .. } => (*text, *images) = (notices::marked(notices::REFUSED), Vec::new()),
                 Item::Assistant(reply) => {
                     for call in &mut reply.calls {
+                        self.skills.forget(call.id);
                         (call.result, call.images) = (notices::marked(notices::REFUSED), Vec::new());
                     }
                 }
@@ -232,6 +249,7 @@ impl Conversation {
         let calls = self.items.last_mut().map(|item| Arc::make_mut(item).calls_mut()).unwrap_or_default();
         if let Some(call) = calls.iter_mut().find(|call| call.id == id) {
             (call.result, call.is_error, call.images) = (result.text.clone(), result.is_error, result.images.clone());
+            self.skills.note(call, result, self.requests.first().map_or(0, |request| request.at()));
         }
         match &result.update {
             Some(StateUpdate::Todos(todos)) => self.todos.clone_from(todos),
@@ -269,7 +287,7 @@ impl Conversation {
                 let old = self.items.iter_mut().take(*items);
                 let long = old.filter(|item| item.calls().iter().any(|call| call.result.len() > SHORT_RESULT));
                 let calls = long.flat_map(|item| Arc::make_mut(item).calls_mut());
-                for call in calls.filter(|call| call.result.len() > SHORT_RESULT) {
+                for call in calls.filter(|call| call.result.len() > SHORT_RESULT && !self.skills.holds(call.id)) {
                     call.result = notices::output_left_out(&call.result);
                 }
             }

@@ -83,7 +83,10 @@ impl State {
                 self.void_reply(agent);
                 let conversation = self.conversation(agent);
                 conversation.calibration = recount.or(conversation.calibration);
-                self.learnt.extend(learnt.iter().map(|learnt| (learnt.model.clone(), (**learnt).clone())));
+                match learnt {
+                    Some(tried) if tried.trial.is_some() => self.agent_mut(agent).progress.on_trial = learnt.clone(),
+                    _ => self.learnt.extend(learnt.iter().map(|learnt| (learnt.model.clone(), (**learnt).clone()))),
+                }
             }
             Record::Switched { model, .. } => {
                 self.turns.switched_to = Some(model.clone());
@@ -205,6 +208,9 @@ impl State {
         self.each_run_above(entry.by.agent, |run| run.usage += attempt.usage);
         if let AttemptOutcome::Replied { native, guess, .. } = &attempt.outcome {
             self.turns.crashes = 0;
+            let tried = self.agent_mut(entry.by.agent).progress.on_trial.take();
+            let proven = tried.filter(|tried| tried.model == attempt.gauge.model).map(|tried| tried.proven());
+            self.learnt.extend(proven.map(|proven| (proven.model.clone(), proven)));
             let conversation = self.conversation(entry.by.agent);
             conversation.accept_draft(entry.id, native.clone());
             conversation.calibration = Some((attempt.usage.input_tokens, *guess));

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use candor_protocol::{BlockReason, CallId, Failure, Task, TaskId, TaskStatus, task_text::describe};
+use candor_protocol::{AgentId, BlockReason, CallId, Failure, Task, TaskId, TaskStatus, task_text::describe};
 
-use super::Call;
+use super::{Call, SkillRead};
 use crate::{
     record::{Prompt, Rule, StoredImage},
     text::start,
@@ -61,6 +61,26 @@ pub fn doubts<'a>(calls: impl DoubleEndedIterator<Item = (&'a CallId, &'a Call)>
     let lead =
         "These calls started, but their outcome is unknown. They may have taken effect; check before you repeat one:";
     (!lines.is_empty()).then(|| format!("{lead}{lines}"))
+}
+
+/// Names each background task and subagent that has not ended, with the call that began it.
+pub fn still_running<'a>(
+    tasks: impl Iterator<Item = (CallId, &'a Call)>,
+    children: impl Iterator<Item = (AgentId, &'a Call)>,
+) -> Option<String> {
+    let tasks = tasks.map(|(id, call)| format!("\n- {}: {}", TaskId(id.0), call.brief));
+    let lines: String = tasks.chain(children.map(|(id, call)| format!("\n- {id}: {}", call.brief))).collect();
+    (!lines.is_empty()).then(|| format!("These still run in the background, so do not start them again:{lines}"))
+}
+
+/// A skill's text, or only where to find it.
+pub fn skill(read: &SkillRead, in_full: bool) -> String {
+    match in_full {
+        true => format!("You are using the skill {}, which says:\n{}", read.path, read.text),
+        false => {
+            format!("You are using the skill {}. It is too long to repeat: read the parts that you need.", read.path)
+        }
+    }
 }
 
 pub fn task_ended(task: &Task, call: &Call) -> String {

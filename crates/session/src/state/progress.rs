@@ -7,7 +7,9 @@ use std::time::Duration;
 use candor_protocol::{EventId, Timestamp};
 
 use super::repeats::Repeats;
-use crate::record::{AttemptOutcome, CheckedOutput, Entry, RATE_LIMIT_WAIT, RESTART, Record, STALLED, StopReason};
+use crate::record::{
+    AttemptOutcome, CheckedOutput, Entry, LearntLimits, RATE_LIMIT_WAIT, RESTART, Record, STALLED, StopReason,
+};
 
 /// It starts afresh with each turn, and with each run of a child.
 #[derive(Debug, Default)]
@@ -16,6 +18,8 @@ pub struct RunProgress {
     pub faults: Faults,
     /// How often its present model has stalled, in any request.
     pub stalls: u32,
+    /// How that request has been mended. The session learns it if a reply comes.
+    pub on_trial: Option<Box<LearntLimits>>,
     pub(super) has_asked: bool,
     /// The `Asked` of a request that has been neither answered nor voided.
     pub(super) open_request: Option<EventId>,
