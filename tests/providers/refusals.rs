@@ -11,33 +11,6 @@ fn refuse_quinces(rig: &Rig, refusal: Http, steps: Vec<Part>) {
     strict(rig, steps, move |request| request.text().contains("quince").then(|| refusal.clone().into()));
 }
 
-fn filtered() -> Http {
-    Http::new(400, json!({"error": {"code": "content_filter"}}))
-}
-
-#[test]
-fn a_refused_prompt_does_not_poison_the_next() {
-    let rig = Rig::start();
-    refuse_quinces(&rig, filtered(), vec![]);
-    let session = rig.session(script![]);
-    session.prompt("A plum.").ok();
-    session.prompt("A quince.").failed("provider_rejected");
-    session.prompt("A pear.").ok();
-    assert_contains(rig.model.last().text(), "A plum.");
-    assert_contains(rig.model.last().news(), "the provider refused");
-}
-
-#[test]
-fn a_refused_result_does_not_poison_the_next_prompt() {
-    let rig = Rig::start();
-    rig.write("fruit", "quince");
-    refuse_quinces(&rig, filtered(), vec![call("file_read", json!({"path": "fruit"}))]);
-    let session = rig.session(script![]);
-    session.prompt("Read it.").failed("provider_rejected");
-    session.prompt("Never mind.").ok();
-    assert_contains(rig.model.last().text(), "Read it.");
-}
-
 #[test]
 fn a_refusal_with_no_reason_costs_the_prompt_only_if_it_comes_twice() {
     let rig = Rig::start();

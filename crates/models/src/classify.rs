@@ -18,8 +18,14 @@ const MAX_REQUEST_ID_BYTES: usize = 128;
 const MIN_WINDOW: u64 = 512;
 
 // Wordings, in lower case. Those that end just before a number also give the limit.
-const BAD_KEY: &[&str] =
-    &["authentication_error", "permission_error", "invalid_api_key", "api key not valid", "pass a valid api key"];
+const BAD_KEY: &[&str] = &[
+    "authentication_error",
+    "permission_error",
+    "invalid_api_key",
+    "api key not valid",
+    "pass a valid api key",
+    "incorrect api key",
+];
 const NO_CREDIT: &[&str] = &[
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -124,7 +130,27 @@ const CAP_FIELDS: &[&str] = &["max_tokens", "max_completion_tokens", "max_output
 const CAP_TOO_HIGH: &[&str] =
     &["too large", "maximum allowed", "valid range", "less than or equal", "cannot be greater", "above maximum"];
 const CAP: &[&str] = &["at most ", "> ", "[1, ", "equal to `", "equal to ", "max_model_len=", "<= "];
-const POLICY: &[&str] = &["content_filter", "content_policy", "policy_violation", "bio_policy", "invalid_prompt"];
+/// These codes also come with faults that can be mended, such as an image that is refused.
+const POLICY: &[&str] =
+    &["content_filter", "content_policy", "policy_violation", "bio_policy", "cyber_policy", "invalid_prompt"];
+/// These say nothing else, though the error may go on to quote the input.
+const FLAGGED: &[&str] = &[
+    "input was flagged",
+    "prompt was flagged",
+    r#""flagged_input":"#,
+    r#""metadata":{"reasons":["#,
+    "content exists risk",
+    "content management policy",
+    "content filtering policy",
+    "content violates usage guidelines",
+    "data_inspection_failed",
+    "may contain inappropriate content",
+    "prohibited_content",
+    r#""code":"1301""#,
+    r#""code":1301"#,
+];
+/// Groq checks the model's calls itself, and refuses the request if one is wrong.
+const LOST_CALL: &[&str] = &["tool_use_failed", "output_parse_failed"];
 const NO_TOOLS: &[&str] = &["support tool", "enable-auto-tool-choice", "requires --jinja"];
 const NO_MODEL: &[&str] = &["model_not_found", "not_found_error", "not a valid model", "model not exist"];
 const BAD_MODEL: &[&str] = &["unknown model", "invalid model", "no such model", "model identifier is invalid"];
@@ -145,6 +171,8 @@ pub(crate) fn refusal(status: u16, headers: &HeaderMap, body: &[u8]) -> Fault {
         {
             FaultKind::Transient(Transient::RateLimited)
         }
+        // The header speaks of the same request, and a model that lost a call is sent another.
+        (kind @ FaultKind::Transient(Transient::LostCall), _) => kind,
         (FaultKind::Rejected(_), Some("true")) => FaultKind::Transient(Transient::Server),
         (FaultKind::Transient(_), Some("false")) => FaultKind::Rejected(Rejection::Invalid),
         (kind, _) => kind,
@@ -203,10 +231,14 @@ impl Complaint {
     }
 
     fn kind(&self) -> FaultKind {
+        if self.blames_content() {
+            return FaultKind::Rejected(Rejection::Policy);
+        }
         if let Some(kind) = self.allowance() {
             return kind;
         }
         match self.status {
+            _ if self.says(LOST_CALL) => FaultKind::Transient(Transient::LostCall),
             Some(401) => FaultKind::Auth,
             Some(402) => FaultKind::Quota,
             _ if self.says(NO_CREDIT) => FaultKind::Quota,
@@ -217,6 +249,11 @@ impl Complaint {
             Some(429) => FaultKind::Transient(Transient::RateLimited),
             _ => self.mendable().or_else(|| self.permanent()).unwrap_or_else(|| self.by_status()),
         }
+    }
+
+    /// Whether it is a refusal by policy, which providers send under any status.
+    fn blames_content(&self) -> bool {
+        self.says(FLAGGED) || (self.says(POLICY) && self.mendable().is_none())
     }
 
     /// Faults that a changed request avoids.
@@ -262,7 +299,6 @@ impl Complaint {
     fn permanent(&self) -> Option<FaultKind> {
         let known = [
             (BAD_KEY, FaultKind::Auth),
-            (POLICY, FaultKind::Rejected(Rejection::Policy)),
             (NO_TOOLS, FaultKind::Rejected(Rejection::NoTools)),
             (NO_MODEL, FaultKind::Rejected(Rejection::NotFound)),
         ];

@@ -5,7 +5,11 @@ use std::{collections::VecDeque, mem};
 use candor_protocol::Usage;
 use candor_protocol::stored::native::{Part, PartKind};
 
-use crate::{Call, FaultKind, Native, Piece, Reply, Stop, ToolSpec, Transient, history, json};
+use crate::{
+    Call, FaultKind, Native, Piece, Reply, Stop, ToolSpec, Transient, arguments, history, json,
+    reason::Reason,
+    think_tags::{Parted, ThinkTags},
+};
 
 /// Text, thinking, arguments and signatures together: about two million tokens.
 pub(crate) const MAX_REPLY_BYTES: usize = 8 << 20;
@@ -20,14 +24,17 @@ pub(crate) struct Draft {
     pub pieces: VecDeque<Piece>,
     pub usage: Usage,
     /// Set once the provider has said why the reply ends. From then on it is complete.
-    pub stop: Option<Stop>,
+    pub stop: Option<Reason>,
     pub native: Native,
     calls: Vec<Call>,
     /// How many calls the caller has been told of.
     opened: usize,
     /// Tools that were offered under another name: that name, and the real one.
     aliases: Vec<(String, String)>,
+    tags: ThinkTags,
     has_text: bool,
+    /// The model has said, in a field for that purpose, that it declines.
+    has_refusal: bool,
     size: usize,
 }
 
@@ -59,6 +66,9 @@ impl Draft {
 
     /// Begins a part, even if the last one is of the same kind.
     pub fn begin(&mut self, kind: PartKind) {
+        if kind != PartKind::Text {
+            self.flush_text();
+        }
         self.native.parts.push(Part { kind, ..Part::default() });
         self.size += 1;
     }
@@ -68,7 +78,43 @@ impl Draft {
         self.native.parts.iter_mut().rfind(|part| part.kind == kind)
     }
 
+    /// Notes a reason for the reply's end. A provider may give several.
+    pub fn stop_for(&mut self, reason: Reason) {
+        self.stop = Some(self.stop.map_or(reason, |earlier| earlier.or_graver(reason)));
+    }
+
+    /// Whether no text has come yet, not even thinking in tags.
+    pub fn is_wordless(&self) -> bool {
+        self.tags.is_at_start()
+    }
+
+    /// Adds text, which may begin with thinking in tags.
     pub fn text(&mut self, text: &str) {
+        if self.tags.is_in_answer() {
+            self.answer(text);
+        } else {
+            let parted = self.tags.part(text);
+            self.add_parted(&parted);
+        }
+    }
+
+    /// Adds the words with which the model declines.
+    pub fn refusal(&mut self, text: &str) {
+        self.has_refusal |= !text.is_empty();
+        self.text(text);
+    }
+
+    fn flush_text(&mut self) {
+        let parted = self.tags.flush();
+        self.add_parted(&parted);
+    }
+
+    fn add_parted(&mut self, parted: &Parted) {
+        self.thinking(&parted.thinking);
+        self.answer(&parted.answer);
+    }
+
+    fn answer(&mut self, text: &str) {
         self.has_text = self.has_text || !history::is_blank(text);
         match self.pieces.back_mut() {
             _ if text.is_empty() => return,
@@ -153,11 +199,13 @@ impl Draft {
 
     /// Ends the reply with its last piece.
     pub fn finish(&mut self) -> Result<(), FaultKind> {
-        let stop = self.stop.unwrap_or(Stop::Done);
-        // A stop at the limit or a refusal explains an empty reply, and would only happen again.
-        if !self.has_text && self.calls.is_empty() && matches!(stop, Stop::Done | Stop::Paused) {
-            return Err(FaultKind::Transient(Transient::Empty));
+        self.flush_text();
+        for call in &mut self.calls {
+            if let Some(mended) = arguments::mend(&call.arguments) {
+                call.arguments = mended;
+            }
         }
+        let stop = self.judge_stop()?;
         let mut calls = mem::take(&mut self.calls);
         self.pieces.extend(calls.iter().skip(self.opened).map(|call| Piece::CallOpened { name: call.name.clone() }));
 
@@ -174,6 +222,27 @@ impl Draft {
         let native = self.take_native(count > 0);
         self.pieces.push_back(Piece::Done(Reply { calls, stop, native, usage: self.usage }));
         Ok(())
+    }
+
+    /// What the provider's reason comes to, for the reply that came with it.
+    fn judge_stop(&self) -> Result<Stop, FaultKind> {
+        let fault = |cause| Err(FaultKind::Transient(cause));
+        let has_calls = !self.calls.is_empty();
+        // Some servers give no reason, and only the API's mark for the end.
+        match self.stop.unwrap_or(Reason::Finished) {
+            _ if self.has_refusal => Ok(Stop::Refusal),
+            Reason::Filtered => Ok(Stop::Refusal),
+            Reason::OutputLimit => Ok(Stop::MaxOutput),
+            Reason::Failed(kind) => Err(kind),
+            Reason::Called if !has_calls => fault(Transient::LostCall),
+            // Whole calls are followed by another request, so they cannot pass for a finished turn.
+            Reason::Unknown if !has_calls || !self.calls.iter().all(|call| json::is_object(&call.arguments)) => {
+                fault(Transient::UnknownStop)
+            }
+            _ if !has_calls && !self.has_text => fault(Transient::Empty),
+            Reason::Paused => Ok(Stop::Paused),
+            Reason::Finished | Reason::Called | Reason::Unknown => Ok(Stop::Done),
+        }
     }
 
     /// The least that must be stored to send this reply back.

@@ -87,6 +87,10 @@ pub enum Transient {
     Unreadable,
     /// A reply past our bounds on size or on calls.
     Oversized,
+    /// The model meant to make a call, but it was malformed, printed as text, or announced and absent.
+    LostCall,
+    /// The reply ended for a reason that is not known to mean that it is finished.
+    UnknownStop,
 }
 
 /// Faults that stay until somebody changes something.
@@ -216,6 +220,16 @@ impl Transient {
                 "oversized_reply",
                 "The model's reply was too large or had too many calls",
                 "Set `max_output_tokens`, or use another model",
+            ),
+            Self::LostCall => (
+                "lost_call",
+                "The model tried to call a tool, but the call was malformed, missing or printed as text",
+                "Check that its server parses this model's tool calls, or use another model",
+            ),
+            Self::UnknownStop => (
+                "unknown_stop",
+                "The reply ended for a reason that is not known to mean that it was finished",
+                "Log provider bodies to read the reason, or use another model",
             ),
         }
     }

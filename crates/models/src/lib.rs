@@ -11,6 +11,7 @@
 //! decides. No text that a provider wrote leaves it in an error.
 
 mod anthropic;
+mod arguments;
 mod chat;
 mod classify;
 mod cleartext;
@@ -21,9 +22,11 @@ mod http;
 mod json;
 mod model;
 mod presets;
+mod printed;
 mod provider;
 mod providers;
 mod reader;
+mod reason;
 mod reply;
 mod request;
 mod responses;
@@ -34,6 +37,7 @@ mod stream;
 mod surrogates;
 #[cfg(test)]
 mod tests;
+mod think_tags;
 #[cfg(any(test, feature = "testing"))]
 mod violation;
 
@@ -41,6 +45,7 @@ pub use candor_protocol::stored::native::Native;
 pub use fault::{Fault, FaultKind, Rejection, Transient};
 pub use http::{LazyClient, client_with_roots, install_tls, start_of_body};
 pub use model::{Limits, Model};
+pub use printed::is_printed_call;
 pub use providers::{Providers, UnknownModel};
 pub use reply::{Call, Piece, Reply, Stop};
 pub use request::{Exchange, Image, Message, Request, ToolSpec};

@@ -45,6 +45,11 @@ impl ReplyStream {
         self.reader.draft.usage
     }
 
+    /// The bytes of arguments that the model has written for calls which were not handed over, as after a fault.
+    pub fn argument_bytes(&self) -> usize {
+        self.reader.draft.calls().iter().map(|call| call.arguments.len()).sum()
+    }
+
     async fn receive(&mut self) {
         let Some(response) = &mut self.response else { return self.reader.break_off(Transient::Cut) };
         let (size, stop) = (self.reader.draft.size(), self.reader.draft.stop);

@@ -53,10 +53,11 @@ impl Ending {
     }
 
     pub fn refused(&self) -> Option<Refused> {
-        let Self::Failed(cause, _) = self else { return None };
-        match cause {
-            Cause::Provider(provider) if provider.refused.is_some() => provider.refused,
-            _ => (cause.code() == FailureCode::ContextOverflow).then_some(Refused::Content),
+        match self {
+            Self::Blocked(BlockReason::Refusal) => Some(Refused::Content),
+            Self::Failed(Cause::Provider(provider), _) if provider.refused.is_some() => provider.refused,
+            Self::Failed(cause, _) if cause.code() == FailureCode::ContextOverflow => Some(Refused::Content),
+            _ => None,
         }
     }
 

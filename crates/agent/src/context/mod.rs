@@ -32,6 +32,8 @@ pub async fn carry_out(
     let (trim, by_digest) = match plan {
         Plan::Trim(trim) => (trim, false),
         Plan::Summarise { items } => {
+            let cleared = run.session.journal.read(|state| state.without_refused(conversation));
+            let conversation = cleared.as_ref().unwrap_or(conversation);
             let Summary { text, by_digest } = summarise(run, conversation, items, limits).await?;
             (Trim::Summary { items, text }, by_digest)
         }

@@ -4,11 +4,7 @@ use std::{borrow::Cow, collections::HashMap};
 
 use candor_models::{Image, Request, ToolSpec};
 use candor_protocol::{BlockReason, Stage, Usage};
-use candor_session::{
-    ending::{Cause, Ending},
-    record::Record,
-    state::Conversation,
-};
+use candor_session::{ending::Cause, record::Record, state::Conversation};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{
@@ -92,9 +88,7 @@ pub async fn build_context<'a>(
 async fn check_tenant_limit(run: &Run) -> Result<(), Halted> {
     let is_out = run.turn.tenant.is_out_of_tokens(&run.session.services.store).await;
     if is_out.map_err(|error| run.fail_in(Stage::BuildContext, storage_failed(error)))? {
-        // Its children stop at their own next request, so no call of theirs is cut off.
-        run.until(|state| (!state.has_running_children(run.by.agent)).then_some(())).await?;
-        return Err(run.stop(Ending::Blocked(BlockReason::Budget)));
+        return Err(run.block(BlockReason::Budget).await);
     }
     Ok(())
 }

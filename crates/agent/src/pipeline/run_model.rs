@@ -6,7 +6,7 @@ use candor_models::{Call, Fault, FaultKind, Piece, Reply, ReplyStream, Stop, Tra
 use candor_protocol::{CallId, EventId, TrimReason, Usage};
 use candor_session::record::{AttemptOutcome, CheckedOutput, Record, StopReason, Trim};
 
-use super::build_context::Context;
+use super::{build_context::Context, unusable};
 use crate::{
     blocking, coalesce,
     context::{self, RequestRepair},
@@ -40,11 +40,15 @@ pub async fn run_model(run: &Run, context: &Context<'_>) -> Result<(), Halted> {
         Ok(Err(fault)) => Ok(fault),
         Err(halted) => Err(halted),
     };
-    let used = |stream: ReplyStream| RequestUsage::of(stream.usage(), context.size.tokens, streamed.text_bytes);
+    let used = |stream: ReplyStream| {
+        RequestUsage::of_failed(stream.usage(), context.size.tokens, streamed.text_bytes + stream.argument_bytes())
+    };
     let tokens = streamed.stream.take().map(used).unwrap_or_default();
     let fullness = fullness(context, tokens.usage);
     run.session.journal.write(|journal| run.charge(journal, tokens, fullness, AttemptOutcome::Faulted));
-    retry_or_fail(run, context, fault?, began_after)
+    let fault = fault?;
+    let handled = unusable::retry_or_block(run, &fault, began_after).await;
+    handled.unwrap_or_else(|| retry_or_fail(run, context, fault, began_after))
 }
 
 async fn stream(run: &Run, context: &Context<'_>, streamed: &mut Streamed) -> Result<Reply, Fault> {
@@ -57,7 +61,7 @@ async fn stream(run: &Run, context: &Context<'_>, streamed: &mut Streamed) -> Re
             Piece::CallOpened { name } => {
                 Record::CallOpened { kind: run.turn.toolbox.find(&name).map(|tool| tool.kind), name, idempotency: None }
             }
-            Piece::Done(reply) => return Ok(reply),
+            Piece::Done(reply) => return unusable::unless_call_is_printed(run, reply),
         };
         coalesce::count_delta();
         run.session.journal.write(|journal| {

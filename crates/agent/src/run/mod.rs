@@ -12,7 +12,7 @@ use std::{
     },
 };
 
-use candor_protocol::{AgentId, Origin, SessionOptions, Stage, Timestamp, Usage, stored::SnapshotId};
+use candor_protocol::{AgentId, BlockReason, Origin, SessionOptions, Stage, Timestamp, Usage, stored::SnapshotId};
 use candor_session::{
     State,
     ending::{Cause, Ending},
@@ -107,6 +107,14 @@ impl RunHandle {
     /// Tells the run to stop, and how it ends. The first ending wins.
     pub fn stop(&self, ending: Ending) -> Halted {
         self.session.journal.write(|journal| journal.stop_run(self.by.agent, &self.halt, ending))
+    }
+
+    /// Ends the run short of an answer. It waits for its children, so that no call of theirs is cut off.
+    pub async fn block(&self, reason: BlockReason) -> Halted {
+        match self.until(|state| (!state.has_running_children(self.by.agent)).then_some(())).await {
+            Ok(()) => self.stop(Ending::Blocked(reason)),
+            Err(halted) => halted,
+        }
     }
 
     pub fn fail(&self, cause: Cause) -> Halted {

@@ -26,6 +26,13 @@ impl RequestUsage {
         };
         Self { usage, unreported: Some(unreported).filter(|guess| guess.total() > 0) }
     }
+
+    /// For a reply that broke off. Its count of output may be the small one that it opened with.
+    pub fn of_failed(usage: Usage, input_tokens: u64, output_bytes: usize) -> Self {
+        let output_tokens = tokens_in(output_bytes).saturating_sub(usage.output_tokens);
+        let unreported = Usage { output_tokens, ..Self::of(usage, input_tokens, 0).unreported.unwrap_or_default() };
+        Self { usage, unreported: Some(unreported).filter(|guess| guess.total() > 0) }
+    }
 }
 
 /// Why a run fails when `fault` was the last of `attempts` at a request.

@@ -8,10 +8,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    FaultKind, Stop, Transient, classify,
+    FaultKind,
+    arguments::is_placeholder,
+    classify,
     draft::Draft,
     json::{self, Str, filled},
     reader::Step,
+    reason::Reason,
 };
 
 /// Fields stay raw until the type is known, so an unknown event may have any shape.
@@ -43,9 +46,13 @@ struct Fields<'a> {
     stop_reason: Option<Str<'a>>,
 }
 
+/// The message as it opens. It is usually empty, but may hold the whole reply.
 #[derive(Deserialize)]
-struct Start {
-    usage: Reported,
+struct Start<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    stop_reason: Option<Str<'a>>,
+    usage: Option<&'a RawValue>,
 }
 
 #[derive(Default, Clone, Copy, Deserialize)]
@@ -78,17 +85,31 @@ impl Parser {
         match event.kind.as_deref().unwrap_or_default() {
             "content_block_delta" => self.add(event.index, &fields(event.delta)?, draft),
             "content_block_start" => self.begin(event.index, &fields(event.content_block)?, draft)?,
-            "message_start" => self.count(json::read_if_sound(event.message).map(|start: Start| start.usage), draft),
+            "message_start" => self.start(event.message, draft)?,
             "message_delta" => {
                 self.count(json::read_if_sound(event.usage), draft);
                 if let Some(reason) = filled(&fields(event.delta)?.stop_reason) {
-                    draft.stop = Some(stop(reason)?);
+                    draft.stop_for(Reason::of(reason));
                 }
             }
             "message_stop" => return Ok(ControlFlow::Break(())),
             _ => {}
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn start(&mut self, message: Option<&RawValue>, draft: &mut Draft) -> Result<(), FaultKind> {
+        let Some(start) = json::read_if_sound::<Start>(message) else { return Ok(()) };
+        self.count(json::read_if_sound(start.usage), draft);
+        let blocks: Vec<Fields> = json::read_if_sound(start.content).unwrap_or_default();
+        for (index, block) in (0..).zip(&blocks) {
+            self.begin(Some(index), block, draft)?;
+        }
+        // In a message with no content yet, a reason is only a gateway's default, and vouches for nothing.
+        if let Some(reason) = filled(&start.stop_reason).filter(|_| !blocks.is_empty()) {
+            draft.stop_for(Reason::of(reason));
+        }
+        Ok(())
     }
 
     fn begin(&mut self, index: Option<i64>, block: &Fields, draft: &mut Draft) -> Result<(), FaultKind> {
@@ -122,6 +143,10 @@ impl Parser {
         if let Some(fragment) = filled(&delta.partial_json)
             && let Some((position, block)) = self.calls.iter_mut().enumerate().rfind(|(_, block)| block.index == index)
         {
+            // Deltas take the place of the input that the block began with.
+            if !block.has_deltas && is_placeholder(fragment) {
+                return;
+            }
             if !std::mem::replace(&mut block.has_deltas, true) {
                 draft.replace_arguments(position, "");
             }
@@ -146,15 +171,4 @@ impl Parser {
 
 fn fields(json: Option<&RawValue>) -> Result<Fields<'_>, FaultKind> {
     json::read(json.map_or("{}", RawValue::get))
-}
-
-fn stop(reason: &str) -> Result<Stop, FaultKind> {
-    match reason {
-        "max_tokens" => Ok(Stop::MaxOutput),
-        "refusal" => Ok(Stop::Refusal),
-        "pause_turn" => Ok(Stop::Paused),
-        "model_context_window_exceeded" => Err(FaultKind::ContextOverflow { window: None }),
-        "schema_enforcement_failed" => Err(FaultKind::Transient(Transient::Server)),
-        _ => Ok(Stop::Done),
-    }
 }

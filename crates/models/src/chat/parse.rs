@@ -8,10 +8,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
-    Call, FaultKind, Stop, Transient, classify,
+    Call, FaultKind,
+    arguments::is_placeholder,
+    classify,
     draft::Draft,
     json::{self, Str, filled},
     reader::Step,
+    reason::Reason,
 };
 
 #[derive(Deserialize)]
@@ -25,9 +28,13 @@ struct Chunk<'a> {
 
 #[derive(Deserialize)]
 struct Choice<'a> {
+    /// Only choice 0 is read. There are others if `extra_body` sets `n`.
+    index: Option<i64>,
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
     finish_reason: Option<Str<'a>>,
+    /// The upstream's own word, which OpenRouter may have turned into a plain `stop`.
+    native_finish_reason: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
 }
 
@@ -71,7 +78,6 @@ struct Function<'a> {
 pub(crate) struct Parser {
     /// The `index` under which each of the draft's calls arrives.
     indexes: Vec<Option<i64>>,
-    refused: bool,
 }
 
 impl Parser {
@@ -81,9 +87,15 @@ impl Parser {
             draft.usage = usage(&reported);
         }
         if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
-            return Err(classify::under_success(data.as_bytes()));
+            // OpenRouter may follow the output limit with an error that only says so again.
+            let is_explained = matches!(draft.stop, Some(Reason::OutputLimit | Reason::Filtered));
+            return if is_explained {
+                Ok(ControlFlow::Break(()))
+            } else {
+                Err(classify::under_success(data.as_bytes()))
+            };
         }
-        if let Some(choice) = chunk.choices.into_iter().flatten().next() {
+        if let Some(choice) = chunk.choices.into_iter().flatten().find(|choice| choice.index.unwrap_or(0) == 0) {
             if let Some(error) = choice.error {
                 return Err(classify::under_success(error.get().as_bytes()));
             }
@@ -91,9 +103,9 @@ impl Parser {
                 self.read_delta(delta, draft)?;
             }
             if let Some(reason) = filled(&choice.finish_reason) {
-                let stop = if self.refused { Stop::Refusal } else { stop(reason)? };
-                // Some gateways follow the true reason with a plain `stop`.
-                draft.stop = draft.stop.filter(|&earlier| earlier != Stop::Done).or(Some(stop));
+                draft.stop_for(Reason::of(reason));
+                let native = json::read_if_sound::<Str>(choice.native_finish_reason).map(|word| Reason::of(&word));
+                draft.stop_for(native.filter(|&native| native != Reason::Unknown).unwrap_or(Reason::Finished));
             }
         }
         Ok(ControlFlow::Continue(()))
@@ -115,8 +127,7 @@ impl Parser {
             read_content(content.get(), draft)?;
         }
         if let Some(refusal) = filled(&delta.refusal) {
-            self.refused = true;
-            draft.text(refusal);
+            draft.refusal(refusal);
         }
         for call in delta.tool_calls.into_iter().flatten() {
             self.read_call(call, draft)?;
@@ -158,7 +169,11 @@ fn begins_another(call: &Call, id: Option<&str>, name: Option<&str>, fragment: &
     let Some(name) = name.filter(|_| !call.name.is_empty()) else { return false };
     let has_new_id = id.zip(call.native_id.as_deref()).is_some_and(|(new, old)| new != old);
     let starts_afresh = fragment.starts_with('{') || (id.is_none() && name != call.name);
-    has_new_id || (starts_afresh && json::is_object(&call.arguments))
+    // Under one id, a placeholder and the real arguments are one call, and so is a call that is sent twice.
+    let restates = call.native_id.is_some()
+        && name == call.name
+        && (is_placeholder(&call.arguments) || is_placeholder(fragment) || fragment == call.arguments);
+    has_new_id || (starts_afresh && !restates && json::is_object(&call.arguments))
 }
 
 fn read_content(content: &str, draft: &mut Draft) -> Result<(), FaultKind> {
@@ -210,17 +225,6 @@ fn keep_details(details: &RawValue, draft: &mut Draft) {
                 (_, value) => drop(entry.insert(field, value)),
             }
         }
-    }
-}
-
-fn stop(reason: &str) -> Result<Stop, FaultKind> {
-    match reason {
-        "length" | "max_tokens" | "model_length" => Ok(Stop::MaxOutput),
-        "content_filter" | "sensitive" => Ok(Stop::Refusal),
-        "model_context_window_exceeded" => Err(FaultKind::ContextOverflow { window: None }),
-        "insufficient_system_resource" => Err(FaultKind::Transient(Transient::Overloaded)),
-        "error" | "network_error" | "abort" | "aborted" => Err(FaultKind::Transient(Transient::Server)),
-        _ => Ok(Stop::Done),
     }
 }
 

@@ -8,10 +8,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    FaultKind, Stop, classify,
+    FaultKind,
+    arguments::is_placeholder,
+    classify,
     draft::{Draft, label},
     json::{self, Str, filled},
     reader::Step,
+    reason::Reason,
 };
 
 /// Fields stay raw until the type is known, so an unknown event may have any shape.
@@ -23,6 +26,7 @@ struct Event<'a> {
     output_index: Option<i64>,
     summary_index: Option<i64>,
     delta: Option<&'a RawValue>,
+    arguments: Option<&'a RawValue>,
     item: Option<&'a RawValue>,
     response: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
@@ -45,6 +49,7 @@ struct Item<'a> {
 struct ContentPart<'a> {
     #[serde(borrow)]
     text: Option<Str<'a>>,
+    refusal: Option<Str<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +57,7 @@ struct Response<'a> {
     #[serde(borrow)]
     status: Option<Str<'a>>,
     incomplete_details: Option<Incomplete<'a>>,
+    output: Option<&'a RawValue>,
     usage: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
 }
@@ -81,7 +87,8 @@ pub(crate) struct Parser {
     calls: Vec<CallItem>,
     /// Whether the message that is open has had a delta.
     has_deltas: bool,
-    refused: bool,
+    /// Whether arguments have come for a call that was never begun.
+    has_stray_arguments: bool,
 }
 
 /// The names by which events refer to a call. llama.cpp gives no index, and uses the call's id for the item's.
@@ -101,14 +108,18 @@ impl Parser {
         match kind.strip_prefix("response.").unwrap_or_default() {
             kind @ ("output_text.delta" | "refusal.delta") => {
                 self.has_deltas = true;
-                self.refused |= kind == "refusal.delta";
-                draft.text(&required::<Str>(event.delta)?);
+                let text = required::<Str>(event.delta)?;
+                if kind == "refusal.delta" { draft.refusal(&text) } else { draft.text(&text) }
             }
             "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.thinking(&required::<Str>(event.delta)?),
             "reasoning_summary_part.added" if event.summary_index > Some(0) => draft.thinking("\n\n"),
-            "function_call_arguments.delta" => {
+            "function_call_arguments.delta" => match self.open_call(event.output_index, filled(&event.item_id)) {
+                Some(position) => draft.add_arguments(position, &required::<Str>(event.delta)?),
+                None => self.has_stray_arguments = true,
+            },
+            "function_call_arguments.done" => {
                 if let Some(position) = self.open_call(event.output_index, filled(&event.item_id)) {
-                    draft.add_arguments(position, &required::<Str>(event.delta)?);
+                    restate_arguments(position, event.arguments, draft)?;
                 }
             }
             "output_item.added" => self.begin(event.output_index, &required(event.item)?, draft)?,
@@ -154,7 +165,10 @@ impl Parser {
             "message" => {
                 if !mem::take(&mut self.has_deltas) {
                     let content: Vec<ContentPart> = json::read_if_sound(item.content).unwrap_or_default();
-                    content.iter().filter_map(|part| part.text.as_deref()).for_each(|text| draft.text(text));
+                    for part in content {
+                        draft.text(filled(&part.text).unwrap_or_default());
+                        draft.refusal(filled(&part.refusal).unwrap_or_default());
+                    }
                 }
                 draft.last(PartKind::Text)
             }
@@ -172,10 +186,7 @@ impl Parser {
                 };
                 self.calls.get_mut(position).into_iter().for_each(|call| call.is_done = true);
                 draft.identify_call(position, filled(&item.call_id), filled(&item.name));
-                let arguments = json::arguments(item.arguments)?;
-                if !arguments.is_empty() {
-                    draft.replace_arguments(position, &arguments);
-                }
+                restate_arguments(position, item.arguments, draft)?;
                 draft.call_part(position)
             }
             _ => None,
@@ -186,7 +197,7 @@ impl Parser {
         Ok(())
     }
 
-    fn end(&self, event: &str, response: &Response, draft: &mut Draft) -> Result<(), FaultKind> {
+    fn end(&mut self, event: &str, response: &Response, draft: &mut Draft) -> Result<(), FaultKind> {
         if let Some(reported) = json::read_if_sound::<Reported>(response.usage) {
             let cached = reported.input_tokens_details.unwrap_or_default();
             draft.usage = Usage {
@@ -200,19 +211,47 @@ impl Parser {
         if is("failed") {
             return Err(classify::under_success(response.error.map_or("", RawValue::get).as_bytes()));
         }
+        self.take_unstreamed(response.output, draft)?;
         // llama.cpp reports a call that the limit cut off as completed.
         let is_cut = draft
             .calls()
             .last()
             .is_some_and(|call| !call.arguments.trim().is_empty() && json::is_unfinished(&call.arguments));
-        draft.stop = Some(match response.incomplete_details.as_ref().and_then(|details| filled(&details.reason)) {
-            _ if self.refused => Stop::Refusal,
-            Some("content_filter") => Stop::Refusal,
-            _ if is("incomplete") || is_cut => Stop::MaxOutput,
-            _ => Stop::Done,
+        let why = response.incomplete_details.as_ref().and_then(|details| filled(&details.reason));
+        draft.stop_for(match why.map(Reason::of) {
+            Some(Reason::Finished | Reason::Called) if is("incomplete") => Reason::Unknown,
+            Some(reason) => reason,
+            None if is("incomplete") || is_cut => Reason::OutputLimit,
+            None if filled(&response.status).is_some_and(|status| Reason::of(status) != Reason::Finished) => {
+                Reason::Unknown
+            }
+            None if self.has_stray_arguments => Reason::Called,
+            None => Reason::Finished,
         });
         Ok(())
     }
+
+    /// Some gateways send the calls, or the whole reply, only in the last event.
+    fn take_unstreamed(&mut self, output: Option<&RawValue>, draft: &mut Draft) -> Result<(), FaultKind> {
+        let (lacks_text, lacks_calls) = (draft.is_wordless(), self.calls.is_empty());
+        let items: Vec<&RawValue> = json::read_if_sound(output).unwrap_or_default();
+        for item in items.into_iter().filter_map(|item| json::read_if_sound::<Item>(Some(item))) {
+            if (lacks_text && &*item.kind == "message") || (lacks_calls && &*item.kind == "function_call") {
+                self.complete(None, &item, draft)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes the final form of a call's arguments, unless that is only a placeholder for what was streamed.
+fn restate_arguments(position: usize, arguments: Option<&RawValue>, draft: &mut Draft) -> Result<(), FaultKind> {
+    let arguments = json::arguments(arguments)?;
+    let has_streamed = draft.calls().get(position).is_some_and(|call| !call.arguments.is_empty());
+    if !(has_streamed && (arguments.is_empty() || is_placeholder(&arguments))) {
+        draft.replace_arguments(position, &arguments);
+    }
+    Ok(())
 }
 
 fn required<'a, T: Deserialize<'a>>(json: Option<&'a RawValue>) -> Result<T, FaultKind> {

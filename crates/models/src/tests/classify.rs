@@ -20,6 +20,7 @@ fn refusals_by_their_message() {
     let images = |limit| TooManyImages { limit: Some(limit) };
     let cases = [
         (400, "API key not valid. Please pass a valid API key.", Auth),
+        (400, "Incorrect API key provided.", Auth),
         (400, "Your credit balance is too low to access the API.", Quota),
         (429, "You exceeded your current quota of requests per minute.", FaultKind::Transient(RateLimited)),
         (429, "Request too large for gpt in organization on tokens per min", RequestTooLarge),
@@ -88,6 +89,33 @@ fn refusals_by_their_fields() {
     for (status, body, kind) in cases {
         assert_eq!(refusal(status, &[], body).kind, kind, "{body}");
     }
+}
+
+#[test]
+fn a_refusal_by_policy_is_known_under_any_status() {
+    let errors = [
+        json!({"message": "Flagged.", "metadata": {"reasons": ["hate"], "flagged_input": "prompt is too long"}}),
+        json!({"message": "Content Exists Risk", "code": "invalid_request_error"}),
+        json!({"code": "1301"}),
+        json!({"code": "content_filter"}),
+        json!({"code": "invalid_prompt"}),
+        json!({"message": "Output blocked by content filtering policy"}),
+        json!("Content violates usage guidelines."),
+    ];
+    for body in errors.map(|error| json!({"error": error}).to_string()) {
+        for status in [400, 403, 422, 429, 451, 500] {
+            assert_eq!(refusal(status, &[], &body).kind, Rejected(Policy), "{status} {body}");
+        }
+        assert_eq!(classify::under_success(body.as_bytes()), Rejected(Policy), "{body}");
+    }
+    assert_eq!(refusal(400, &[], r#"{"error": {"code": "image_content_policy_violation"}}"#).kind, BadImage);
+}
+
+#[test]
+fn a_call_that_the_provider_finds_wrong_is_a_lost_call() {
+    let body = r#"{"error": {"failed_generation": "invalid image", "code": "tool_use_failed"}}"#;
+    assert_eq!(refusal(400, &[("x-should-retry", "false")], body).kind, FaultKind::Transient(LostCall));
+    assert_eq!(classify::under_success(body.as_bytes()), FaultKind::Transient(LostCall));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 mod allowance;
 mod classify;
+mod endings;
 mod parse;
+mod printed;
 mod render;
 mod replay;
 mod settings;

@@ -111,6 +111,10 @@ fn chat_calls_as_other_servers_send_them() {
         ("an object", json!([[0, "a", "f", {"x": 1}]]), vec![r#"f {"x":1}"#]),
         ("a repeated name", json!([[0, "a", "f", "{\"x\":"], [0, "a", "f", "{}}"]]), vec![r#"f {"x":{}}"#]),
         ("a changing id", json!([[0, "a", "f", "{"], [0, "b", null, "}"]]), vec!["f {}"]),
+        ("a placeholder first", json!([[0, "a", "f", "{}"], [0, null, null, "{\"x\":1}"]]), vec![r#"f {"x":1}"#]),
+        ("the same, named twice", json!([[0, "a", "f", "{}"], [0, "a", "f", "{\"x\":1}"]]), vec![r#"f {"x":1}"#]),
+        ("a placeholder last", json!([[0, "a", "f", {"x": 1}], [0, "a", "f", "{}"]]), vec![r#"f {"x":1}"#]),
+        ("sent twice", json!([[0, "a", "f", {"x": 1}], [0, "a", "f", {"x": 1}]]), vec![r#"f {"x":1}"#]),
         ("an empty filler", json!([[0, "a", "f", "{}"], [1, "", "", ""]]), vec!["f {}"]),
         ("no name", json!([[0, "a", null, "{}"]]), vec![" {}"]),
         (
@@ -180,7 +184,6 @@ fn chat_endings() {
     let hi = || delta(json!({"content": "hi"}));
     let stop = |events: &[Value]| chat(events).ending.map(|reply| reply.stop);
     assert_eq!(stop(&[hi(), json!("[DONE]")]), Ok(Stop::Done));
-    assert_eq!(stop(&[hi(), finish("a reason from the future")]), Ok(Stop::Done));
     assert_eq!(stop(&[finish("content_filter")]), Ok(Stop::Refusal));
     assert_eq!(stop(&[delta(json!({"refusal": "No."})), finish("stop")]), Ok(Stop::Refusal));
     assert_eq!(stop(&[delta(json!({"reasoning": "hm"})), finish("length")]), Ok(Stop::MaxOutput));

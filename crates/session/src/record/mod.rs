@@ -36,6 +36,9 @@ pub const RATE_LIMIT_WAIT: &str = "rate_limit_wait";
 /// The code of a `Retrying` whose reply was silent for too long.
 pub const STALLED: &str = "stalled";
 
+/// The codes of a `Retrying` whose reply came whole, but could not be used.
+pub const UNUSABLE: [&str; 2] = ["lost_call", "unknown_stop"];
+
 /// The oldest format whose readers understand these options.
 pub fn format_of(options: &SessionOptions) -> u32 {
     if options.fallback_models.is_some() {

@@ -37,6 +37,15 @@ pub struct Agent {
     pub retired: bool,
 }
 
+impl Agent {
+    /// Ahead of a new prompt. A file that it read may be among what is withheld, and must not be overwritten from memory.
+    pub(super) fn withhold_refused(&mut self, calls: &Calls) {
+        if self.conversation.withhold_refused(calls) {
+            self.files_seen.clear();
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct ChildRun {
     pub call: CallId,

@@ -4,9 +4,9 @@ use std::{mem, sync::Arc};
 
 use candor_protocol::{CallId, EventId, TaskId, stored::native::Native};
 
-use super::notices;
+use super::{Calls, notices, refusals::Refusals};
 use crate::{
-    record::{CallResult, Refused, Rule, StateUpdate, StoredImage, Trim},
+    record::{CallResult, Ended, Rule, StateUpdate, StoredImage, Trim},
     text::clip,
 };
 
@@ -14,8 +14,6 @@ use crate::{
 pub const SHORT_RESULT: usize = 240;
 const MAX_FOUND_TOOLS: usize = 32;
 const MAX_RULES: usize = 16;
-/// After this many, the next prompt goes without what was refused.
-const MAX_REFUSALS: u32 = 2;
 
 /// Cheap to clone, which is how a checkpoint keeps it and a request reads it outside the lock.
 #[derive(Debug, Clone, Default)]
@@ -35,8 +33,7 @@ pub struct Conversation {
     pub calibration: Option<(u64, u64)>,
     /// The last event that a summary stands in for.
     pub summarised_through: EventId,
-    /// How many turns in a row the provider refused with no reason given, or [`MAX_REFUSALS`] if it blamed their content.
-    refusals: u32,
+    pub(super) refusals: Refusals,
 }
 
 #[derive(Debug, Clone)]
@@ -149,36 +146,23 @@ impl Conversation {
         let item = Arc::new(Item::User { at, text, images });
         if !adds_to {
             self.requests.clear();
-            if self.refusals >= MAX_REFUSALS {
-                self.withhold_unanswered();
-            }
         }
         self.requests.push(item.clone());
         self.inbox.push(Mail { item, urgency: Urgency::NeedsReply });
     }
 
-    pub(super) fn note_ending(&mut self, refused: Option<Refused>) {
-        self.refusals = match refused {
-            Some(Refused::Content) => MAX_REFUSALS,
-            Some(Refused::Unexplained) => self.refusals.saturating_add(1),
-            None => 0,
-        };
+    pub(super) fn note_ending(&mut self, ended: &Ended) {
+        self.refusals.note_ending(ended, self.requests.first().map(|request| request.at()));
     }
 
-    /// A prompt or a result that was refused would have every later request refused too. The server's notices stay.
-    fn withhold_unanswered(&mut self) {
-        let first = self.last_reply();
-        for item in self.items.iter_mut().skip(first).map(Arc::make_mut) {
-            match item {
-                Item::User { text, .. } if notices::is_marked(text) => {}
-                Item::User { text, images, .. } => (*text, *images) = (notices::marked(notices::REFUSED), Vec::new()),
-                Item::Assistant(reply) => {
-                    for call in &mut reply.calls {
-                        (call.result, call.images) = (notices::marked(notices::REFUSED), Vec::new());
-                    }
-                }
-            }
+    /// Leaves out what the provider refused last, which would have every later request refused too. Says if it did.
+    pub(super) fn withhold_refused(&mut self, calls: &Calls) -> bool {
+        if !self.refusals.is_blocking() {
+            return false;
         }
+        let withheld = self.refusals.withhold(&mut self.items, self.summarised_through, calls);
+        self.requests.retain(|request| !withheld.contains(&request.at()));
+        true
     }
 
     /// A word from the server.
@@ -198,7 +182,12 @@ impl Conversation {
     }
 
     pub(super) fn deliver(&mut self) {
-        self.items.extend(self.inbox.drain(..).map(|mail| mail.item));
+        for Mail { item, urgency } in self.inbox.drain(..) {
+            if urgency != Urgency::Later {
+                self.refusals.note_outside_words(item.at());
+            }
+            self.items.push(item);
+        }
     }
 
     pub(super) fn draft(&mut self) -> &mut Reply {
@@ -209,17 +198,19 @@ impl Conversation {
         self.draft = Reply::default();
     }
 
-    pub(super) fn accept_draft(&mut self, at: EventId, native: Option<Native>) {
-        self.refusals = 0;
+    pub(super) fn accept_draft(&mut self, at: EventId, native: Option<Native>, is_refused: bool) {
+        if !is_refused {
+            self.refusals.note_taken(at);
+        }
         self.draft.text.shrink_to_fit();
         self.draft.thinking.shrink_to_fit();
         self.items.push(Arc::new(Item::Assistant(Reply { at, native, ..mem::take(&mut self.draft) })));
     }
 
     /// Keeps the text of a reply that broke off, since the user has read it.
-    pub(super) fn salvage_draft(&mut self, at: EventId) {
+    pub(super) fn salvage_draft(&mut self, at: EventId, is_refused: bool) {
         self.draft.thinking.clear();
-        if self.draft.text.trim().is_empty() { self.void_draft() } else { self.accept_draft(at, None) }
+        if self.draft.text.trim().is_empty() { self.void_draft() } else { self.accept_draft(at, None, is_refused) }
     }
 
     pub(super) fn add_call(&mut self, call: Exchange) {
@@ -283,6 +274,7 @@ impl Conversation {
                 let at = self.items.drain(..self.items.len().min(*items)).map(|item| item.at()).max().unwrap_or(0);
                 self.items.insert(0, Arc::new(Item::User { at, text: text.clone(), images: Vec::new() }));
                 self.summarised_through = at;
+                self.refusals.note_summary();
             }
             Trim::Reasoning => {
                 for item in &mut self.items {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     ending::Ending,
-    record::{Attempt, AttemptOutcome, CallResult, Ended, Entry, Prompt, Record, StateUpdate, Verdict},
+    record::{Attempt, AttemptOutcome, CallResult, Ended, Entry, Prompt, Record, StateUpdate, StopReason, Verdict},
 };
 
 /// How many ended children keep their conversations, and so can be resumed.
@@ -128,7 +128,7 @@ impl State {
             Record::Settled { call, result, .. } => self.settled(entry, *call, result),
             Record::TaskEnded(task) => self.task_ended(entry, task),
             Record::Ended(ended) if agent.is_root() => self.turn_ended(entry, turn, ended),
-            Record::Ended(ended) => self.child_ended(entry, &ended.verdict),
+            Record::Ended(ended) => self.child_ended(entry, ended),
             Record::Checkpointed { label, files, .. } => {
                 let (conversation, history) = (self.root.conversation.clone(), self.turns.history.clone());
                 let checkpoint =
@@ -191,6 +191,9 @@ impl State {
     }
 
     fn prompted(&mut self, entry: &Entry, prompt: &Prompt, steers: bool) {
+        if !steers && prompt.resumed_from.is_none() {
+            self.root.withhold_refused(&self.calls);
+        }
         match prompt.resumed_from {
             Some(_) => self.root.conversation.notify(entry.id, notices::RESUME, Urgency::NeedsReply),
             None => self.root.conversation.request(entry.id, notices::prompt(prompt), prompt.images.clone(), steers),
@@ -203,10 +206,11 @@ impl State {
             turn.spent.charge(attempt);
         }
         self.each_run_above(entry.by.agent, |run| run.usage += attempt.usage);
-        if let AttemptOutcome::Replied { native, guess, .. } = &attempt.outcome {
+        self.conversation(entry.by.agent).refusals.note_request(&attempt.gauge.model);
+        if let AttemptOutcome::Replied { native, guess, stop, .. } = &attempt.outcome {
             self.turns.crashes = 0;
             let conversation = self.conversation(entry.by.agent);
-            conversation.accept_draft(entry.id, native.clone());
+            conversation.accept_draft(entry.id, native.clone(), *stop == StopReason::Refusal);
             conversation.calibration = Some((attempt.usage.input_tokens, *guess));
         }
     }
@@ -264,15 +268,15 @@ impl State {
                 None if turn.touched_files => self.unfollowed_at = Some(entry.id),
                 _ => {}
             }
-            self.root.conversation.note_ending(ended.refused);
-            self.explain(entry, CallId(turn.effects_from), &ended.verdict);
+            self.explain(entry, CallId(turn.effects_from), ended);
         }
     }
 
     /// Leaves word of how a run ended, and of the calls that it left in doubt, for its model's next request.
-    fn explain(&mut self, entry: &Entry, since: CallId, verdict: &Verdict) {
+    fn explain(&mut self, entry: &Entry, since: CallId, ended: &Ended) {
         let agent = entry.by.agent;
-        let cause = match verdict {
+        self.conversation(agent).note_ending(ended);
+        let cause = match &ended.verdict {
             Verdict::Completed { .. } => return,
             Verdict::Blocked { reason, .. } => notices::blocked(*reason).map(str::to_owned),
             Verdict::Failed(failure) => Some(notices::failed(failure)),
@@ -280,7 +284,7 @@ impl State {
         let doubts =
             notices::doubts(self.calls.in_doubt(since..).filter(|(_, call)| self.is_under(call.by.agent, agent)));
         let notice = cause.into_iter().chain(doubts).collect::<Vec<_>>().join("\n");
-        self.conversation(agent).salvage_draft(entry.id);
+        self.conversation(agent).salvage_draft(entry.id, ended.refused.is_some());
         if !notice.is_empty() {
             self.conversation(agent).notify(entry.id, &notice, Urgency::Later);
         }
@@ -292,6 +296,7 @@ impl State {
         self.calls.update(call, |call| call.child = Some(id));
         self.turns.children_begun += 1;
         let child = self.children.entry(id).or_insert_with(|| Agent { parent, ..Agent::default() });
+        child.withhold_refused(&self.calls);
         child.conversation.request(entry.id, goal.to_owned(), Vec::new(), child.last_turn.is_some());
         child.run = Some(ChildRun {
             call,
@@ -304,12 +309,12 @@ impl State {
         (child.stage, child.report, child.last_turn) = (Stage::LoadState, None, entry.by.turn);
     }
 
-    fn child_ended(&mut self, entry: &Entry, verdict: &Verdict) {
+    fn child_ended(&mut self, entry: &Entry, ended: &Ended) {
         let id = entry.by.agent;
         let Some(run) = self.agent_mut(id).run.take() else { return };
         self.calls.update(run.call, |call| call.state = CallState::Completed);
-        self.explain(entry, CallId(run.began.0), verdict);
-        let report = Report::new(id, self.agent(id), run.began.0, verdict, &self.calls);
+        self.explain(entry, CallId(run.began.0), ended);
+        let report = Report::new(id, self.agent(id), run.began.0, &ended.verdict, &self.calls);
         let (parent, task_news) = (self.agent(id).parent, self.conversation(id).take_task_news());
         self.conversation(parent).receive(task_news);
         if run.background {

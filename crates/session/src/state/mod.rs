@@ -8,6 +8,7 @@ mod conversation;
 mod fold;
 pub mod notices;
 mod progress;
+mod refusals;
 mod repeats;
 mod requests;
 mod restoring;

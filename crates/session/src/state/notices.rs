@@ -16,6 +16,8 @@ pub const BLOB_PREFIX: &str = "blob:";
 const DOUBTS_IN_FULL: usize = 20;
 const MAX_DOUBTS: usize = 500;
 
+const DOUBT: &str = "- unknown: ";
+
 const FILES_PUT_BACK: &str = "The files that you changed are put back, but for ignored files and what others or \
     background tasks wrote. Read files again before you edit.";
 
@@ -31,6 +33,16 @@ pub fn marked(text: &str) -> String {
 
 pub fn is_marked(text: &str) -> bool {
     text.starts_with("<notice>\n")
+}
+
+/// What takes the place of a message that was refused. Of a notice, it keeps the tools whose calls are in doubt, and with
+/// `keeps_heading` the first line, which says what has ended.
+pub(super) fn withheld(text: &str, keeps_heading: bool) -> String {
+    let lines = || text.lines().skip(1).take_while(|_| is_marked(text));
+    let heading = lines().next().filter(|line| keeps_heading && *line != REFUSED).map(str::to_owned);
+    let tools = lines().filter_map(|line| line.strip_prefix(DOUBT)?.split(' ').next());
+    let kept = heading.into_iter().chain([REFUSED.to_owned()]).chain(tools.map(|tool| format!("{DOUBT}{tool}")));
+    marked(&kept.collect::<Vec<_>>().join("\n"))
 }
 
 pub fn prompt(prompt: &Prompt) -> String {
@@ -56,7 +68,7 @@ pub fn doubts<'a>(calls: impl DoubleEndedIterator<Item = (&'a CallId, &'a Call)>
     let mut lines = String::new();
     for (newness, (_, call)) in calls.rev().take(MAX_DOUBTS).enumerate() {
         let arguments = if newness < DOUBTS_IN_FULL { call.brief.as_str() } else { "" };
-        let _ = write!(lines, "\n- unknown: {} {arguments}", call.name);
+        let _ = write!(lines, "\n{DOUBT}{} {arguments}", call.name);
     }
     let lead =
         "These calls started, but their outcome is unknown. They may have taken effect; check before you repeat one:";

@@ -7,7 +7,9 @@ use std::time::Duration;
 use candor_protocol::{EventId, Timestamp};
 
 use super::repeats::Repeats;
-use crate::record::{AttemptOutcome, CheckedOutput, Entry, RATE_LIMIT_WAIT, RESTART, Record, STALLED, StopReason};
+use crate::record::{
+    AttemptOutcome, CheckedOutput, Entry, RATE_LIMIT_WAIT, RESTART, Record, STALLED, StopReason, UNUSABLE,
+};
 
 /// It starts afresh with each turn, and with each run of a child.
 #[derive(Debug, Default)]
@@ -35,6 +37,8 @@ pub struct RunProgress {
 pub struct Faults {
     /// Those that may pass, such as an overload.
     pub transient: u32,
+    /// Replies that came whole, but could not be used.
+    pub unusable: u32,
     /// Refusals after which the request was changed.
     pub repaired: u32,
     /// How often it was put off for a rate limit that another request met. Those were no attempts.
@@ -53,7 +57,7 @@ pub(super) struct LatestReply {
 impl Faults {
     /// The number of the attempt that is under way, from 1.
     pub fn attempt(self) -> u32 {
-        self.transient + self.repaired + 1
+        self.transient + self.unusable + self.repaired + 1
     }
 }
 
@@ -86,8 +90,12 @@ impl RunProgress {
                 self.faults.put_off += 1;
                 (self.open_request, self.retry) = (None, Some((entry.at.plus(Duration::from_millis(*delay_ms)), None)));
             }
-            Record::Retrying { delay_ms, repaired, nudge, .. } if !self.is_summarising => {
-                *(if *repaired { &mut self.faults.repaired } else { &mut self.faults.transient }) += 1;
+            Record::Retrying { code, delay_ms, repaired, nudge, .. } if !self.is_summarising => {
+                *match repaired {
+                    true => &mut self.faults.repaired,
+                    false if UNUSABLE.contains(&code.as_str()) => &mut self.faults.unusable,
+                    false => &mut self.faults.transient,
+                } += 1;
                 // A record's time is rounded down, and a provider's `Retry-After` must not be undercut.
                 let delay = Duration::from_millis(delay_ms.saturating_add(u64::from(*delay_ms > 0)));
                 (self.open_request, self.retry) = (None, Some((entry.at.plus(delay), nudge.clone())));
