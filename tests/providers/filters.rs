@@ -107,12 +107,12 @@ fn a_summary_does_not_repeat_what_was_refused() {
 fn a_refused_child_can_be_resumed() {
     let rig = Rig::start();
     rig.write("fruit", "quince");
-    let steps = vec![
-        call("subagent", json!({"goal": "Read it."})),
-        bash("cat fruit"),
-        call("subagent", json!({"goal": "Never mind.", "resume": "child-1"})),
-    ];
-    refuse_quinces(&rig, filtered(), steps);
+    strict(&rig, vec![call("subagent", json!({"goal": "Read it."})), bash("cat fruit")], |request| {
+        let news = request.news();
+        let child = news.split_once("resume: \"").and_then(|(_, rest)| rest.split('"').next());
+        let resume = child.map(|child| call("subagent", json!({"goal": "Never mind.", "resume": child})).into());
+        resume.or_else(|| request.text().contains("quince").then(filtered))
+    });
     let turn = rig.session(script![]).prompt("Delegate.").ok();
     let reports = turn.results().into_iter().filter(|result| result["tool_name"] == "subagent");
     let endings: Vec<_> =
@@ -124,13 +124,15 @@ fn a_refused_child_can_be_resumed() {
 fn a_refused_report_from_the_background_is_withheld() {
     let rig = Rig::start();
     rig.write("fruit", "quince");
-    let task =
-        call("bash_run", json!({"command": "until [ -e go ]; do sleep 0.02; done; cat fruit", "background": true}));
+    let task = call(
+        "bash_run",
+        json!({"command": "until [ -e go ]; do sleep 0.02; done; cat fruit", "run_in_background": true}),
+    );
     refuse_quinces(&rig, filtered(), vec![task]);
     let session = rig.session(script![]);
     session.prompt("Start it.").ok();
     rig.write("go", "");
-    session.events("").until("TaskEnded");
+    session.events("?after=0").until("TaskEnded");
     session.prompt("And?").blocked("refusal");
     session.prompt("Never mind.").ok();
     assert_contains(rig.model.last().news(), "has ended");
