@@ -41,8 +41,8 @@ pub fn blocked(reason: Option<BlockReason>) -> Line {
         Some(BlockReason::RepeatedCalls) => "The model kept making the same call.",
         Some(BlockReason::Budget) => "The budget is spent.",
         Some(BlockReason::MaxOutput) => "The reply reached the model's output limit.",
-        Some(BlockReason::Refusal) => "The model refused.",
-        Some(BlockReason::InvalidOutput) => "The answer did not fit the output schema.",
+        Some(BlockReason::Refusal) => "The model or its provider refused.",
+        Some(BlockReason::InvalidOutput) => "The reply could not be used, or did not fit the output schema.",
         None => "",
     };
     vec![Tone::Doubt.of(format_args!("■ Blocked ({}). ", wire_name(reason))), Tone::Plain.of(why)]
