@@ -61,7 +61,7 @@ fn only_a_known_reason_finishes_a_reply() {
                 assert_eq!(stop(reply(api, &["Half of a"], &[], reason)), expected, "{api:?} {reason}");
             }
         }
-        assert_eq!(reply(api, &[], &["{}"], "from_the_future").calls(), ["f {}"]);
+        assert_eq!(reply(api, &[], &[r#"{"x":1}"#], "from_the_future").calls(), [r#"f {"x":1}"#]);
         assert_eq!(stop(reply(api, &[], &["{"], "from_the_future")), fault(Transient::UnknownStop));
     }
 }
