@@ -11,6 +11,7 @@
 //! decides. No text that a provider wrote leaves it in an error.
 
 mod anthropic;
+mod arguments;
 mod chat;
 mod classify;
 mod cleartext;
@@ -22,9 +23,11 @@ mod json;
 mod mend;
 mod model;
 mod presets;
+mod printed;
 mod provider;
 mod providers;
 mod reader;
+mod reason;
 mod reply;
 mod request;
 mod responses;
@@ -35,6 +38,7 @@ mod stream;
 mod surrogates;
 #[cfg(test)]
 mod tests;
+mod think_tags;
 #[cfg(any(test, feature = "testing"))]
 mod violation;
 
@@ -43,6 +47,7 @@ pub use fault::{Fault, FaultKind, Rejection, Transient};
 pub use http::{LazyClient, client_with_roots, install_tls, start_of_body};
 pub use mend::{Blame, Named, setting_behind};
 pub use model::{Limits, Model};
+pub use printed::is_printed_call;
 pub use providers::{Providers, UnknownModel};
 pub use reply::{Call, Piece, Reply, Stop};
 pub use request::{Exchange, Image, Message, Request, ToolSpec};
