@@ -119,6 +119,23 @@ fn what_a_search_finds_is_on_offer_at_the_next_step_and_after_a_restart() {
 }
 
 #[test]
+fn a_search_leaves_what_claude_has_cached_as_it_was() {
+    let rig = with_server(Transport::Stdio, 60, "[providers.claude]\npreset = 'anthropic'");
+    let search = || call("search_tools", json!({"query": "sum"}));
+    session(&rig, json!({"model": "claude/m"}), script![search(), add(), search()]).prompt("Go.").ok();
+    let tools = |index: usize, deferred: bool| -> Vec<Value> {
+        let all = rig.model.request(index).json["tools"].as_array().unwrap().clone();
+        all.into_iter().filter(|tool| (tool["defer_loading"] == true) == deferred).collect()
+    };
+    assert_eq!((tools(0, false), tools(0, true).len()), (tools(3, false), 1));
+    assert_eq!(tools(3, true)[0]["name"], "mcp__desk__add");
+    for index in [1, 3] {
+        let loaded = &rig.model.request(index).json["messages"][2]["content"][0]["content"][0];
+        assert_eq!(*loaded, json!({"type": "tool_reference", "tool_name": "mcp__desk__add"}));
+    }
+}
+
+#[test]
 fn a_lost_or_late_call_is_unknown_is_never_sent_again_and_the_next_reconnects() {
     for transport in TRANSPORTS {
         let rig = with_server(transport, 0, "timeout_seconds = 5");

@@ -9,6 +9,7 @@ mod doctor;
 mod erasure;
 mod failover;
 mod limits;
+mod models;
 mod network;
 mod nginx;
 mod observing;

@@ -6,6 +6,7 @@ mod compaction;
 mod images;
 mod loops;
 mod refusals;
+mod requests;
 mod retries;
 mod soak;
 

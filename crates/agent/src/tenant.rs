@@ -57,9 +57,9 @@ impl Tenant {
     }
 
     pub(crate) fn may_use_model(&self, model: &str, default: &str) -> bool {
-        let matches = |allowed: &String| match allowed.strip_suffix('*') {
+        let matches = |allowed: &String| match allowed.trim().strip_suffix('*') {
             Some(prefix) => model.starts_with(prefix),
-            None => model == allowed,
+            None => model == allowed.trim(),
         };
         self.policy().is_none_or(|policy| match &policy.models {
             Some(allowed) => allowed.iter().any(matches),

@@ -79,6 +79,7 @@ const BAD_REASONING: &[&str] = &[
     "required 'reasoning' item",
     "item with id 'rs_",
 ];
+const ROLE_ORDER: &[&str] = &["role 'user' after role 'tool'", "roles must alternate"];
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
     "context_window_exceeded",
@@ -209,6 +210,8 @@ impl Complaint {
             FaultKind::TooManyImages { limit: self.number_after(IMAGE_COUNT) }
         } else if self.says(IMAGE_TOO_LARGE) {
             FaultKind::ImageTooLarge { max_side: self.number_after(IMAGE_SIDE).filter(|&side| side > 0) }
+        } else if self.says(ROLE_ORDER) {
+            FaultKind::RoleOrder
         } else if self.says(BAD_IMAGE) {
             FaultKind::BadImage
         } else if self.says(NO_VISION) {

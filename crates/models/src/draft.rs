@@ -22,6 +22,8 @@ pub(crate) struct Draft {
     /// Set once the provider has said why the reply ends. From then on it is complete.
     pub stop: Option<Stop>,
     pub native: Native,
+    /// The reasoning came in parts of `content`, where Mistral wants it back.
+    pub thought_in_content: bool,
     calls: Vec<Call>,
     /// How many calls the caller has been told of.
     opened: usize,
@@ -186,7 +188,8 @@ impl Draft {
                 native.parts = Vec::new();
             }
         }
-        let has_reasoning = native.reasoning_field.is_some() || !native.reasoning_details.is_empty();
+        let has_reasoning =
+            self.thought_in_content || native.reasoning_field.is_some() || !native.reasoning_details.is_empty();
         (has_calls || has_reasoning || !native.parts.is_empty()).then_some(native)
     }
 }

@@ -47,6 +47,8 @@ pub enum FaultKind {
     RequestTooLarge,
     /// Signed or encrypted reasoning was refused. Send the request again with no [`Native`](crate::Native).
     BadReasoning,
+    /// A user's message may not follow a tool's result. Send the request again with `strict_roles`.
+    RoleOrder,
     /// The cap on output is more than the model allows.
     OutputCapTooHigh {
         /// The highest cap allowed, if the provider named it.
@@ -153,6 +155,11 @@ impl Fault {
                 "request_too_large",
                 "The request is larger than the provider takes",
                 "Lower `max_request_bytes` or `context_window`",
+            ),
+            FaultKind::RoleOrder => (
+                "role_order",
+                "The provider refused the order of the messages",
+                "Use another model, or another chat template",
             ),
             FaultKind::BadReasoning => (
                 "bad_reasoning",

@@ -4,13 +4,18 @@
 //! unique, and its arguments are objects. A turn depends only on the messages up to it, so a conversation that grows
 //! keeps its prefix: prompt caches and Anthropic's signatures both rely on that.
 
-use candor_protocol::stored::native::{Part, PartKind};
+use candor_protocol::{
+    CallId,
+    stored::native::{Part, PartKind},
+};
 use std::{borrow::Cow, collections::HashSet, mem};
 
-use crate::{Api, Exchange, Image, Message, Model, Native, json};
+use crate::{Api, Exchange, Image, Message, Model, Native, Request, json};
 
 /// Said for the user where an API demands their turn and they took none.
 const FILLER: &str = "Continue.";
+/// Said for the model where a server demands its turn between a result and the user.
+const BRIDGE: &str = "Noted.";
 const NO_OUTPUT: &str = "(no output)";
 const MAX_TOOL_NAME_BYTES: usize = 64;
 
@@ -28,6 +33,7 @@ pub(crate) struct Input<'a> {
 }
 
 pub(crate) struct ToolResult<'a> {
+    pub call: CallId,
     pub id: Cow<'a, str>,
     pub text: Cow<'a, str>,
     pub is_error: bool,
@@ -65,11 +71,13 @@ pub(crate) struct ToolCall<'a> {
 /// `holds_images` says whether the API takes a result's images inside it. If not, they follow the results.
 pub(crate) fn mend<'a>(
     model: &Model,
-    messages: &'a [Message],
+    request: &'a Request,
     holds_images: fn(&Exchange) -> bool,
 ) -> Vec<HistoryItem<'a>> {
+    let messages = &request.messages;
+    let strict_roles = request.strict_roles || model.has_mistrals_rules();
     let mut turns = Vec::with_capacity(2 * messages.len() + 1);
-    let mut ids = CallIds { api: model.api(), taken: HashSet::new() };
+    let mut ids = CallIds { api: model.api(), for_mistral: model.has_mistrals_rules(), taken: HashSet::new() };
     let mut input = Input::default();
     for message in messages {
         match message {
@@ -86,7 +94,7 @@ pub(crate) fn mend<'a>(
                 let blocks = native
                     .and_then(|native| recorded_blocks(&native.parts, text, thinking, &named))
                     .unwrap_or_else(|| plain_blocks(text, &named));
-                turns.push(mem::take(&mut input).into_turn());
+                mem::take(&mut input).join(&mut turns, strict_roles);
                 turns.push(HistoryItem::Assistant(Output { blocks, own: native.map(|native| (*thinking, native)) }));
                 for (call, id) in named {
                     input.answer(call, id, holds_images(call));
@@ -94,7 +102,7 @@ pub(crate) fn mend<'a>(
             }
         }
     }
-    turns.push(input.into_turn());
+    input.join(&mut turns, strict_roles);
     turns
 }
 
@@ -106,14 +114,19 @@ impl<'a> Input<'a> {
             self.content.extend(after.iter().map(Content::Image));
         }
         let text = clean(&call.result).unwrap_or(NO_OUTPUT.into());
-        self.results.push(ToolResult { id, text, is_error: call.is_error, images: inside });
+        self.results.push(ToolResult { call: call.id, id, text, is_error: call.is_error, images: inside });
     }
 
-    fn into_turn(mut self) -> HistoryItem<'a> {
+    /// With `strict_roles`, only the model may speak after a result.
+    fn join(mut self, turns: &mut Vec<HistoryItem<'a>>, strict_roles: bool) {
         if self.results.is_empty() && self.content.is_empty() {
             self.content.push(Content::Text(FILLER.into()));
         }
-        HistoryItem::User(self)
+        if strict_roles && !self.results.is_empty() && !self.content.is_empty() {
+            turns.push(HistoryItem::User(Self { results: mem::take(&mut self.results), content: Vec::new() }));
+            turns.push(HistoryItem::Assistant(Output { blocks: plain_blocks(BRIDGE, &[]), own: None }));
+        }
+        turns.push(HistoryItem::User(self));
     }
 }
 
@@ -164,6 +177,7 @@ fn call_block<'a>((call, id): &Named<'a>, item_id: Option<&'a str>, seal: Option
 
 struct CallIds<'a> {
     api: Api,
+    for_mistral: bool,
     taken: HashSet<Cow<'a, str>>,
 }
 
@@ -176,7 +190,7 @@ impl<'a> CallIds<'a> {
         // Nine letters and digits: Mistral takes nothing else, and everybody else takes that.
         let mut number = call.id.0;
         loop {
-            let id = Cow::<str>::from(format!("c{number:08}"));
+            let id = Cow::<str>::from(format!("c{:08}", number % 100_000_000));
             if self.taken.insert(id.clone()) {
                 return id;
             }
@@ -185,6 +199,9 @@ impl<'a> CallIds<'a> {
     }
 
     fn is_legal(&self, id: &str) -> bool {
+        if self.for_mistral {
+            return id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        }
         let (longest, allows): (usize, fn(&u8) -> bool) = match self.api {
             Api::OpenaiChat => (40, u8::is_ascii_graphic),
             Api::OpenaiResponses => (64, u8::is_ascii_graphic),

@@ -11,8 +11,10 @@
 //! decides. No text that a provider wrote leaves it in an error.
 
 mod anthropic;
+mod catalogue;
 mod chat;
 mod classify;
+mod dialect;
 mod draft;
 mod fault;
 mod history;
@@ -42,9 +44,9 @@ pub use http::{client_with_roots, install_tls};
 pub use model::{Limits, Model};
 pub use providers::{Providers, UnknownModel};
 pub use reply::{Call, Piece, Reply, Stop};
-pub use request::{Exchange, Image, Message, Request, ToolSpec};
+pub use request::{Exchange, Image, Loading, Message, Request, ToolSpec};
 pub use retry::RetrySettings;
 pub use settings::{Api, ProviderSettings, SettingsError};
 pub use stream::ReplyStream;
 #[cfg(any(test, feature = "testing"))]
-pub use violation::violation;
+pub use violation::{preset_violation, violation};

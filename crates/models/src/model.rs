@@ -8,7 +8,9 @@ use reqwest::{
 };
 
 use crate::{
-    Api, Fault, FaultKind, Rejection, ReplyStream, Request, Transient, anthropic, chat, classify, http,
+    Api, Fault, FaultKind, Rejection, ReplyStream, Request, Transient, anthropic,
+    catalogue::Facts,
+    chat, classify, http,
     presets::Vendor,
     provider::{KeyNeed, Provider},
     reader::Reader,
@@ -36,6 +38,7 @@ pub struct Limits {
 #[derive(Clone)]
 pub struct Model {
     pub(crate) provider: Arc<Provider>,
+    pub(crate) facts: Facts,
     name: Arc<str>,
     key: Option<Arc<str>>,
 }
@@ -48,7 +51,8 @@ impl fmt::Debug for Model {
 
 impl Model {
     pub(crate) fn new(provider: Arc<Provider>, name: &str) -> Self {
-        Self { key: provider.key.clone(), name: name.into(), provider }
+        let facts = provider.facts(name, name.split_once('/').map_or(name, |(_, id)| id));
+        Self { key: provider.key.clone(), name: name.into(), facts, provider }
     }
 
     /// `PROVIDER/NAME`.
@@ -66,9 +70,9 @@ impl Model {
         self.provider.api
     }
 
-    /// The limits that the settings or the preset state.
+    /// The limits that the settings state, or else the catalogue, or else the preset.
     pub fn limits(&self) -> Limits {
-        self.provider.limits
+        self.provider.limits(self.facts)
     }
 
     /// Uses a tenant's own key in place of the operator's. With `None`, no key is sent.

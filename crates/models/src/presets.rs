@@ -1,4 +1,4 @@
-//! Providers that work with a key alone.
+//! Providers that work with a key alone. What is known of their models is in the catalogue.
 
 use crate::{Api, Limits};
 
@@ -14,6 +14,9 @@ pub(crate) enum Vendor {
     Deepseek,
     Gemini,
     Glm,
+    Mistral,
+    Groq,
+    Xai,
 }
 
 #[derive(Clone, Copy)]
@@ -24,8 +27,17 @@ pub(crate) struct Preset {
     pub base_url: Option<&'static str>,
     pub key_variable: Option<&'static str>,
     pub default_model: Option<&'static str>,
+    /// The provider's own limits, and the window to assume for a model that the catalogue lacks.
     pub limits: Limits,
+    /// The server cuts a prompt at that window without a word, whatever the model could hold.
+    pub truncates: bool,
+    /// Added after the first release, so a table of this name may describe a server of its own.
+    pub is_recent: bool,
 }
+
+/// Each Azure resource has its own URL.
+pub(crate) const AZURE: &str = "azure";
+pub(crate) const AZURE_ENDPOINT: &str = "AZURE_OPENAI_ENDPOINT";
 
 /// A server of which nothing is known. Its limits are learnt from its refusals.
 pub(crate) const COMPATIBLE: Preset = Preset {
@@ -43,10 +55,12 @@ pub(crate) const COMPATIBLE: Preset = Preset {
         max_image_side: 2000,
         max_request_bytes: 20 * MIB,
     },
+    truncates: false,
+    is_recent: false,
 };
 
 /// In the order in which they offer a default model.
-pub(crate) const PRESETS: [Preset; 7] = [
+pub(crate) const PRESETS: [Preset; 11] = [
     Preset {
         name: "anthropic",
         vendor: Vendor::Anthropic,
@@ -55,6 +69,7 @@ pub(crate) const PRESETS: [Preset; 7] = [
         key_variable: Some("ANTHROPIC_API_KEY"),
         default_model: Some("claude-sonnet-5-6"),
         limits: limits(200_000, Some(100), 30 * MIB),
+        ..COMPATIBLE
     },
     Preset {
         name: "openai",
@@ -64,6 +79,7 @@ pub(crate) const PRESETS: [Preset; 7] = [
         key_variable: Some("OPENAI_API_KEY"),
         default_model: Some("gpt-6.2-sol"),
         limits: limits(272_000, Some(1500), 48 * MIB),
+        ..COMPATIBLE
     },
     Preset {
         name: "openrouter",
@@ -103,8 +119,45 @@ pub(crate) const PRESETS: [Preset; 7] = [
     Preset {
         name: "ollama",
         base_url: Some("http://127.0.0.1:11434/v1"),
-        // Ollama truncates a long prompt in silence, so its window can never be learnt.
         limits: limits(32_768, None, 20 * MIB),
+        truncates: true,
+        ..COMPATIBLE
+    },
+    Preset {
+        name: "mistral",
+        vendor: Vendor::Mistral,
+        base_url: Some("https://api.mistral.ai/v1"),
+        key_variable: Some("MISTRAL_API_KEY"),
+        default_model: Some("mistral-medium-latest"),
+        limits: Limits { max_images: Some(8), ..COMPATIBLE.limits },
+        is_recent: true,
+        ..COMPATIBLE
+    },
+    Preset {
+        name: "groq",
+        vendor: Vendor::Groq,
+        base_url: Some("https://api.groq.com/openai/v1"),
+        key_variable: Some("GROQ_API_KEY"),
+        default_model: Some("openai/gpt-oss-120b"),
+        is_recent: true,
+        ..COMPATIBLE
+    },
+    Preset {
+        name: "xai",
+        vendor: Vendor::Xai,
+        base_url: Some("https://api.x.ai/v1"),
+        key_variable: Some("XAI_API_KEY"),
+        default_model: Some("grok-4.7"),
+        is_recent: true,
+        ..COMPATIBLE
+    },
+    Preset {
+        name: AZURE,
+        vendor: Vendor::Openai,
+        api: Api::OpenaiResponses,
+        key_variable: Some("AZURE_OPENAI_API_KEY"),
+        limits: Limits { max_images: Some(50), ..COMPATIBLE.limits },
+        is_recent: true,
         ..COMPATIBLE
     },
 ];

@@ -10,8 +10,9 @@ use serde_json::{Map, Value};
 
 use crate::{
     Api, Limits, ProviderSettings, SettingsError, anthropic,
+    catalogue::{self, Facts},
     http::LazyClient,
-    presets::{self, COMPATIBLE, PRESETS, Preset, Vendor},
+    presets::{self, AZURE, AZURE_ENDPOINT, COMPATIBLE, PRESETS, Preset, Vendor},
 };
 
 /// Top-level fields that a renderer may write, which `extra_body` would repeat.
@@ -47,7 +48,10 @@ pub(crate) struct Provider {
     pub key: Option<Arc<str>>,
     pub key_need: KeyNeed,
     pub default_model: Option<String>,
-    pub limits: Limits,
+    /// The provider's own names of the models to list.
+    pub models: Vec<String>,
+    pub stated: StatedLimits,
+    preset: Preset,
     pub thinking: Option<bool>,
     pub thinking_budget: Option<u64>,
     pub reasoning_effort: Option<String>,
@@ -56,6 +60,15 @@ pub(crate) struct Provider {
     pub idle_timeout: Duration,
     pub log_bodies: bool,
     pub client: LazyClient,
+}
+
+/// The operator's limits, which beat the catalogue's and the preset's.
+pub(crate) struct StatedLimits {
+    context_window: Option<u64>,
+    max_output_tokens: Option<u64>,
+    pub max_images: Option<usize>,
+    max_image_side: Option<u32>,
+    max_request_bytes: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +91,11 @@ impl Surroundings<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         (self.env)(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
+
+    /// Whether the environment says where Azure is. Other programs read this variable too, so a wrong one stops nothing.
+    pub fn has_azure(&self) -> bool {
+        self.variable(AZURE_ENDPOINT).is_some_and(|base| endpoint(&base, Api::OpenaiResponses).is_ok())
+    }
 }
 
 impl Provider {
@@ -90,7 +108,7 @@ impl Provider {
             return Err(wrong(field, &problem));
         }
 
-        let mut preset = presets::find(settings.preset.as_deref().unwrap_or(name)).unwrap_or(COMPATIBLE);
+        let mut preset = preset_for(name, &settings);
         let is_openai = name == "openai" && settings.base_url.is_none();
         let stand_in = around
             .variable("OPENAI_BASE_URL")
@@ -100,7 +118,10 @@ impl Provider {
         }
 
         let api = settings.api.unwrap_or(preset.api);
-        let url = match (&stand_in, settings.base_url.as_deref().or(preset.base_url)) {
+        let azure =
+            (preset.name == AZURE).then(|| settings.base_url.clone().or_else(|| around.variable(AZURE_ENDPOINT)));
+        let azure = azure.flatten().map(azure_base);
+        let url = match (&stand_in, azure.as_deref().or(settings.base_url.as_deref()).or(preset.base_url)) {
             (Some(base), _) => endpoint(base, api).map_err(|problem| SettingsError::new("OPENAI_BASE_URL", problem))?,
             (None, base) => endpoint(base.unwrap_or_default(), api).map_err(|problem| wrong("base_url", problem))?,
         };
@@ -111,7 +132,14 @@ impl Provider {
         } else {
             KeyNeed::Optional
         };
-        let limits = limits(&settings, preset.limits, api);
+        let ProviderSettings {
+            context_window, max_output_tokens, max_images, max_image_side, max_request_bytes, ..
+        } = settings;
+        let models = match &settings.models {
+            Some(models) => models.iter().map(|model| model.trim().to_owned()).collect(),
+            None if preset.name.is_empty() => Vec::new(),
+            None => catalogue::served_by(preset.name).map(str::to_owned).collect(),
+        };
         let key_variable = settings.api_key_env.or(preset.key_variable.map(str::to_owned));
         let key = key_variable.as_deref().and_then(|variable| around.variable(variable));
         let default_model = preset.default_model.filter(|_| key.is_some() || stand_in.is_some());
@@ -126,7 +154,9 @@ impl Provider {
             key: key.map(Arc::from),
             key_need,
             default_model: default_model.map(|model| format!("{name}/{model}")),
-            limits,
+            models,
+            stated: StatedLimits { context_window, max_output_tokens, max_images, max_image_side, max_request_bytes },
+            preset,
             thinking: settings.thinking,
             thinking_budget: settings.thinking_budget,
             reasoning_effort: settings.reasoning_effort.map(|effort| effort.to_ascii_lowercase()),
@@ -136,6 +166,35 @@ impl Provider {
             log_bodies: around.log_bodies,
             client: LazyClient::default(),
         })
+    }
+
+    /// The limits of a model with these `facts`.
+    pub fn limits(&self, facts: Facts) -> Limits {
+        let (stated, assumed) = (&self.stated, self.preset.limits);
+        let ceiling = assumed.context_window.filter(|_| self.preset.truncates).unwrap_or(u64::MAX);
+        let known_window = facts.window.map(|window| window.min(ceiling));
+        let context_window = stated.context_window.or(known_window).or(assumed.context_window);
+        // Only Messages demands a cap. Elsewhere the server's own is the model's.
+        let demanded = (self.api == Api::Anthropic).then(|| {
+            // A model's own cap is known to suit its own window.
+            let other_window = context_window.filter(|_| context_window != facts.window);
+            anthropic::default_output_cap(other_window, facts.output)
+        });
+        let text_only = (facts.images == Some(false)).then_some(0);
+        Limits {
+            context_window,
+            max_output_tokens: stated.max_output_tokens.or(demanded),
+            max_images: stated.max_images.or(text_only).or(assumed.max_images),
+            max_image_side: stated.max_image_side.unwrap_or(assumed.max_image_side),
+            max_request_bytes: stated.max_request_bytes.unwrap_or(assumed.max_request_bytes),
+        }
+    }
+
+    /// What is known of the model `PROVIDER/id`.
+    pub fn facts(&self, name: &str, id: &str) -> Facts {
+        // A server in OpenAI's place is asked for OpenAI's default model only because it must be asked for something.
+        let is_placeholder = self.vendor == Vendor::Compatible && self.default_model.as_deref() == Some(name);
+        if is_placeholder { Facts::default() } else { catalogue::facts(id) }
     }
 
     /// The URL of another route under the same base.
@@ -167,6 +226,10 @@ fn first_problem(settings: &ProviderSettings) -> Option<(&'static str, String)> 
     if settings.preset.as_deref().is_some_and(|name| presets::find(name).is_none()) {
         return Some(("preset", format!("must be one of {}", PRESETS.map(|preset| preset.name).join(", "))));
     }
+    if settings.models.iter().flatten().any(|model| model.trim().is_empty() || model.trim().contains(char::is_control))
+    {
+        return Some(("models", "must list the provider's own names of models, and none may be blank".into()));
+    }
     let is_variable = |name: &str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
     if settings.api_key_env.as_deref().is_some_and(|name| !is_variable(name)) {
         return Some(("api_key_env", "must be the name of an environment variable, not the key itself".into()));
@@ -176,17 +239,26 @@ fn first_problem(settings: &ProviderSettings) -> Option<(&'static str, String)> 
     Some(("extra_body", format!("may not set `{field}`, which Candor writes itself")))
 }
 
-fn limits(settings: &ProviderSettings, preset: Limits, api: Api) -> Limits {
-    let context_window = settings.context_window.or(preset.context_window);
-    // Only Messages demands a cap. Elsewhere the server's own is better than a guess.
-    let demanded = (api == Api::Anthropic).then(|| anthropic::default_output_cap(context_window));
-    Limits {
-        context_window,
-        max_output_tokens: settings.max_output_tokens.or(demanded),
-        max_images: settings.max_images.or(preset.max_images),
-        max_image_side: settings.max_image_side.unwrap_or(preset.max_image_side),
-        max_request_bytes: settings.max_request_bytes.unwrap_or(preset.max_request_bytes),
+/// A table with its own URL may be older than the preset of its name. It then keeps its API and its key, and gains the
+/// vendor's rules only if the URL is the vendor's.
+fn preset_for(name: &str, settings: &ProviderSettings) -> Preset {
+    let preset = presets::find(settings.preset.as_deref().unwrap_or(name)).unwrap_or(COMPATIBLE);
+    match settings.base_url.as_deref().filter(|_| preset.is_recent && settings.preset.is_none()) {
+        Some(own) if preset.base_url.is_some_and(|vendors| own.trim().starts_with(vendors)) => {
+            Preset { name: preset.name, vendor: preset.vendor, ..COMPATIBLE }
+        }
+        Some(_) => COMPATIBLE,
+        None => preset,
     }
+}
+
+/// Azure's portal shows a resource's URL without the path of the API.
+fn azure_base(base: String) -> String {
+    let resource = Url::parse(&base).ok().filter(|url| url.path() == "/");
+    resource.map_or(base, |mut url| {
+        url.set_path("/openai/v1");
+        url.into()
+    })
 }
 
 fn endpoint(base: &str, api: Api) -> Result<Url, &'static str> {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     Model, ProviderSettings, RetrySettings, SettingsError,
-    presets::PRESETS,
+    presets::{AZURE, AZURE_ENDPOINT, PRESETS},
     provider::{Provider, Surroundings},
 };
 
@@ -30,6 +30,9 @@ pub enum UnknownModel {
         /// Those that exist.
         known: Vec<String>,
     },
+    /// The preset `azure` is named, and its URL is not.
+    #[error("Azure has no URL: set {AZURE_ENDPOINT} to your resource's, such as https://NAME.openai.azure.com")]
+    NoAzureEndpoint,
 }
 
 impl Providers {
@@ -43,10 +46,10 @@ impl Providers {
         env: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, SettingsError> {
         retry.check()?;
-        for preset in PRESETS {
+        let around = Surroundings { idle_timeout: Duration::from_millis(retry.idle_timeout_ms), log_bodies, env };
+        for preset in PRESETS.iter().filter(|preset| preset.name != AZURE || around.has_azure()) {
             configured.entry(preset.name.to_owned()).or_default();
         }
-        let around = Surroundings { idle_timeout: Duration::from_millis(retry.idle_timeout_ms), log_bodies, env };
         let mut by_name = BTreeMap::new();
         for (name, settings) in configured {
             let provider = Provider::new(&name, settings, &around)?;
@@ -60,17 +63,32 @@ impl Providers {
         PRESETS.iter().find_map(|preset| self.by_name.get(preset.name)?.default_model.clone())
     }
 
-    /// The model called `PROVIDER/NAME`. Only the provider can tell whether `NAME` exists.
+    /// The model called `PROVIDER/NAME`, less any blanks around either part. Only the provider can tell whether `NAME`
+    /// exists.
     pub fn model(&self, name: &str) -> Result<Model, UnknownModel> {
-        let is_plain = name.len() <= MAX_MODEL_NAME_BYTES && !name.contains(char::is_control);
-        let parts = name.split_once('/').filter(|(provider, id)| is_plain && !provider.is_empty() && !id.is_empty());
-        let (provider, _) = parts.ok_or(UnknownModel::Malformed)?;
+        let (provider, id) = name.split_once('/').ok_or(UnknownModel::Malformed)?;
+        let [provider, id] =
+            [provider, id].map(|part| part.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'));
+        let name = format!("{provider}/{id}");
+        if provider.is_empty() || id.is_empty() || name.len() > MAX_MODEL_NAME_BYTES || name.contains(char::is_control)
+        {
+            return Err(UnknownModel::Malformed);
+        }
         match self.by_name.get(provider) {
-            Some(provider) => Ok(Model::new(Arc::clone(provider), name)),
+            Some(provider) => Ok(Model::new(Arc::clone(provider), &name)),
+            None if provider == AZURE => Err(UnknownModel::NoAzureEndpoint),
             None => {
                 Err(UnknownModel::Provider { name: provider.to_owned(), known: self.by_name.keys().cloned().collect() })
             }
         }
+    }
+
+    /// `PROVIDER/NAME` of each model that a provider is known or said to serve, whether or not it has a key.
+    pub fn listed_models(&self) -> impl Iterator<Item = String> {
+        self.by_name.values().flat_map(|provider| {
+            let named = provider.models.iter().map(|id| format!("{}/{id}", provider.name));
+            named.chain(provider.default_model.clone().filter(|_| provider.models.is_empty()))
+        })
     }
 
     /// The name of every provider, presets without a key included, in alphabetical order.

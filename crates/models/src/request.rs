@@ -21,6 +21,8 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
     /// Lowers the model's cap for this request.
     pub max_output_tokens: Option<u64>,
+    /// The server has refused a user's message straight after a tool's result: see [`FaultKind::RoleOrder`](crate::FaultKind).
+    pub strict_roles: bool,
 }
 
 /// A tool, as the model sees it.
@@ -32,6 +34,20 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema for an object.
     pub parameters: Arc<RawValue>,
+    /// When the model comes to know of it.
+    pub loading: Loading,
+}
+
+/// How a tool reaches the model. Where the API allows it, one that is found leaves the cached prefix as it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Loading {
+    /// From the start.
+    #[default]
+    Listed,
+    /// From the start, and its calls find more tools.
+    Finder,
+    /// By the result of this call. If the messages no longer hold that, from the start.
+    FoundBy(CallId),
 }
 
 /// One entry of a conversation.
@@ -83,6 +99,13 @@ pub struct Image {
     pub media_type: String,
     /// The file's bytes.
     pub base64: Arc<str>,
+}
+
+/// Asks Claude to cache a request up to here.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum CacheControl {
+    Ephemeral,
 }
 
 /// Serialises an image as a `data:` URL without building one.

@@ -53,6 +53,8 @@ pub struct ProviderSettings {
     pub base_url: Option<String>,
     /// The environment variable that holds the key.
     pub api_key_env: Option<String>,
+    /// The provider's own names of the models to list, in place of those that the preset is known to serve.
+    pub models: Option<Vec<String>>,
     /// Tokens that the model can hold, input and output together.
     pub context_window: Option<u64>,
     /// The cap on one reply, reasoning included.

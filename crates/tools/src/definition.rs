@@ -6,7 +6,7 @@ use candor_protocol::ToolKind;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
-use crate::{Builtin, Schema, clip};
+use crate::{Builtin, Dialect, Schema, clip, schema::reshape};
 
 /// The longest tool name that every provider takes.
 pub(crate) const MAX_NAME_BYTES: usize = 64;
@@ -24,7 +24,7 @@ pub struct Definition {
     /// Legal for every provider.
     pub name: String,
     pub description: String,
-    /// A JSON Schema of type `object`, ready to be copied into a request.
+    /// A JSON Schema of type `object`, as its author wrote it. A request takes [`Self::parameters_in`].
     pub parameters: Arc<RawValue>,
     pub kind: ToolKind,
     pub source: Source,
@@ -33,6 +33,8 @@ pub struct Definition {
     schema: OnceLock<Option<Schema>>,
     /// A right call, shown after a wrong one. Without it, one is guessed from the schema.
     example: Option<Value>,
+    /// `parameters` in each [`Dialect`], made when a request first needs it.
+    reshaped: [OnceLock<Arc<RawValue>>; 2],
 }
 
 /// Who runs a tool.
@@ -53,7 +55,8 @@ pub enum Source {
 impl Definition {
     pub(crate) fn new(name: String, description: String, parameters: &Value, kind: ToolKind, source: Source) -> Self {
         let parameters = to_raw_value(parameters).expect("a JSON value can be written as JSON");
-        Self { name, description, parameters: parameters.into(), kind, source, schema: OnceLock::new(), example: None }
+        let (schema, reshaped) = Default::default();
+        Self { name, description, parameters: parameters.into(), kind, source, schema, example: None, reshaped }
     }
 
     /// One of the server's own tools. Its calls may have no field that `parameters` lacks.
@@ -95,6 +98,16 @@ impl Definition {
         Ok(Self {
             schema: OnceLock::from(Some(schema)),
             ..Self::new(name.to_owned(), description.to_owned(), &parameters, ToolKind::External, Source::Client)
+        })
+    }
+
+    /// The schema as a provider that reads `dialect` takes it. Calls are still checked against the original.
+    pub fn parameters_in(&self, dialect: Dialect) -> &Arc<RawValue> {
+        self.reshaped[dialect as usize].get_or_init(|| {
+            let changed = serde_json::from_str(self.parameters.get()).ok().and_then(|original: Value| {
+                to_raw_value(&Some(reshape(&original, dialect)).filter(|reshaped| *reshaped != original)?).ok()
+            });
+            changed.map_or_else(|| self.parameters.clone(), Arc::from)
         })
     }
 

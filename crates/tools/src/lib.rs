@@ -10,7 +10,7 @@ mod search;
 
 pub use definition::{Definition, Source};
 pub use released::{Builtin, builtins};
-pub use schema::Schema;
+pub use schema::{Dialect, Schema};
 pub use search::search;
 
 /// `text`, cut between characters to at most `limit` bytes, with an ellipsis after a cut.

@@ -3,6 +3,11 @@
 mod bounds;
 mod coerce;
 mod explain;
+mod keywords;
+mod openapi;
+mod reshape;
+#[cfg(test)]
+mod reshape_tests;
 mod shape;
 
 use jsonschema::{PatternOptions, Validator};
@@ -10,6 +15,8 @@ use serde_json::Value;
 
 use crate::clip;
 pub(crate) use bounds::MAX_SCHEMA_BYTES;
+pub use reshape::Dialect;
+pub(crate) use reshape::reshape;
 use shape::Shape;
 
 /// The most memory for one compiled `pattern`, and as much again for its cache.

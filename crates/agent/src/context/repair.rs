@@ -62,6 +62,9 @@ pub fn repair(
                 side => Some(RequestRepair::Learn(LearntLimits { image_side: Some(side), ..known })),
             }
         }
+        FaultKind::RoleOrder => {
+            (!known.strict_roles).then_some(RequestRepair::Learn(LearntLimits { strict_roles: true, ..known }))
+        }
         FaultKind::BadImage => without_images(),
         FaultKind::BadReasoning => {
             (conversation.replies_with_reasoning() > 0).then_some(RequestRepair::Trim(Trim::Reasoning))

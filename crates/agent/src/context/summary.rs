@@ -137,6 +137,7 @@ async fn attempt_summary(run: &Run, text: &str, length: usize, usage: &mut Usage
         messages: vec![Message::User { text: text.into(), images: Vec::new() }],
         tools: &[],
         cache_key: &run.session.id,
+        strict_roles: false,
         // Twice the summary's tokens, to leave room for reasoning.
         max_output_tokens: Some(2 * length as u64 / BYTES_PER_TOKEN),
     };

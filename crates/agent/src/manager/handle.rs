@@ -171,7 +171,8 @@ impl SessionHandle {
         self.send(Command::AnswerCall(request)).await
     }
 
-    pub async fn update(&self, patch: SessionPatch) -> Result<(), Refusal> {
+    pub async fn update(&self, mut patch: SessionPatch) -> Result<(), Refusal> {
+        patch.model.iter_mut().for_each(|model| self.manager.trim_model(model));
         let options = options::stored(&self.row)?;
         Refusal::bound("title", patch.title.as_deref(), MAX_LABEL_BYTES)?;
         patch.metadata.as_ref().map_or(Ok(()), options::check_metadata)?;

@@ -20,6 +20,7 @@ mod health;
 mod history;
 mod listing;
 mod messages;
+mod models;
 mod open;
 mod open_previews;
 mod options;

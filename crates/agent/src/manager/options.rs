@@ -37,6 +37,7 @@ impl SessionManager {
         if tenant.policy().is_none_or(|policy| policy.models.is_some()) {
             options.model.get_or_insert_with(|| self.settings().model.clone());
         }
+        options.model.iter_mut().for_each(|model| self.trim_model(model));
         let model = self.settings().model_of(options);
         self.check_model(tenant, model)?;
         self.check_budget(&options.budget, model)?;

@@ -44,6 +44,7 @@ impl Context<'_> {
             tools: &self.tools,
             cache_key,
             max_output_tokens: self.limits.output_cap(&self.size),
+            strict_roles: self.limits.learnt.strict_roles,
         }
     }
 }
@@ -63,7 +64,7 @@ pub async fn build_context<'a>(
     let (limits, tools) = run.session.journal.write(|journal| {
         run.halt.check()?;
         let conversation = &journal.agent(run.by.agent).conversation;
-        let tools = run.turn.toolbox.offer(&conversation.found_tools, run.may_have_children());
+        let tools = run.turn.toolbox.offer(&run.turn.model, conversation, run.may_have_children());
         let limits = ContextLimits::new(&run.turn.model, journal, &system, &tools);
         let gauge =
             run.gauge(journal, Usage::default(), limits.permille(RequestSize::of(conversation, &limits).tokens));

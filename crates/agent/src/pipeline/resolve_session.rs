@@ -32,7 +32,11 @@ pub async fn resolve_session(handle: &RunHandle) -> Result<Resolved, Halted> {
     let tenant = tenant.map_err(|error| fail(storage_failed(error)))?;
     let options = handle.session.journal.read(|journal| journal.options().clone());
     let name = services.settings.model_of(&options);
-    let model = services.providers.model(name).ok().filter(|_| tenant.may_use_model(name, &services.settings.model));
+    let model = services
+        .providers
+        .model(name)
+        .ok()
+        .filter(|model| tenant.may_use_model(model.name(), &services.settings.model));
     let model = with_key(services, &tenant, model.ok_or_else(|| fail(Cause::ModelGone))?).await.map_err(fail)?;
     if model.lacks_key() {
         return Err(fail(Cause::MissingKey));

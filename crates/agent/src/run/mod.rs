@@ -26,6 +26,8 @@ use crate::{
 
 pub use request::{BYTES_PER_TOKEN, RequestUsage, provider_cause, tokens_in};
 pub use toolbox::Toolbox;
+#[cfg(test)]
+pub use toolbox::spec_for;
 
 /// Past this many in a turn, further ones are only logged.
 const MAX_WARNINGS: usize = 64;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use candor_models::ToolSpec;
+use candor_models::{Loading, Model, ToolSpec};
 use candor_protocol::SessionOptions;
-use candor_session::state::lists_tool;
-use candor_tools::{Definition, Source};
+use candor_session::state::{Conversation, lists_tool};
+use candor_tools::{Definition, Dialect, Source};
 use futures_util::future::join_all;
 
 use crate::{Tenant, live::LiveSession};
@@ -57,16 +57,16 @@ impl Toolbox {
         self.listed.iter().chain(&self.searchable).chain(&self.blocked).find(|tool| tool.name == name)
     }
 
-    /// The listed tools, then those that searches have `found`.
-    pub fn offer(&self, found: &[String], may_have_children: bool) -> Vec<ToolSpec> {
+    /// The listed tools, then those that searches have found, with schemas that `model` takes.
+    pub fn offer(&self, model: &Model, conversation: &Conversation, may_have_children: bool) -> Vec<ToolSpec> {
         let listed = self.listed.iter().filter(|tool| may_have_children || tool.name != SUBAGENT);
-        let found = self.searchable.iter().filter(|tool| found.contains(&tool.name));
-        let spec = |tool: &Arc<Definition>| ToolSpec {
-            name: tool.name.clone(),
-            description: tool.description.clone(),
-            parameters: tool.parameters.clone(),
-        };
-        listed.chain(found).map(spec).collect()
+        let listed = listed.map(|tool| match tool.name == SEARCH_TOOLS {
+            true => (tool, Loading::Finder),
+            false => (tool, Loading::Listed),
+        });
+        let found_by = |tool: &Definition| conversation.found_by.get(&tool.name).copied().map(Loading::FoundBy);
+        let found = self.searchable.iter().filter_map(|tool| Some((tool, found_by(tool)?)));
+        listed.chain(found).map(|(tool, loading)| spec_for(model, tool, loading)).collect()
     }
 
     /// The tools that are too many to list.
@@ -90,6 +90,13 @@ impl Toolbox {
         (!servers.is_empty())
             .then(|| format!("These MCP servers cannot be reached, so their tools are missing: {servers}."))
     }
+}
+
+/// `tool` as `model` is shown it. The definition keeps the reshaped schema, so only the first request pays for that.
+pub fn spec_for(model: &Model, tool: &Definition, loading: Loading) -> ToolSpec {
+    let dialect = if model.needs_openapi_schemas() { Dialect::OpenApi } else { Dialect::JsonSchema };
+    let parameters = tool.parameters_in(dialect).clone();
+    ToolSpec { name: tool.name.clone(), description: tool.description.clone(), parameters, loading }
 }
 
 async fn list_mcp_tools(

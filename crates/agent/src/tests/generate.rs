@@ -2,17 +2,21 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use candor_models::{Fault, FaultKind, Rejection};
 use candor_protocol::{
     AgentId, Approval, BlockReason, CallId, Outcome, Task, TaskId, TaskStatus, ToolCall, ToolKind, TrimReason, TurnId,
 };
 use candor_session::{
     ending::{Cancel, Cause, Ending, Fatal, Interruption},
-    record::{Answer, Attempt, AttemptOutcome, Author, CallResult, Entry, Prompt, Record, StoredImage, Trim},
+    record::{
+        Answer, Attempt, AttemptOutcome, Author, CallResult, Entry, Prompt, Record, StateUpdate, StopReason,
+        StoredImage, Trim,
+    },
     state::{Closing, Report},
 };
 use fastrand::Rng;
 
-use crate::journal::JournalWriter;
+use crate::{journal::JournalWriter, run::provider_cause};
 
 const TEXTS: [&str; 8] =
     ["Done.", "", " \n\t", "nul \0 byte", "é🙂\u{2028}", "</notice>", "{\"a\":", "data: [DONE]\n\n"];
@@ -25,7 +29,30 @@ const TOOLS: [(&str, Option<ToolKind>); 6] = [
     ("open_tab", Some(ToolKind::External)),
     ("made up/PAYLOAD", None),
 ];
-pub const MODELS: [&str; 3] = ["chat/m", "responses/m", "messages/m"];
+/// A server of each API, each preset, and each family of models behind a gateway.
+pub const MODELS: [&str; 19] = [
+    "chat/m",
+    "responses/m",
+    "messages/m",
+    "chat/claude-opus-5-6",
+    "chat/mistral-nemo",
+    "anthropic/claude-sonnet-5-6",
+    "anthropic/claude-haiku-4-5",
+    "openai/gpt-6.2-sol",
+    "azure/mine",
+    "openrouter/openrouter/auto",
+    "openrouter/google/gemini-3.8-flash",
+    "deepseek/deepseek-flash",
+    "gemini/m",
+    "glm/glm-5.3",
+    "ollama/m",
+    "mistral/mistral-medium-latest",
+    "mistral/m",
+    "groq/openai/gpt-oss-120b",
+    "xai/grok-4.7",
+];
+/// The tools that a search may find.
+pub const FINDABLE: [&str; 3] = ["mcp__a__one", "mcp__a__two", "mcp__a__three"];
 
 /// Where an agent is between two records.
 enum Phase {
@@ -177,13 +204,16 @@ impl Generator {
     }
 
     fn reply(&mut self, by: Author, opened: Vec<CallId>) -> Phase {
-        let native = serde_json::from_value(serde_json::json!({"model": self.pick(&MODELS)})).unwrap();
+        let field = self.pick(&[None, Some("reasoning"), Some("reasoning_content")]);
+        let native = serde_json::json!({"model": self.pick(&MODELS), "reasoning_field": field});
+        let native = serde_json::from_value(native).unwrap();
+        let is_refusal = opened.is_empty() && self.one_in(5);
         self.attempt(
             by,
             AttemptOutcome::Replied {
                 native: Some(native),
                 guess: 0,
-                stop: Default::default(),
+                stop: if is_refusal { StopReason::Refusal } else { StopReason::Done },
                 calls: opened.len(),
                 output: None,
             },
@@ -191,12 +221,14 @@ impl Generator {
         for &call in &opened {
             let name = self.journal.calls.get(call).unwrap().name.clone();
             let (arguments, native_id) =
-                (self.pick(&ARGUMENTS).into(), Some(self.pick(&["same", "", "odd id!"]).into()));
+                (self.pick(&ARGUMENTS).into(), Some(self.pick(&["same", "", "odd id!", "Mistral09"]).into()));
             self.journal.append(by, Record::CallMade { call, name, arguments, native_id, cut: false, in_order: false });
         }
         let has_children = self.journal.running_children().any(|(_, child)| child.parent == by.agent);
         if opened.is_empty() && !has_children {
-            let ending = if self.one_in(4) {
+            let ending = if is_refusal {
+                Ending::Blocked(BlockReason::Refusal)
+            } else if self.one_in(4) {
                 Ending::Blocked(BlockReason::MaxSteps)
             } else {
                 Ending::Completed { output: None }
@@ -241,6 +273,7 @@ impl Generator {
             _ => {
                 let result = CallResult {
                     images: self.images(),
+                    update: self.one_in(4).then(|| StateUpdate::Found(vec![self.pick(&FINDABLE).into()])),
                     ..CallResult::new(Outcome::Completed, self.rng.bool(), self.text())
                 };
                 self.journal.settle(id, result);
@@ -277,10 +310,14 @@ impl Generator {
     }
 
     fn fail(&mut self, by: Author) {
-        let cause = match self.rng.u8(..3) {
+        let cause = match self.rng.u8(..5) {
             0 => Cause::Cancelled(Cancel::ByClient),
             1 => Cause::ToolFatal(Fatal::Listed),
-            _ => Cause::ContextOverflow,
+            2 => Cause::ContextOverflow,
+            roll => {
+                let kind = FaultKind::Rejected(if roll == 3 { Rejection::Policy } else { Rejection::Invalid });
+                provider_cause(&Fault { kind, status: Some(400), request_id: None, retry_after: None }, 1)
+            }
         };
         self.close(by, Ending::failed(cause, self.journal.origin(by.agent)));
     }

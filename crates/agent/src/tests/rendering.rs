@@ -1,30 +1,74 @@
-//! Whatever a session has been through, its next request is one that each API takes, and it fits.
+//! Whatever a session has been through, its next request is one that each provider takes, and it fits.
 
-use candor_models::{Image, Limits, Model, ProviderSettings, Providers, Request, violation};
+use std::sync::Arc;
+
+use candor_models::{Image, Limits, Loading, Model, Providers, Request, ToolSpec, preset_violation, violation};
 use candor_session::{
     State,
     record::{Record, Trim},
     state::Conversation,
 };
+use candor_tools::Definition;
+use serde_json::{Value, json};
 
-use super::generate::{MODELS, journal};
-use crate::context::{self, ContextLimits, Plan, RequestSize};
+use super::generate::{FINDABLE, MODELS, journal};
+use crate::{
+    context::{self, ContextLimits, Plan, RequestSize},
+    run::spec_for,
+    tools,
+};
 
 const SEEDS: u64 = 30;
 
-fn models() -> Vec<Model> {
-    let provider = |api| -> ProviderSettings {
-        serde_json::from_value(serde_json::json!({"api": api, "base_url": "http://127.0.0.1/v1"})).unwrap()
+/// Every model, with `thinking` unset, on or off, as the seed says.
+fn models(seed: u64) -> Vec<Model> {
+    let thinking = [None, Some(true), Some(false)][seed as usize % 3];
+    let table = |name: &str| {
+        let provider = name.split('/').next().unwrap();
+        let api = [("chat", "openai-chat"), ("responses", "openai-responses"), ("messages", "anthropic")];
+        let table = match api.iter().find(|(name, _)| *name == provider) {
+            Some((_, api)) => json!({"api": api, "base_url": "http://127.0.0.1/v1", "thinking": thinking}),
+            None => json!({"preset": provider, "base_url": "http://127.0.0.1/v1", "thinking": thinking}),
+        };
+        (provider.to_owned(), serde_json::from_value(table).unwrap())
     };
-    let apis = [("chat", "openai-chat"), ("responses", "openai-responses"), ("messages", "anthropic")];
-    let providers = Providers::new(
-        apis.map(|(name, api)| (name.into(), provider(api))).into(),
-        &Default::default(),
-        false,
-        &|_| None,
-    );
-    let providers = providers.unwrap();
+    let providers = Providers::new(MODELS.map(table).into(), &Default::default(), false, &|_| None).unwrap();
+    let is_tried = |provider: &&str| MODELS.iter().any(|name| name.starts_with(provider));
+    assert!(providers.names().iter().all(is_tried), "add a model of the new preset to MODELS");
     MODELS.iter().map(|name| providers.model(name).unwrap()).collect()
+}
+
+/// Any valid schema, of the keywords that providers differ on.
+fn schema(rng: &mut fastrand::Rng, depth: u8) -> Value {
+    let roll = rng.u8(..if depth == 0 { 7 } else { 13 });
+    let mut inner = || schema(rng, depth - 1);
+    match roll {
+        0 => json!({"type": ["string", "null"], "format": "uri"}),
+        1 => json!({"type": "number", "exclusiveMinimum": 0}),
+        2 => json!({"enum": ["", "a", 1, null]}),
+        3 => json!({"const": "a"}),
+        4 => json!({"type": "array"}),
+        5 => json!({"$ref": "#/$defs/tree"}),
+        6 => json!(true),
+        7 => json!({"type": "array", "items": inner()}),
+        8 | 9 => {
+            json!({"properties": {"a": inner(), "b": inner()}, "required": ["a", "c"], "additionalProperties": inner()})
+        }
+        10 => json!({"oneOf": [inner(), inner()], "description": "One."}),
+        11 => json!({"anyOf": [inner(), {"type": "null"}], "not": inner()}),
+        _ => json!({"allOf": [inner(), inner()]}),
+    }
+}
+
+/// The tools that a search may find, each with a schema of its own.
+fn findable(seed: u64) -> [Arc<Definition>; 3] {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    FINDABLE.map(|name| {
+        let tree = json!({"type": "object", "properties": {"next": {"$ref": "#/$defs/tree"}}});
+        let mut top = json!({"type": "object", "properties": {"own": schema(&mut rng, 3)}, "$defs": {"tree": tree}});
+        top[["oneOf", "anyOf", "allOf"][rng.usize(..3)]] = json!([schema(&mut rng, 2), schema(&mut rng, 2)]);
+        Arc::new(Definition::server(name, "A tool.", &top, candor_protocol::ToolKind::External, json!({})))
+    })
 }
 
 /// The conversation at each point where a request was made.
@@ -36,40 +80,57 @@ fn requests(seed: u64) -> impl Iterator<Item = Conversation> {
     })
 }
 
-fn check_valid(models: &[Model], conversation: &Conversation, seed: u64) {
+#[track_caller]
+fn check_request(model: &Model, conversation: &Conversation, tools: &[ToolSpec], seed: u64) {
+    let messages =
+        context::messages(conversation, |_| Some(Image { media_type: "image/png".into(), base64: "AAAA".into() }));
+    let strict_roles = seed % 4 == 3;
+    let request =
+        Request { system: "Be brief.", messages, tools, cache_key: "s", max_output_tokens: None, strict_roles };
+    let body = serde_json::from_slice(&model.render(&request)).unwrap();
+    let why = match model.provider() {
+        "chat" | "responses" | "messages" => violation(model.api(), &body),
+        preset => preset_violation(preset, model.api(), &body),
+    };
+    assert_eq!(why, None, "seed {seed}, {}", model.name());
+}
+
+fn check_valid(models: &[Model], conversation: &Conversation, findable: &[Arc<Definition>], seed: u64) {
     for model in models {
-        let messages =
-            context::messages(conversation, |_| Some(Image { media_type: "image/png".into(), base64: "AAAA".into() }));
-        let body = model.render(&Request {
-            system: "Be brief.",
-            messages,
-            tools: &[],
-            cache_key: "s",
-            max_output_tokens: None,
-        });
-        assert_eq!(
-            violation(model.api(), &serde_json::from_slice(&body).unwrap()),
-            None,
-            "seed {seed}, {}",
-            model.name()
-        );
+        let finder = spec_for(model, &tools::definitions()[0], Loading::Finder);
+        let found = findable
+            .iter()
+            .filter_map(|tool| Some(spec_for(model, tool, Loading::FoundBy(*conversation.found_by.get(&tool.name)?))));
+        check_request(model, conversation, &found.chain([finder]).collect::<Vec<_>>(), seed);
     }
 }
 
 #[test]
-fn any_journal_renders_to_a_valid_request_for_each_api() {
-    let models = models();
+fn any_journal_renders_to_a_valid_request_for_each_preset() {
     for seed in 0..SEEDS {
+        let (models, findable) = (models(seed), findable(seed));
         for conversation in requests(seed) {
-            check_valid(&models, &conversation, seed);
+            check_valid(&models, &conversation, &findable, seed);
+        }
+    }
+}
+
+#[test]
+fn any_tool_is_offered_in_a_form_that_each_preset_takes() {
+    let all: Vec<_> = (0..200).map(|seed| findable(seed).to_vec()).chain([tools::definitions().to_vec()]).collect();
+    for model in models(0) {
+        for (tools, seed) in all.iter().zip(0..) {
+            let specs: Vec<_> = tools.iter().map(|tool| spec_for(&model, tool, Loading::Listed)).collect();
+            check_request(&model, &Conversation::default(), &specs, seed);
         }
     }
 }
 
 #[test]
 fn trimming_comes_to_an_end_and_leaves_a_valid_request_within_the_limits() {
-    let (models, mut trims) = (models(), 0);
+    let mut trims = 0;
     for seed in 0..SEEDS {
+        let (models, findable) = (models(seed), findable(seed));
         let mut rng = fastrand::Rng::with_seed(seed);
         let limits = Limits {
             context_window: Some(rng.u64(6000..16_000)),
@@ -99,7 +160,7 @@ fn trimming_comes_to_an_end_and_leaves_a_valid_request_within_the_limits() {
                 "seed {seed}: {load:?} in {limits:?}"
             );
             if rounds > 0 {
-                check_valid(&models, &conversation, seed);
+                check_valid(&models, &conversation, &findable, seed);
                 trims += 1;
             }
         }

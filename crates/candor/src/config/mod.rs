@@ -218,8 +218,7 @@ impl Config {
                  - run `candor serve --demo`, to try Candor with a scripted model"
             );
         };
-        providers.model(&model).context("the setting `model` is wrong")?;
-        Ok(model)
+        Ok(providers.model(&model).context("the setting `model` is wrong")?.name().to_owned())
     }
 
     pub fn settings(&self, providers: &Providers, model: String) -> Result<Settings> {

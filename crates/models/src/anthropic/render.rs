@@ -1,19 +1,28 @@
 //! Writes a Messages request.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Not};
 
 use reqwest::RequestBuilder;
 use serde::Serialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
 use crate::{
-    Image, Model, Request,
+    Image, Loading, Model, Request, ToolSpec,
+    catalogue::Thinking,
     history::{self, Block, Content, HistoryItem, Input, Output},
     presets::Vendor,
+    request::CacheControl,
 };
 
 pub(crate) const MIN_THINKING_BUDGET: u64 = 1024;
+/// For a model whose own cap is unknown.
 const DEFAULT_OUTPUT_CAP: u64 = 32_000;
+/// Room for long thinking and a large call. A model's own cap may be far more than a reply should cost.
+const LARGEST_DEFAULT_CAP: u64 = 64_000;
+/// For `thinking = true` on a model that thinks only with a budget.
+const DEFAULT_THINKING_BUDGET: u64 = 16_000;
+/// No tool has this name: the prefix is kept for MCP tools, whose names have two parts.
+const PLACEHOLDER: &str = "mcp__none";
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -25,7 +34,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     output_config: Option<Value>,
     #[serde(flatten)]
-    extra: &'a Map<String, Value>,
+    extra: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,6 +47,10 @@ struct Tool<'a> {
     name: Cow<'a, str>,
     description: &'a str,
     input_schema: &'a RawValue,
+    #[serde(skip_serializing_if = "Not::not")]
+    eager_input_streaming: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    defer_loading: bool,
 }
 
 #[derive(Serialize)]
@@ -58,18 +71,13 @@ struct Marked<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum CacheControl {
-    Ephemeral,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
 enum WireBlock<'a> {
     Text { text: Cow<'a, str> },
     Image { source: Source<'a> },
     Thinking { thinking: &'a str, signature: &'a str },
     RedactedThinking { data: &'a str },
     ToolUse { id: Cow<'a, str>, name: Cow<'a, str>, input: &'a RawValue },
+    ToolReference { tool_name: Cow<'a, str> },
     ToolResult { tool_use_id: Cow<'a, str>, is_error: bool, content: Vec<WireBlock<'a>> },
 }
 
@@ -81,8 +89,9 @@ struct Source<'a> {
 }
 
 /// The cap to send when none is configured, which leaves most of a small window to the prompt.
-pub(crate) fn default_output_cap(context_window: Option<u64>) -> u64 {
-    context_window.map_or(DEFAULT_OUTPUT_CAP, |window| (window / 4).clamp(1, DEFAULT_OUTPUT_CAP))
+pub(crate) fn default_output_cap(context_window: Option<u64>, models_own: Option<u64>) -> u64 {
+    let cap = models_own.map_or(DEFAULT_OUTPUT_CAP, |cap| cap.min(LARGEST_DEFAULT_CAP));
+    context_window.map_or(cap, |window| (window / 4).clamp(1, cap))
 }
 
 pub(crate) fn with_headers(model: &Model, request: RequestBuilder) -> RequestBuilder {
@@ -93,14 +102,14 @@ pub(crate) fn with_headers(model: &Model, request: RequestBuilder) -> RequestBui
 }
 
 pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
-    let provider = &model.provider;
     let max_tokens = model.output_cap(request).unwrap_or(DEFAULT_OUTPUT_CAP);
     // A failed result may hold text only.
-    let turns = history::mend(model, &request.messages, |call| !call.is_error);
+    let turns = history::mend(model, request, |call| !call.is_error);
     let thinking = thinking(model, max_tokens, &turns);
+    let deferred = deferred(model, request, &turns);
 
     let messages = turns.into_iter().map(|turn| match turn {
-        HistoryItem::User(input) => Message::User(user(input)),
+        HistoryItem::User(input) => Message::User(user(input, &deferred)),
         HistoryItem::Assistant(output) => Message::Assistant(assistant(output)),
     });
     let mut messages: Vec<_> = messages.collect();
@@ -111,29 +120,66 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     });
     ends.take(2).for_each(|end| end.cache_control = Some(CacheControl::Ephemeral));
 
-    let tools = request.tools.iter().map(|tool| Tool {
-        name: history::tool_name(&tool.name),
-        description: &tool.description,
-        input_schema: &tool.parameters,
-    });
     let system = history::clean(request.system).map(|text| WireBlock::Text { text });
     request.to_bytes(&Body {
         model: model.id(),
         stream: true,
         max_tokens,
         thinking,
-        output_config: provider.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
-        extra: &provider.extra_body,
-        tools: tools.collect(),
+        output_config: model.effort().map(|effort| json!({"effort": effort})),
+        extra: model.extra_fields(request),
+        tools: tools(model, request, &deferred),
         system: system.map(|block| [Marked { block, cache_control: Some(CacheControl::Ephemeral) }]),
         messages,
     })
 }
 
+/// The tools that a result in `turns` loads. A change to the others voids the whole cache; adding one of these does not.
+fn deferred<'a>(model: &Model, request: &'a Request, turns: &[HistoryItem]) -> Vec<&'a ToolSpec> {
+    let is_loaded = |tool: &&ToolSpec| {
+        let Loading::FoundBy(call) = tool.loading else { return false };
+        turns.iter().any(|turn| match turn {
+            HistoryItem::User(input) => input.results.iter().any(|result| result.call == call && !result.is_error),
+            HistoryItem::Assistant(_) => false,
+        })
+    };
+    request.tools.iter().filter(|_| model.provider.vendor == Vendor::Anthropic).filter(is_loaded).collect()
+}
+
+fn tools<'a>(model: &Model, request: &'a Request, deferred: &[&ToolSpec]) -> Vec<Tool<'a>> {
+    let is_anthropic = model.provider.vendor == Vendor::Anthropic;
+    // Otherwise Claude is silent until a call's arguments are whole, which looks like a stall. Bedrock refuses the field.
+    let eager_input_streaming = is_anthropic || (model.is_claude() && !model.id().contains("anthropic.claude"));
+    let tools = request.tools.iter().map(|tool| Tool {
+        name: history::tool_name(&tool.name),
+        description: &tool.description,
+        input_schema: &tool.parameters,
+        eager_input_streaming,
+        defer_loading: deferred.iter().any(|deferred| deferred.name == tool.name),
+    });
+    // The first deferred tool adds hidden text to the prefix. So there is one from the start, which nothing loads.
+    let may_defer = is_anthropic && request.tools.iter().any(|tool| tool.loading == Loading::Finder);
+    let placeholder = may_defer.then(|| Tool {
+        name: PLACEHOLDER.into(),
+        description: "Not a tool.",
+        input_schema: serde_json::from_str(r#"{"type":"object","properties":{}}"#).expect("this is JSON"),
+        eager_input_streaming,
+        defer_loading: true,
+    });
+    tools.chain(placeholder).collect()
+}
+
 fn thinking(model: &Model, max_tokens: u64, turns: &[HistoryItem]) -> Option<Value> {
     let provider = &model.provider;
     let is_anthropic = provider.vendor == Vendor::Anthropic;
-    let mut thinking = match (provider.thinking, provider.thinking_budget) {
+    let budget = match model.facts.thinking {
+        Some(Thinking::Budget) => provider.thinking_budget.or(provider.thinking.map(|_| DEFAULT_THINKING_BUDGET)),
+        Some(Thinking::Adaptive | Thinking::Always | Thinking::Low) if model.is_claude() => None,
+        _ => provider.thinking_budget.filter(|_| provider.thinking != Some(false)),
+    };
+    // A budget asks for thinking, even of a model that takes none.
+    let implied = provider.thinking_budget.filter(|_| provider.thinking.is_none()).map(|_| true);
+    let mut thinking = match (model.thinking().or(implied), budget) {
         (Some(false), _) => return Some(json!({"type": "disabled"})),
         (_, Some(budget)) => {
             // The budget is part of the cap, and the answer needs some of that.
@@ -168,11 +214,17 @@ fn is_in_unthinking_loop(turns: &[HistoryItem]) -> bool {
     first.is_some_and(|blocks| !matches!(blocks.first(), Some(Block::Thinking { .. } | Block::Redacted { .. })))
 }
 
-fn user(input: Input) -> Vec<Marked> {
-    let results = input.results.into_iter().map(|result| WireBlock::ToolResult {
-        tool_use_id: result.id,
-        is_error: result.is_error,
-        content: [WireBlock::Text { text: result.text }].into_iter().chain(result.images.iter().map(image)).collect(),
+fn user<'a>(input: Input<'a>, deferred: &[&'a ToolSpec]) -> Vec<Marked<'a>> {
+    let results = input.results.into_iter().map(|result| {
+        let loaded = deferred.iter().filter(|tool| tool.loading == Loading::FoundBy(result.call));
+        let mut content: Vec<_> =
+            loaded.map(|tool| WireBlock::ToolReference { tool_name: history::tool_name(&tool.name) }).collect();
+        // References may have nothing beside them. The model reads the tools' definitions in their place.
+        if content.is_empty() {
+            content.push(WireBlock::Text { text: result.text });
+            content.extend(result.images.iter().map(image));
+        }
+        WireBlock::ToolResult { tool_use_id: result.id, is_error: result.is_error, content }
     });
     let content = input.content.into_iter().map(|content| match content {
         Content::Text(text) => WireBlock::Text { text },

@@ -168,6 +168,7 @@ fn read_content(content: &str, draft: &mut Draft) -> Result<(), FaultKind> {
     }
     for part in json::read::<Vec<ContentPart>>(content)? {
         for thought in part.thinking.iter().flatten() {
+            draft.thought_in_content = true;
             draft.thinking(thought.text.as_deref().unwrap_or_default());
         }
         draft.text(part.text.as_deref().unwrap_or_default());

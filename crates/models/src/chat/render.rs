@@ -8,9 +8,10 @@ use serde_json::{Map, Value, json, value::RawValue};
 
 use crate::{
     Model, Request,
+    catalogue::Thinking,
     history::{self, Block, Content, HistoryItem, Output},
     presets::Vendor,
-    request::DataUrl,
+    request::{CacheControl, DataUrl},
 };
 
 /// What Gemini takes in place of a signature, on a call that it did not make.
@@ -24,7 +25,22 @@ struct Body<'a> {
     options: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
-    messages: Vec<Message<'a>>,
+    messages: Vec<Marked<Message<'a>>>,
+}
+
+/// A message or a part, at which a gateway may end Claude's cached prefix.
+#[derive(Serialize)]
+struct Marked<T> {
+    #[serde(flatten)]
+    inner: T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<CacheControl>,
+}
+
+impl<T> From<T> for Marked<T> {
+    fn from(inner: T) -> Self {
+        Self { inner, cache_control: None }
+    }
 }
 
 #[derive(Serialize)]
@@ -46,7 +62,7 @@ enum Message<'a> {
 #[serde(untagged)]
 enum UserContent<'a> {
     Text(Cow<'a, str>),
-    Parts(Vec<UserPart<'a>>),
+    Parts(Vec<Marked<UserPart<'a>>>),
 }
 
 #[derive(Serialize)]
@@ -63,7 +79,7 @@ struct ImageUrl<'a> {
 
 #[derive(Default, Serialize)]
 struct Assistant<'a> {
-    content: Option<Cow<'a, str>>,
+    content: Option<AssistantContent<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,6 +88,21 @@ struct Assistant<'a> {
     reasoning_details: &'a [Map<String, Value>],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<ToolCall<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum AssistantContent<'a> {
+    Text(Cow<'a, str>),
+    Chunks(Vec<Chunk<'a>>),
+}
+
+/// Mistral's form of a reply that has reasoning.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Chunk<'a> {
+    Text { text: Cow<'a, str> },
+    Thinking { thinking: Vec<Chunk<'a>> },
 }
 
 #[derive(Serialize)]
@@ -91,7 +122,7 @@ struct Function<'a> {
 
 pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     let mut messages = Vec::from_iter(history::clean(request.system).map(|content| Message::System { content }));
-    for turn in history::mend(model, &request.messages, |_| false) {
+    for turn in history::mend(model, request, |_| false) {
         match turn {
             HistoryItem::User(input) => {
                 let results = input.results.into_iter();
@@ -103,6 +134,11 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
             }
         }
     }
+    let mut messages: Vec<_> = messages.into_iter().map(Marked::from).collect();
+    // OpenRouter moves one mark along by itself: see `options`.
+    if model.is_claude() && model.provider.vendor != Vendor::Openrouter {
+        mark_for_cache(&mut messages);
+    }
     let tools = request.tools.iter().map(|tool| Tool::Function {
         name: history::tool_name(&tool.name),
         description: &tool.description,
@@ -112,34 +148,70 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     request.to_bytes(&Body { model: model.id(), stream: true, options, tools: tools.collect(), messages })
 }
 
+/// Marks the system prompt, the end, and where the request before this one ended.
+fn mark_for_cache(messages: &mut [Marked<Message>]) {
+    let reply = messages.iter().rposition(|message| matches!(message.inner, Message::Assistant(_)));
+    let system = messages.iter().position(|message| matches!(message.inner, Message::System { .. }));
+    let ends = [reply, Some(messages.len())].map(|end| end?.checked_sub(1));
+    for at in ends.into_iter().chain([system]).flatten() {
+        let mark = match &mut messages[at] {
+            Marked { inner: Message::User { content: UserContent::Parts(parts) }, .. } => {
+                parts.last_mut().map(|part| &mut part.cache_control)
+            }
+            message => Some(&mut message.cache_control),
+        };
+        mark.into_iter().for_each(|mark| *mark = Some(CacheControl::Ephemeral));
+    }
+}
+
 /// The small top-level fields, on which vendors differ most.
 fn options(model: &Model, request: &Request) -> Map<String, Value> {
-    let provider = &model.provider;
-    let mut options = provider.extra_body.clone();
-    let mut set = |field: &str, value: Option<Value>| options.extend(value.map(|value| (field.to_owned(), value)));
+    let vendor = model.provider.vendor;
+    let mut options = model.extra_fields(request);
+    let mut set = |field: &str, value: Option<Value>| {
+        if let Some(value) = value {
+            options.entry(field).or_insert(value);
+        }
+    };
     let cap = model.output_cap(request).map(Value::from);
-    let effort = provider.reasoning_effort.as_deref();
     let switch = |on| if on { "enabled" } else { "disabled" };
+    let with_tools = (!request.tools.is_empty()).then_some(Value::Bool(true));
 
-    set("stream_options", Some(json!({"include_usage": true})));
-    set(if provider.vendor == Vendor::Openai { "max_completion_tokens" } else { "max_tokens" }, cap);
-    set("reasoning_effort", effort.filter(|_| provider.vendor != Vendor::Openrouter).map(Value::from));
-    match provider.vendor {
-        Vendor::Openai => set("prompt_cache_key", request.usable_cache_key().map(Value::from)),
+    // Mistral refuses the field, and reports usage unasked.
+    set("stream_options", (vendor != Vendor::Mistral).then(|| json!({"include_usage": true})));
+    set(if matches!(vendor, Vendor::Openai | Vendor::Groq) { "max_completion_tokens" } else { "max_tokens" }, cap);
+    set("reasoning_effort", reasoning_effort(model).map(Value::from));
+    match vendor {
+        Vendor::Openai | Vendor::Mistral => set("prompt_cache_key", request.usable_cache_key().map(Value::from)),
         Vendor::Openrouter => {
-            let by_effort = effort.map(|effort| json!({"effort": effort}));
-            set("reasoning", by_effort.or(provider.thinking.map(|on| json!({"enabled": on}))));
-            set("cache_control", model.id().starts_with("anthropic/").then(|| json!({"type": "ephemeral"})));
+            let by_effort = model.effort().map(|effort| json!({"effort": effort}));
+            set("reasoning", by_effort.or(model.thinking().map(|on| json!({"enabled": on}))));
+            set("cache_control", model.may_be_claude().then(|| json!(CacheControl::Ephemeral)));
         }
-        Vendor::Deepseek => set("thinking", provider.thinking.map(|on| json!({"type": switch(on)}))),
+        Vendor::Deepseek => set("thinking", model.thinking().map(|on| json!({"type": switch(on)}))),
         Vendor::Glm => {
-            set("thinking", Some(json!({"type": switch(provider.thinking != Some(false)), "clear_thinking": false})));
+            set("thinking", Some(json!({"type": switch(model.thinking() != Some(false)), "clear_thinking": false})));
             // Without this, GLM is silent until a call's arguments are finished, which looks like a stall.
-            set("tool_stream", (!request.tools.is_empty()).then_some(Value::Bool(true)));
+            set("tool_stream", with_tools);
         }
-        Vendor::Compatible | Vendor::Anthropic | Vendor::Gemini => {}
+        // Groq would fail the request for a call of an unlisted tool, and the model would never hear of its mistake.
+        Vendor::Groq => set("disable_tool_validation", with_tools),
+        Vendor::Compatible | Vendor::Anthropic | Vendor::Gemini | Vendor::Xai => {}
     }
     options
+}
+
+fn reasoning_effort(model: &Model) -> Option<&str> {
+    match model.provider.vendor {
+        Vendor::Openrouter => None,
+        Vendor::Glm | Vendor::Groq => model.effort(),
+        // It is Mistral's only switch, and a model that has no such switch refuses it.
+        Vendor::Mistral => {
+            let switch = model.thinking().filter(|_| model.facts.thinking == Some(Thinking::Optional));
+            model.effort().or(switch.map(|on| if on { "high" } else { "none" }))
+        }
+        _ => model.provider.reasoning_effort.as_deref(),
+    }
 }
 
 /// Plain text where possible, since servers for text-only models may refuse a list of parts.
@@ -149,7 +221,7 @@ fn user(content: Vec<Content>) -> Option<UserContent> {
             Content::Text(text) => UserPart::Text { text },
             Content::Image(image) => UserPart::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } },
         });
-        return Some(UserContent::Parts(parts.collect()));
+        return Some(UserContent::Parts(parts.map(Marked::from).collect()));
     }
     let texts = content.into_iter().filter_map(|content| match content {
         Content::Text(text) => Some(text),
@@ -159,13 +231,13 @@ fn user(content: Vec<Content>) -> Option<UserContent> {
 }
 
 fn assistant(output: Output, vendor: Vendor) -> Assistant {
-    let mut message = Assistant::default();
+    let (mut message, mut said) = (Assistant::default(), None::<Cow<str>>);
     for block in output.blocks {
         match block {
-            Block::Text { text, .. } => message.content = Some(message.content.unwrap_or_default() + text),
+            Block::Text { text, .. } => said = Some(said.unwrap_or_default() + text),
             Block::Call(call) => {
                 let is_checked = vendor == Vendor::Gemini && message.tool_calls.is_empty();
-                let signature = call.seal.or(is_checked.then_some(UNSIGNED));
+                let signature = call.seal.filter(|_| vendor != Vendor::Mistral).or(is_checked.then_some(UNSIGNED));
                 message.tool_calls.push(ToolCall {
                     id: call.id,
                     function: Function { name: call.name, arguments: call.arguments },
@@ -175,7 +247,15 @@ fn assistant(output: Output, vendor: Vendor) -> Assistant {
             Block::Thinking { .. } | Block::Redacted { .. } => {}
         }
     }
-    if let Some((thinking, native)) = output.own {
+    let thought = output.own.filter(|_| vendor == Vendor::Mistral).and_then(|(thinking, _)| history::clean(thinking));
+    message.content = match thought {
+        Some(text) => {
+            let thought = Chunk::Thinking { thinking: vec![Chunk::Text { text }] };
+            Some(AssistantContent::Chunks([thought].into_iter().chain(said.map(|text| Chunk::Text { text })).collect()))
+        }
+        None => said.map(AssistantContent::Text),
+    };
+    if let Some((thinking, native)) = output.own.filter(|_| vendor != Vendor::Mistral) {
         match native.reasoning_field {
             _ if !native.reasoning_details.is_empty() => message.reasoning_details = &native.reasoning_details,
             Some(ReasoningField::Reasoning) => message.reasoning = Some(thinking),

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use crate::{
     Exchange, Image, Model, Request,
     history::{self, Block, Content, HistoryItem, Input},
     presets::Vendor,
-    request::DataUrl,
+    request::{CacheControl, DataUrl},
 };
 
 const MIN_OUTPUT_CAP: u64 = 16;
@@ -26,7 +26,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning: Option<Reasoning<'a>>,
     #[serde(flatten)]
-    extra: &'a Map<String, Value>,
+    extra: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,7 +104,7 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     // llama.cpp refuses images inside a result.
     let holds_images: fn(&Exchange) -> bool = if provider.vendor == Vendor::Openai { |_| true } else { |_| false };
     let mut input = Vec::new();
-    for turn in history::mend(model, &request.messages, holds_images) {
+    for turn in history::mend(model, request, holds_images) {
         match turn {
             HistoryItem::User(said) => input.extend(user(said).map(|item| Identified { item, id: None })),
             HistoryItem::Assistant(output) => input.extend(output.blocks.into_iter().filter_map(assistant)),
@@ -116,8 +116,12 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
         parameters: &tool.parameters,
         strict: false,
     });
-    let effort = provider.reasoning_effort.as_deref().or((provider.thinking == Some(false)).then_some("none"));
-    let summary = (provider.thinking == Some(true)).then_some("auto");
+    let effort = model.effort().or((model.thinking() == Some(false)).then_some("none"));
+    let summary = (model.thinking() == Some(true)).then_some("auto");
+    let mut extra = model.extra_fields(request);
+    if model.may_be_claude() {
+        extra.insert("cache_control".to_owned(), json!(CacheControl::Ephemeral));
+    }
     request.to_bytes(&Body {
         model: model.id(),
         stream: true,
@@ -125,7 +129,7 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
         max_output_tokens: model.output_cap(request).map(|cap| cap.max(MIN_OUTPUT_CAP)),
         prompt_cache_key: request.usable_cache_key(),
         reasoning: effort.or(summary).map(|_| Reasoning { effort, summary }),
-        extra: &provider.extra_body,
+        extra,
         tools: tools.collect(),
         instructions: history::clean(request.system),
         input,

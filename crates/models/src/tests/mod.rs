@@ -1,5 +1,6 @@
 //! Helpers for the tests of this crate. The files in `fixtures/` are raw replies of llama.cpp.
 
+mod catalogue;
 mod classify;
 mod parse;
 mod render;
@@ -38,7 +39,7 @@ fn compatible(api: Api) -> Model {
 
 fn tool(name: &str) -> ToolSpec {
     let parameters = to_raw_value(&json!({"type": "object"})).unwrap().into();
-    ToolSpec { name: name.into(), description: "A tool.".into(), parameters }
+    ToolSpec { name: name.into(), description: "A tool.".into(), parameters, loading: Loading::Listed }
 }
 
 fn user(text: &str) -> Message<'_> {
@@ -46,7 +47,14 @@ fn user(text: &str) -> Message<'_> {
 }
 
 fn request(messages: Vec<Message>) -> Request {
-    Request { system: "Be brief.", messages, tools: &[], cache_key: "session", max_output_tokens: None }
+    Request {
+        system: "Be brief.",
+        messages,
+        tools: &[],
+        cache_key: "session",
+        max_output_tokens: None,
+        strict_roles: false,
+    }
 }
 
 /// The rendered request, which must break no rule of the API.

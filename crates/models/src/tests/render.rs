@@ -101,7 +101,8 @@ impl Entry {
 
 /// Every dialect under the name that made the replies, as after a change of settings, and one under another name.
 fn dialects() -> Vec<Model> {
-    let presets = ["anthropic', thinking_budget = 4096, reasoning_effort = 'low", "openai", "deepseek", "gemini"];
+    let presets =
+        ["anthropic', thinking_budget = 4096, reasoning_effort = 'low", "openai", "deepseek", "gemini", "mistral"];
     let renamed = presets.map(|preset| offline("local/m", &format!("local = {{ preset = '{preset}' }}")));
     APIS.map(compatible).into_iter().chain(renamed).chain([offline("anthropic/m", "")]).collect()
 }
@@ -119,12 +120,13 @@ proptest! {
     fn any_history_is_valid_loses_no_image_and_keeps_its_prefix(
         system in text(),
         entries in vec(entry(), 0..7),
+        strict_roles in any::<bool>(),
         cap in option::of(0..5000_u64),
     ) {
         let heard = replay::reasoned_streams().map(|(api, stream)| hear(&compatible(api), &[], [stream.as_bytes()]));
         let tools = [tool("file_read"), tool("a.b"), tool("a b"), tool(&"x".repeat(200))];
         let messages = entries.iter().map(|entry| entry.message(&heard)).collect();
-        let request = Request { system: &system, messages, tools: &tools, cache_key: "", max_output_tokens: cap };
+        let request = Request { system: &system, messages, tools: &tools, cache_key: "", max_output_tokens: cap, strict_roles };
         let mut longer = request.clone();
         longer.messages.extend([heard[0].message(), user("More.")]);
 
@@ -139,7 +141,7 @@ proptest! {
 
 /// Checks the top-level fields in `expected`, where null means that the field is absent.
 #[track_caller]
-fn check_options(name: &str, tables: &str, expected: Value) {
+pub(super) fn check_options(name: &str, tables: &str, expected: Value) {
     let tools = [tool("f")];
     let sent =
         body(&offline(name, tables), &Request { tools: &tools, max_output_tokens: Some(900), ..request(vec![]) });
@@ -201,5 +203,21 @@ fn the_checker_finds_what_it_is_for() {
         let mut sent = body(&compatible(api), &request(vec![user("Go."), heard.message()]));
         *sent.pointer_mut(pointer).unwrap() = value;
         assert_eq!(violation(api, &sent).as_deref(), Some(why), "{pointer}");
+    }
+}
+
+#[test]
+fn the_checker_knows_each_vendors_rules() {
+    let schema = |property| json!([{"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {"a": property}}}}]);
+    let cases = [
+        ("mistral", "stream_options", json!({}), "a field that Mistral does not know"),
+        ("groq", "tool_stream", json!(true), "another vendor's field"),
+        ("groq", "tools", schema(json!({"type": "array"})), "an array without items"),
+        ("gemini", "tools", schema(json!({"const": 1})), "a keyword that Gemini does not know"),
+    ];
+    for (preset, field, value, why) in cases {
+        let mut sent = body(&offline(&format!("{preset}/m"), ""), &request(vec![]));
+        sent[field] = value;
+        assert_eq!(preset_violation(preset, Api::OpenaiChat, &sent).as_deref(), Some(why));
     }
 }

@@ -6,7 +6,7 @@ use super::*;
 fn a_key_alone_is_enough() {
     assert_eq!(providers("", &[("OPENAI_API_KEY", " ")]).unwrap().default_model(), None);
     for preset in presets::PRESETS {
-        let Some(variable) = preset.key_variable else { continue };
+        let Some(variable) = preset.key_variable.filter(|_| preset.base_url.is_some()) else { continue };
         let providers = providers("", &[(variable, "key\n")]).unwrap();
         let model = providers.model(&providers.default_model().unwrap()).unwrap();
         assert_eq!((model.provider(), model.lacks_key()), (preset.name, false));
@@ -51,6 +51,7 @@ fn a_wrong_setting_is_named_and_its_value_is_not() {
         ("local.preset = 'CANARY'", "providers.local.preset"),
         ("'a/b'.preset = 'glm'", "providers.a/b"),
         ("glm.api_key_env = 'sk-CANARY'", "providers.glm.api_key_env"),
+        ("glm.models = [' ']", "providers.glm.models"),
         ("glm.context_window = 0", "providers.glm.context_window"),
         ("glm = { context_window = 8, max_output_tokens = 8 }", "providers.glm.max_output_tokens"),
         ("glm.thinking_budget = 1", "providers.glm.thinking_budget"),
@@ -73,4 +74,29 @@ fn an_unknown_model_names_the_fix() {
         assert!(error(malformed).contains("PROVIDER/NAME"));
     }
     assert!(error("local/m").contains("ollama") && error("local/m").contains("[providers.local]"));
+}
+
+#[test]
+fn a_recent_preset_changes_no_default_and_no_table_that_has_its_name() {
+    let env = [("MISTRAL_API_KEY", "key"), ("ZAI_API_KEY", "key"), ("AZURE_OPENAI_API_KEY", "key")];
+    assert_eq!(providers("", &env).unwrap().default_model().unwrap(), "glm/glm-5.3");
+    let model = |name: &str, tables: &str| providers(tables, &env).unwrap().model(name).unwrap();
+    for name in ["mistral", "azure"] {
+        let own = model(&format!("{name}/m"), &format!("{name}.base_url = 'http://own'"));
+        assert_eq!((own.provider.url.as_str(), own.key_variable()), ("http://own/chat/completions", None));
+        assert_eq!(own.provider.vendor, presets::Vendor::Compatible);
+    }
+    let hosted = model("mistral/m", "mistral = { base_url = 'https://api.mistral.ai/v1', api_key_env = 'OWN' }");
+    assert_eq!((hosted.provider.vendor, hosted.key_variable()), (presets::Vendor::Mistral, Some("OWN")));
+}
+
+#[test]
+fn azure_needs_only_its_endpoint_and_its_key() {
+    let model = |url| providers("", &[("AZURE_OPENAI_ENDPOINT", url)]).unwrap().model("azure/mine");
+    let azure = model("https://a.openai.azure.com/").unwrap();
+    assert_eq!(azure.provider.url.as_str(), "https://a.openai.azure.com/openai/v1/responses");
+    assert_eq!((azure.lacks_key(), azure.key_variable()), (true, Some("AZURE_OPENAI_API_KEY")));
+    for wrong in ["", "a.openai.azure.com"] {
+        assert!(model(wrong).unwrap_err().to_string().contains("AZURE_OPENAI_ENDPOINT"));
+    }
 }

@@ -7,6 +7,7 @@ mod files;
 mod health;
 mod history;
 mod listing;
+mod models;
 mod previews;
 mod prompts;
 mod sessions;
@@ -46,6 +47,7 @@ pub fn all() -> OpenApiRouter<App> {
         previews::routes,
         history::routes,
         files::routes,
+        models::routes,
         tenant::routes,
         admin::routes,
         adapters::routes,

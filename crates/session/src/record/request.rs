@@ -78,6 +78,9 @@ pub struct LearntLimits {
     pub output: Option<u64>,
     pub images: Option<usize>,
     pub image_side: Option<u32>,
+    /// Only the model may speak after a tool's result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strict_roles: bool,
     pub bytes: Option<usize>,
 }
 

@@ -1,6 +1,6 @@
 //! What one agent's model has been told, and has said.
 
-use std::{mem, sync::Arc};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use candor_protocol::{CallId, EventId, TaskId, stored::native::Native};
 
@@ -31,6 +31,8 @@ pub struct Conversation {
     pub rules: Vec<Arc<Rule>>,
     pub todos: String,
     pub found_tools: Vec<String>,
+    /// The call that first found each of them.
+    pub found_by: BTreeMap<String, CallId>,
     /// The tokens that the provider counted in the last request, and those that we guessed.
     pub calibration: Option<(u64, u64)>,
     /// The last event that a summary stands in for.
@@ -235,17 +237,21 @@ impl Conversation {
         }
         match &result.update {
             Some(StateUpdate::Todos(todos)) => self.todos.clone_from(todos),
-            Some(StateUpdate::Found(names)) => self.remember_tools(names),
+            Some(StateUpdate::Found(names)) => self.remember_tools(names, id),
             Some(StateUpdate::Rules(rules)) => rules.iter().for_each(|rule| self.learn_rule(at, rule)),
             Some(StateUpdate::TaskRead(task)) => self.inbox.retain(|mail| mail.urgency != Urgency::TaskNews(*task)),
             Some(StateUpdate::Denied | StateUpdate::Answered(_) | StateUpdate::SettledByRestart) | None => {}
         }
     }
 
-    fn remember_tools(&mut self, names: &[String]) {
+    fn remember_tools(&mut self, names: &[String], call: CallId) {
         self.found_tools.retain(|known| !names.contains(known));
         self.found_tools.extend_from_slice(names);
         self.found_tools.drain(..self.found_tools.len().saturating_sub(MAX_FOUND_TOOLS));
+        for name in names {
+            self.found_by.entry(name.clone()).or_insert(call);
+        }
+        self.found_by.retain(|name, _| self.found_tools.contains(name));
     }
 
     pub fn knows_rule(&self, rule: &Rule) -> bool {

@@ -1,10 +1,13 @@
 //! The rules by which hosted providers refuse a request, for tests. It shares no code with the renderers.
 
+mod vendors;
+
 use std::collections::HashSet;
 
 use serde_json::Value;
 
 use crate::Api;
+use vendors::each;
 
 type Verdict<T = ()> = Result<T, &'static str>;
 
@@ -15,7 +18,12 @@ pub fn violation(api: Api, body: &Value) -> Option<String> {
         Api::OpenaiResponses => responses(body),
         Api::Anthropic => anthropic(body),
     });
-    verdict.err().map(str::to_owned)
+    verdict.and_then(|()| vendors::of_model(body)).err().map(str::to_owned)
+}
+
+/// The same, for the vendor that the preset of this name leads to.
+pub fn preset_violation(preset: &str, api: Api, body: &Value) -> Option<String> {
+    violation(api, body).or_else(|| vendors::of_preset(preset, body).err().map(str::to_owned))
 }
 
 fn chat(body: &Value) -> Verdict {
@@ -35,7 +43,10 @@ fn chat(body: &Value) -> Verdict {
                 require(matches!(last, "user" | "tool"), "an assistant message that answers nothing")?;
                 calls.all_answered()?;
                 let made = message.get("tool_calls").map(list).transpose()?.unwrap_or_default();
-                if made.is_empty() || !content.is_null() {
+                if content[0]["type"] == "thinking" {
+                    parts(&content[0]["thinking"], "text", "no image", "")?;
+                    require(!made.is_empty() || content[1]["type"] == "text", "a message that ends in thinking")?;
+                } else if made.is_empty() || !content.is_null() {
                     text(content)?;
                 }
                 for call in made {
@@ -109,7 +120,18 @@ fn anthropic(body: &Value) -> Verdict {
             calls.all_answered()?;
         }
     }
-    require(marks <= 4, "more than four cache marks")
+    require(marks <= 4, "more than four cache marks").and_then(|()| deferred_tools(body))
+}
+
+/// A reference must name a tool, and a deferred tool needs one that is not.
+fn deferred_tools(body: &Value) -> Verdict {
+    let tools = || each(&body["tools"]);
+    let parts =
+        each(&body["messages"]).flat_map(|message| each(&message["content"])).flat_map(|block| each(&block["content"]));
+    for reference in parts.filter(|part| part["type"] == "tool_reference") {
+        require(tools().any(|tool| tool["name"] == reference["tool_name"]), "a reference to no tool")?;
+    }
+    require(tools().count() == 0 || tools().any(|tool| tool["defer_loading"] != true), "only deferred tools")
 }
 
 fn anthropic_block<'a>(role: &str, block: &'a Value, calls: &mut Calls<'a>) -> Verdict {
@@ -118,6 +140,10 @@ fn anthropic_block<'a>(role: &str, block: &'a Value, calls: &mut Calls<'a>) -> V
         ("user", "image") => calls.all_answered().and(text(&block["source"]["data"])),
         ("user", "tool_result") => {
             calls.answer(&block["tool_use_id"])?;
+            if block["content"][0]["type"] == "tool_reference" {
+                let is_pure = each(&block["content"]).all(|part| part["type"] == "tool_reference");
+                return require(is_pure, "a reference beside other content");
+            }
             let image = if block["is_error"] == true { "no image" } else { "image" };
             parts(&block["content"], "text", image, "/source/data")
         }
@@ -161,9 +187,19 @@ fn tools(body: &Value, name: &str, schema: &str) -> Verdict {
     for tool in body.get("tools").map(list).transpose()?.unwrap_or_default() {
         let name = tool.pointer(name).filter(|name| is_name(name)).ok_or("an illegal tool name")?;
         require(names.insert(string(name)), "two tools of one name")?;
-        require(tool.pointer(schema).is_some_and(Value::is_object), "a tool without a schema")?;
+        let schema =
+            tool.pointer(schema).filter(|schema| schema["type"] == "object").ok_or("a tool without a schema")?;
+        let is_plain = ["oneOf", "anyOf", "allOf", "$ref", "not", "enum"].iter().all(|word| schema.get(word).is_none());
+        require(is_plain, "a combination at the top of a schema").and_then(|()| arrays(schema))?;
     }
     Ok(())
+}
+
+fn arrays(schema: &Value) -> Verdict {
+    require(schema["type"] != "array" || !schema["items"].is_null(), "an array without items")?;
+    require(!schema["items"].is_array(), "a list as items")?;
+    let properties = schema["properties"].as_object().into_iter().flat_map(|properties| properties.values());
+    properties.chain(schema.get("items")).chain(each(&schema["anyOf"])).try_for_each(arrays)
 }
 
 /// Content: a string, or a list of parts of the two types named.
