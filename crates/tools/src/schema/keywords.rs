@@ -1,5 +1,7 @@
 //! Edits of one schema's keywords, of which a schema for a provider is made.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::shape::list;
@@ -40,16 +42,17 @@ pub(super) fn flatten(schema: &mut Keywords) {
 /// Gives `schema` the properties of all `choices`, and requires those that each of them does.
 fn unite(schema: &mut Keywords, choices: Vec<Value>) {
     let Some(first) = choices.first() else { return };
-    let is_common = |name: &&Value| choices.iter().all(|choice| list(&choice["required"]).contains(name));
+    let sets: Vec<HashSet<_>> = choices.iter().map(|choice| list(&choice["required"]).iter().collect()).collect();
+    let is_common = |name: &&Value| sets.iter().all(|set| set.contains(name));
     let required: Vec<_> = list(&first["required"]).iter().filter(is_common).collect();
 
-    let mut variants = Keywords::new();
+    let (mut variants, mut seen) = (Keywords::new(), HashSet::new());
     for (name, property) in choices.iter().filter_map(|choice| choice["properties"].as_object()).flatten() {
         // What one choice adds to a shared property does not hold for the others.
         let is_shared = schema.get("properties").is_some_and(|shared| shared.get(name).is_some());
         if !is_shared
+            && seen.insert((name, property))
             && let Value::Array(known) = variants.entry(name).or_insert(json!([]))
-            && !known.contains(property)
         {
             known.push(property.clone());
         }
@@ -82,7 +85,7 @@ fn demands(choice: &Value) -> String {
     names.into_iter().map(field).collect::<Vec<_>>().join(", ")
 }
 
-/// Adds what `more` says to `schema`, which wins where they differ.
+/// Adds what `more` says to `schema`, which wins where they differ. A name may then be required twice.
 pub(super) fn merge(schema: &mut Keywords, more: Keywords) {
     for (keyword, value) in more {
         match (keyword.as_str(), schema.get_mut(&keyword), value) {
@@ -94,10 +97,7 @@ pub(super) fn merge(schema: &mut Keywords, more: Keywords) {
                     }
                 }
             }
-            ("required" | "allOf", Some(Value::Array(known)), Value::Array(mut added)) => {
-                added.retain(|entry| !known.contains(entry));
-                known.append(&mut added);
-            }
+            ("required" | "allOf", Some(Value::Array(known)), Value::Array(added)) => known.extend(added),
             (_, Some(_), _) => {}
             (_, None, value) => drop(schema.insert(keyword, value)),
         }
@@ -105,15 +105,17 @@ pub(super) fn merge(schema: &mut Keywords, more: Keywords) {
 }
 
 pub(super) fn subschemas(schema: &mut Keywords) -> impl Iterator<Item = &mut Keywords> {
-    schema.iter_mut().flat_map(|(keyword, value)| match (keyword.as_str(), value) {
-        (keyword, Value::Object(named)) if NAMED.contains(&keyword) => {
-            named.values_mut().filter_map(Value::as_object_mut).collect()
+    let held = schema.iter_mut().flat_map(|(keyword, value)| {
+        if NAMED.contains(&keyword.as_str()) {
+            return value.as_object_mut().map(|named| named.values_mut().collect()).unwrap_or_default();
         }
-        (keyword, _) if !APPLICATORS.contains(&keyword) => Vec::new(),
-        (_, Value::Array(listed)) => listed.iter_mut().filter_map(Value::as_object_mut).collect(),
-        (_, Value::Object(single)) => vec![single],
-        _ => Vec::new(),
-    })
+        match value {
+            _ if !APPLICATORS.contains(&keyword.as_str()) => Vec::new(),
+            Value::Array(listed) => listed.iter_mut().collect(),
+            single => vec![single],
+        }
+    });
+    held.filter_map(Value::as_object_mut)
 }
 
 /// Removes a keyword that lists subschemas, and returns them.

@@ -1,5 +1,7 @@
 //! Narrows a schema to the subset of OpenAPI 3.0 that Gemini reads. It refuses a request for one unknown keyword.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -35,9 +37,13 @@ pub(super) fn narrow(schema: &mut Keywords) {
         // `anyOf` may have no keyword beside it.
         for (keyword, value) in std::mem::take(schema) {
             match keyword.as_str() {
-                "description" | "nullable" => drop(choices[0].entry(keyword).or_insert(value)),
+                "description" | "nullable" => {
+                    choices[0].entry(keyword).or_insert(value);
+                }
                 "type" if TYPES.iter().any(|kind| value == *kind) => {
-                    choices.iter_mut().for_each(|choice| drop(choice.entry("type").or_insert(value.clone())));
+                    for choice in &mut choices {
+                        choice.entry("type").or_insert(value.clone());
+                    }
                 }
                 _ => {}
             }
@@ -60,13 +66,13 @@ pub(super) fn narrow(schema: &mut Keywords) {
     if kind == "array" {
         narrow_any(schema.entry("items").or_insert(json!({})));
     }
-    let mut names = Vec::new();
+    let mut names = HashSet::new();
     for (name, property) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
         narrow_any(property);
-        names.push(json!(name));
+        names.insert(json!(name));
     }
     if let Some(Value::Array(required)) = schema.get_mut("required") {
-        required.retain(|name| names.contains(name));
+        required.retain(|name| names.remove(name));
     }
 }
 

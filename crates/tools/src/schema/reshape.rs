@@ -3,6 +3,8 @@
 //! The result only guides the model, and may allow more than the original, by which every call is still checked.
 //! What cannot be said in keywords is said in a `description`.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -86,6 +88,10 @@ fn mend(schema: &mut Keywords, root: &Value) {
         "$ref" => value.as_str().is_some_and(|reference| resolve(root, reference).is_some()),
         _ => true,
     });
+    if let Some(Value::Array(required)) = schema.get_mut("required") {
+        let mut seen = HashSet::new();
+        required.retain(|name| seen.insert(name.clone()));
+    }
     if let Some(items) = schema.get_mut("items").filter(|items| items.is_array()) {
         *items = if list(items).is_empty() { json!({}) } else { json!({"anyOf": items}) };
     }
