@@ -10,6 +10,7 @@ mod doctor_model;
 mod erasure;
 mod failover;
 mod limits;
+mod models;
 mod network;
 mod nginx;
 mod observing;

@@ -12,6 +12,7 @@ mod kept;
 mod loops;
 mod mending;
 mod refusals;
+mod requests;
 mod retries;
 mod soak;
 

@@ -12,9 +12,11 @@
 
 mod anthropic;
 mod arguments;
+mod catalogue;
 mod chat;
 mod classify;
 mod cleartext;
+mod dialect;
 mod draft;
 mod fault;
 mod history;
@@ -50,9 +52,9 @@ pub use model::{Limits, Model};
 pub use printed::is_printed_call;
 pub use providers::{Providers, UnknownModel};
 pub use reply::{Call, Piece, Reply, Stop};
-pub use request::{Exchange, Image, Message, Request, ToolSpec};
+pub use request::{Exchange, Image, Loading, Message, Request, ToolSpec};
 pub use retry::{RetrySettings, parse_retry_after};
 pub use settings::{Api, ProviderSettings, SettingsError};
 pub use stream::ReplyStream;
 #[cfg(any(test, feature = "testing"))]
-pub use violation::violation;
+pub use violation::{preset_violation, violation};

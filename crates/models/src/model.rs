@@ -14,7 +14,9 @@ use reqwest::{
 };
 
 use crate::{
-    Api, Fault, FaultKind, Rejection, ReplyStream, Request, Transient, anthropic, chat, classify, http, mend,
+    Api, Fault, FaultKind, Rejection, ReplyStream, Request, Transient, anthropic,
+    catalogue::Facts,
+    chat, classify, http, mend,
     presets::Vendor,
     provider::{KeyNeed, Provider},
     reader::Reader,
@@ -42,6 +44,7 @@ pub struct Limits {
 #[derive(Clone)]
 pub struct Model {
     pub(crate) provider: Arc<Provider>,
+    pub(crate) facts: Facts,
     name: Arc<str>,
     key: Option<Arc<str>>,
     stalls: u32,
@@ -63,7 +66,8 @@ impl Hash for Model {
 
 impl Model {
     pub(crate) fn new(provider: Arc<Provider>, name: &str) -> Self {
-        Self { key: provider.key.clone(), name: name.into(), provider, stalls: 0, mends: None }
+        let facts = provider.facts(name, name.split_once('/').map_or(name, |(_, id)| id));
+        Self { key: provider.key.clone(), name: name.into(), facts, provider, stalls: 0, mends: None }
     }
 
     /// `PROVIDER/NAME`.
@@ -81,9 +85,9 @@ impl Model {
         self.provider.api
     }
 
-    /// The limits that the settings or the preset state.
+    /// The limits that the settings state, or else the catalogue, or else the preset.
     pub fn limits(&self) -> Limits {
-        self.provider.limits
+        self.provider.limits(self.facts)
     }
 
     /// Uses a tenant's own key in place of the operator's. With `None`, no key is sent.

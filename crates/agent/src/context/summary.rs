@@ -189,6 +189,7 @@ async fn attempt_summary(run: &Run, mends: &Mends, text: &str, cap: u64, usage: 
         tools: &[],
         cache_key: &run.session.id,
         max_output_tokens: Some(cap),
+        strict_roles: false,
     };
     let (mut stream, mut summary) = (run.stream(&request, mends.clone()).await?, String::new());
     loop {

@@ -40,6 +40,7 @@ impl Context<'_> {
             tools: &self.tools,
             cache_key,
             max_output_tokens: self.limits.output_cap(&self.size),
+            strict_roles: self.limits.learnt.strict_roles,
         }
     }
 }
@@ -61,7 +62,7 @@ pub async fn build_context<'a>(
         run.halt.check()?;
         run.follow_switch(journal);
         let conversation = &journal.agent(run.by.agent).conversation;
-        let tools = run.turn.toolbox.offer(&conversation.found_tools, run.may_have_children());
+        let tools = run.turn.toolbox.offer(run.model(), conversation, run.may_have_children());
         let limits = ContextLimits::new(run.model(), journal, run.by.agent, &system, &tools);
         let gauge =
             run.gauge(journal, Usage::default(), limits.permille(RequestSize::of(conversation, &limits).tokens));

@@ -37,7 +37,11 @@ pub async fn resolve_session(handle: &RunHandle) -> Result<Resolved, Halted> {
 }
 
 async fn usable_model(services: &Services, tenant: &Tenant, name: &str) -> Result<Model, Cause> {
-    let model = services.providers.model(name).ok().filter(|_| tenant.may_use_model(name, &services.settings.model));
+    let model = services
+        .providers
+        .model(name)
+        .ok()
+        .filter(|model| tenant.may_use_model(model.name(), &services.settings.model));
     let model = with_key(services, tenant, model.ok_or(Cause::ModelGone)?).await?;
     if model.lacks_key() { Err(Cause::MissingKey) } else { Ok(model) }
 }

@@ -33,6 +33,8 @@ use crate::{
 pub use outage::ModelChain;
 pub use request::{BYTES_PER_TOKEN, RequestUsage, provider_cause, tokens_in};
 pub use toolbox::Toolbox;
+#[cfg(test)]
+pub use toolbox::spec_for;
 
 /// Past this many in a turn, further ones are only logged.
 const MAX_WARNINGS: usize = 64;
