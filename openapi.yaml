@@ -3998,6 +3998,105 @@ components:
           format: int64
           description: How many bytes the command has printed to this stream.
           minimum: 0
+    McpEntry:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/McpServer'
+      description: 'An entry of `mcp_servers`: the name of one of the operator''s servers, or an object.'
+    McpServer:
+      type: object
+      description: With a `command` or a `url`, a server of the session's own. With neither, the operator's server of that name.
+      required:
+      - name
+      properties:
+        name:
+          type: string
+          description: Its tools are called `mcp__NAME__TOOL`.
+        required:
+          type: boolean
+          description: A turn fails if the server cannot be reached. Otherwise it goes on without the server's tools.
+        command:
+          type:
+          - string
+          - 'null'
+          description: A program that speaks MCP on its standard input and output. It runs as the session's commands do.
+        args:
+          type: array
+          items:
+            type: string
+          description: No shell reads them.
+        env:
+          type: object
+          description: Variables for the `command` alone. They are secrets.
+          additionalProperties:
+            $ref: '#/components/schemas/Secret'
+          propertyNames:
+            type: string
+        url:
+          type:
+          - string
+          - 'null'
+          description: A streamable HTTP endpoint that the session's commands could reach.
+        headers:
+          type: object
+          description: Sent to the `url`. They are secrets.
+          additionalProperties:
+            $ref: '#/components/schemas/Secret'
+          propertyNames:
+            type: string
+        timeout_seconds:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: For one call; 120 by default.
+          maximum: 600
+          minimum: 1
+        connect_timeout_seconds:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: For starting or reaching the server, and again for listing its tools; 30 by default.
+          maximum: 600
+          minimum: 1
+      additionalProperties: false
+    McpServerView:
+      type: object
+      description: What a route shows of an entry that is more than a name.
+      required:
+      - name
+      - required
+      - args
+      - env
+      - headers
+      properties:
+        name:
+          type: string
+        required:
+          type: boolean
+        command:
+          type:
+          - string
+          - 'null'
+        args:
+          type: array
+          items:
+            type: string
+        env:
+          type: array
+          items:
+            type: string
+          description: Their names.
+        url:
+          type:
+          - string
+          - 'null'
+        headers:
+          type: array
+          items:
+            type: string
+          description: Their names.
     Message:
       type: object
       description: A prompt, or one reply of the model with its calls.
@@ -4603,6 +4702,12 @@ components:
           type: array
           items:
             type: string
+          description: Their names, whether they are the operator's or the session's own.
+        mcp_details:
+          type: array
+          items:
+            $ref: '#/components/schemas/McpServerView'
+          description: Those of them that are its own, or are required.
         budget:
           $ref: '#/components/schemas/Budget'
         on_restart:
@@ -4716,8 +4821,8 @@ components:
         mcp_servers:
           type: array
           items:
-            type: string
-          description: Which of the operator's MCP servers to use.
+            $ref: '#/components/schemas/McpEntry'
+          description: 'The MCP servers to use: the operator''s, and the session''s own.'
           default: []
         budget:
           $ref: '#/components/schemas/Budget'
@@ -4818,6 +4923,14 @@ components:
           oneOf:
           - $ref: '#/components/schemas/GitPatch'
           - type: 'null'
+          default: null
+        mcp_servers:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/McpEntry'
+          description: Replaces the session's list, with all of its `env` and `headers`.
           default: null
       additionalProperties: false
     Stage:

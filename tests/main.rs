@@ -11,6 +11,7 @@ mod hosting;
 mod ide;
 mod isolation;
 mod outbound;
+mod own_mcp;
 mod providers;
 mod restarts;
 mod runners;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use candor_protocol::{
-    SealedSecrets, Secret, SessionOptions, SessionPatch,
+    McpServer, SealedSecrets, Secret, SessionOptions, SessionPatch,
     mask::{MIN_SECRET_BYTES, Mask},
 };
 use candor_store::{TenantId, Vault};
@@ -15,12 +15,17 @@ const MAX_SECRETS: usize = 64;
 /// For the present secrets together, and again for the former ones.
 const MAX_SECRETS_BYTES: usize = 32 << 10;
 const MAX_VARIABLES: usize = 256;
+/// An MCP server's `env` often holds words such as `true` or `info`, which must not vanish from every file.
+const MIN_MASKED_MCP_BYTES: usize = 8;
 
 /// A session's secrets in the clear. They are in memory only while they are used.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Secrets {
     named: BTreeMap<String, Secret>,
     git_token: Option<Secret>,
+    /// The `env` or `headers` of each of its own MCP servers. The options keep their names, with empty values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    mcp: BTreeMap<String, BTreeMap<String, Secret>>,
     /// Those that were replaced or removed, oldest first. They may still be valid, and still be in files.
     former: VecDeque<Secret>,
 }
@@ -39,13 +44,14 @@ impl Keeper<'_> {
             return Err(Refusal::invalid("sealed_secrets", "unknown field. Use `secrets`"));
         }
         let git_token = options.git.as_mut().and_then(|git| git.token.take());
-        let secrets = Secrets { named: std::mem::take(&mut options.secrets), git_token, former: VecDeque::new() };
+        let (named, mcp) = (std::mem::take(&mut options.secrets), take_mcp_secrets(options));
+        let secrets = Secrets { named, git_token, mcp, former: VecDeque::new() };
         self.put(&secrets, options)
     }
 
-    /// `options` with the patch's `env`, `secrets` and `git`.
+    /// `options` with the patch's `env`, `secrets`, `git` and `mcp_servers`.
     pub fn patched(self, mut options: SessionOptions, patch: &SessionPatch) -> Result<SessionOptions, Refusal> {
-        if patch.env.is_empty() && !patch.has_secrets() {
+        if patch.env.is_empty() && patch.mcp_servers.is_none() && !patch.has_secrets() {
             return Ok(options);
         }
         let mut secrets = self.open(&options)?;
@@ -57,6 +63,11 @@ impl Keeper<'_> {
             }
             let token = std::mem::replace(&mut secrets.git_token, git.token.clone());
             replaced.extend(token.map(|token| Secret(git::Credentials::of(&token).secret().to_owned())));
+        }
+        if let Some(listed) = &patch.mcp_servers {
+            options.set_mcp_servers(listed.iter().cloned().map(McpServer::from));
+            replaced.extend(secrets.masked_for_mcp().map(|value| Secret(value.to_owned())));
+            secrets.mcp = take_mcp_secrets(&mut options);
         }
         replaced.into_iter().for_each(|secret| secrets.retire(secret));
         // What `env` holds is public. This is the way back for a common word that was made a secret by mistake.
@@ -82,7 +93,7 @@ impl Keeper<'_> {
             return Ok(());
         }
         secrets.check(&options.env)?;
-        let vault = self.vault.ok_or_else(|| no_key(if secrets.named.is_empty() { "git.token" } else { "secrets" }))?;
+        let vault = self.vault.ok_or_else(|| no_key(field_of(!secrets.named.is_empty(), !secrets.mcp.is_empty())))?;
         let ciphertext = vault.seal_secrets(self.tenant, &serde_json::json!(secrets).to_string());
         options.sealed_secrets = Some(Box::new(SealedSecrets {
             names: secrets.named.keys().cloned().collect(),
@@ -95,7 +106,8 @@ impl Keeper<'_> {
 
 impl Secrets {
     pub fn mask(&self) -> Mask {
-        let values = self.named.values().chain(&self.former).map(|secret| secret.0.as_str());
+        let values =
+            self.named.values().chain(&self.former).map(|secret| secret.0.as_str()).chain(self.masked_for_mcp());
         Mask::of(values.chain(self.git_token.as_ref().map(|token| git::Credentials::of(token).secret())))
     }
 
@@ -107,6 +119,24 @@ impl Secrets {
             git::Credentials::of(token).offer_to(&source.url, &mut variables);
         }
         variables
+    }
+
+    /// One of the session's own MCP servers, with the values of its `env` or `headers` put back.
+    pub fn revealed(&self, mut server: McpServer) -> McpServer {
+        *server.secrets_mut() = self.mcp.get(&server.name).cloned().unwrap_or_default();
+        server
+    }
+
+    /// Of a value such as `Bearer TOKEN`, a server may quote the token alone.
+    fn masked_for_mcp(&self) -> impl Iterator<Item = &str> {
+        fn token_of(value: &str) -> Option<&str> {
+            let (scheme, token) = value.split_once(' ')?;
+            (scheme.chars().all(char::is_alphabetic) && !token.trim().contains(' ')).then(|| token.trim())
+        }
+        let values = self.mcp.values().flat_map(BTreeMap::values).map(|secret| secret.0.trim());
+        values
+            .flat_map(|value| token_of(value).into_iter().chain([value]))
+            .filter(|it| it.len() >= MIN_MASKED_MCP_BYTES)
     }
 
     /// Keeps masking a value that is no longer given to commands. Past the bounds, the oldest is forgotten.
@@ -142,6 +172,24 @@ impl Secrets {
             return Err(Refusal::invalid(&format!("secrets.{name}"), fix));
         }
         self.git_token.as_ref().map_or(Ok(()), git::check_token)
+    }
+}
+
+fn take_mcp_secrets(options: &mut SessionOptions) -> BTreeMap<String, BTreeMap<String, Secret>> {
+    let take = |server: &mut McpServer| {
+        let secrets = server.secrets_mut().clone();
+        server.secrets_mut().values_mut().for_each(|value| value.0.clear());
+        (server.name.clone(), secrets)
+    };
+    options.mcp_details.iter_mut().filter(|server| server.has_secrets()).map(take).collect()
+}
+
+/// The field to name for a request that has secrets.
+pub fn field_of(has_named: bool, has_mcp: bool) -> &'static str {
+    match (has_named, has_mcp) {
+        (true, _) => "secrets",
+        (_, true) => "the `env` and `headers` of mcp_servers",
+        _ => "git.token",
     }
 }
 

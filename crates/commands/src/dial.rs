@@ -32,6 +32,8 @@ const CONNECT_WAIT: Duration = Duration::from_secs(10);
 
 /// A serial number of four bytes, the port, and a place in [`LOOPBACKS`].
 pub type Question = [u8; 7];
+/// In place of a place, it asks for the control socket of a [program](crate::peer).
+pub const CONTROL: u8 = u8::MAX;
 /// The question's serial number, and one of the verdicts below. With [`GRANTED`] comes the socket.
 pub type Answer = [u8; 5];
 pub const GRANTED: u8 = 0;
@@ -86,6 +88,11 @@ impl Dialer {
             Err(reason)
         };
         timeout(CONNECT_WAIT, each).await.unwrap_or(Err(PortError::Stalled))
+    }
+
+    /// A new control socket for a program. Cancel-safe.
+    pub async fn control(&self) -> Option<OwnedFd> {
+        self.ask(0, CONTROL).await.ok()
     }
 
     async fn ask(&self, port: u16, place: u8) -> Result<OwnedFd, PortError> {

@@ -8,13 +8,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use candor_protocol::{Task, TaskId, TerminalSize, mask::Mask};
+use candor_protocol::{Task, TaskId, TerminalSize, hosts::Destination, mask::Mask};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
 use crate::{
-    CommandSettings, PortError, PortStream, Running, SandboxSettings, Terminal, capture, environment, launch,
-    supervisor_handle::SupervisorHandle, tracker::Occupancy, wire::Start,
+    CommandSettings, PeerError, PeerStream, PortError, PortStream, Program, Running, SandboxSettings, Terminal,
+    capture, environment, launch, network::outbound, peer, supervisor_handle::SupervisorHandle, tracker::Occupancy,
+    wire::Start,
 };
 
 /// Linux takes 128 KiB in one argument or variable.
@@ -157,15 +158,12 @@ impl Shell {
         };
         let answer = {
             let mut current = self.0.current.lock().await;
-            let supervisor = self.connect(&mut current).await?;
-            if let Some(sandbox) = &options.sandbox {
-                supervisor.allow(sandbox.allowed_hosts.clone()).await;
-            }
-            supervisor.start(start).await
+            self.connect(&mut current).await?.start(start).await
         };
         answer.await.unwrap_or(Err(StartError::Supervisor))
     }
 
+    /// The supervisor, started or replaced if need be, with the current list of hosts.
     async fn connect<'a>(&self, current: &'a mut Option<Current>) -> Result<&'a SupervisorHandle, StartError> {
         let options = &self.0.options.borrow().clone();
         if options.lease_has_ended() {
@@ -193,7 +191,11 @@ impl Shell {
                 }
             }
         };
-        Ok(&current.insert(connected).handle)
+        let supervisor = &current.insert(connected).handle;
+        if let Some(sandbox) = &options.sandbox {
+            supervisor.allow(sandbox.allowed_hosts.clone()).await;
+        }
+        Ok(supervisor)
     }
 
     /// Gives the running commands another mask, for all that they print from now on.
@@ -233,6 +235,28 @@ impl Shell {
     pub async fn dial(&self, port: u16) -> Result<PortStream, PortError> {
         let dialer = self.0.current.lock().await.as_ref().map(|current| current.handle.dialer.clone());
         dialer.ok_or(PortError::NotListening)?.dial(port).await
+    }
+
+    /// Starts a program in the workspace, and connects to its standard input and output. It counts as a daemon.
+    pub async fn start_program(&self, program: Program) -> Result<PeerStream, PeerError> {
+        let options = &self.0.options.borrow().clone();
+        let program = Program { env: environment::for_command(options, program.env, false), ..program };
+        let dialer = self.connect(&mut *self.0.current.lock().await).await?.dialer.clone();
+        let control = dialer.control().await.ok_or(PeerError::Supervisor)?;
+        peer::start(control, &program).await.unwrap_or_else(|error| {
+            tracing::warn!(%error, "a supervisor did not answer when asked to start a program");
+            Err(PeerError::Supervisor)
+        })
+    }
+
+    /// Connects to a host, if a command could. It starts no supervisor.
+    pub async fn connect_to(&self, destination: &Destination) -> Result<PeerStream, PeerError> {
+        let options = &self.0.options.borrow().clone();
+        let allowed = options.sandbox.as_ref().filter(|it| !it.shares_network()).map(|it| &it.allowed_hosts);
+        if allowed.is_some_and(|allowed| outbound::is_sandbox_itself(&destination.host, allowed)) {
+            return Ok(PeerStream::new(self.dial(destination.port).await.or(Err(PeerError::NotListening))?, ()));
+        }
+        outbound::connect(destination, allowed, &options.tenant).await
     }
 
     /// True unless it is known that nothing this shell started is alive, daemons included.

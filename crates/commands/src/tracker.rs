@@ -226,8 +226,8 @@ impl TaskTracker {
                     task.end(Some(ending));
                 }
             }
-            Frame::Message(SupervisorMessage::Quiet) => {
-                self.others_alive = false;
+            Frame::Message(news @ (SupervisorMessage::Occupied | SupervisorMessage::Quiet)) => {
+                self.others_alive = matches!(news, SupervisorMessage::Occupied);
                 self.publish_occupancy();
             }
             Frame::Message(SupervisorMessage::Farewell { others_alive }) => {

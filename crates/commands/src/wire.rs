@@ -112,6 +112,8 @@ pub enum SupervisorMessage {
         ending: CommandEnd,
         others_alive: bool,
     },
+    /// A [program](crate::peer) is starting, so there are processes until the next `Quiet`.
+    Occupied,
     /// The last process has exited.
     Quiet,
     /// The last report. A start that has had no answer did not happen.

@@ -22,6 +22,8 @@ pub(crate) const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 #[derive(Default)]
 pub struct LazyClient {
     is_unpooled: bool,
+    /// A Unix socket that stands in for every host.
+    socket: Option<String>,
     made: OnceCell<Made>,
 }
 
@@ -34,7 +36,12 @@ struct Made {
 impl LazyClient {
     /// A client that connects anew for each request, and never sends one twice. Its caller limits the time to connect.
     pub fn unpooled() -> Self {
-        Self { is_unpooled: true, made: OnceCell::new() }
+        Self { is_unpooled: true, ..Self::default() }
+    }
+
+    /// As [`Self::unpooled`], but it connects only to this Unix socket, whose owner bounds what comes back.
+    pub fn through(socket: String) -> Self {
+        Self { socket: Some(socket), ..Self::unpooled() }
     }
 
     /// For building a request, which [`Self::send`] takes.
@@ -54,8 +61,9 @@ impl LazyClient {
 
     async fn made(&self, url: &Url) -> Result<&Made, FaultKind> {
         let make = || async {
-            let (url, is_unpooled) = (url.clone(), self.is_unpooled);
-            let made = tokio::task::spawn_blocking(move || make(&url, is_unpooled)).await;
+            let (url, is_unpooled, socket) = (url.clone(), self.is_unpooled, self.socket.clone());
+            let made = move || socket.map_or_else(|| make(&url, is_unpooled), |socket| make_through(&url, &socket));
+            let made = tokio::task::spawn_blocking(made).await;
             made.ok().flatten().ok_or(FaultKind::Transient(Transient::Connect))
         };
         self.made.get_or_try_init(make).await
@@ -65,7 +73,7 @@ impl LazyClient {
 /// Sends every request through a client that was set up elsewhere, with no bound on interim replies.
 impl From<Client> for LazyClient {
     fn from(client: Client) -> Self {
-        Self { is_unpooled: false, made: Made { client, cleartext: None }.into() }
+        Self { made: Made { client, cleartext: None }.into(), ..Self::default() }
     }
 }
 
@@ -86,6 +94,14 @@ fn make(url: &Url, is_unpooled: bool) -> Option<Made> {
         false => Cleartext::new(Some(CONNECT_TIMEOUT), Some(POOL_IDLE_TIMEOUT)),
     };
     Some(Made { client: builder(url, is_unpooled).tls_certs_only([]).build().ok()?, cleartext: Some(cleartext) })
+}
+
+fn make_through(url: &Url, socket: &str) -> Option<Made> {
+    let builder = || {
+        let builder = builder(url, true).no_proxy().unix_socket(socket);
+        if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+    };
+    Some(Made { client: client_with_roots(builder)?, cleartext: None })
 }
 
 /// A client that trusts the system's roots, which know a company's own authorities. Without any, as in a bare container,

@@ -6,7 +6,9 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::{CallId, CheckpointId, GitOptions, GitPatch, SealedSecrets, Secret, TerminalSize, TurnId};
+use crate::{
+    CallId, CheckpointId, GitOptions, GitPatch, McpEntry, McpServer, SealedSecrets, Secret, TerminalSize, TurnId,
+};
 
 /// Declares a choice that people type, so it is read in any letter case.
 macro_rules! choice {
@@ -64,10 +66,23 @@ choice!(OnRestart {
     Continue = "continue",
 });
 
-/// How a session behaves.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct SessionOptions {
+/// Declares [`SessionOptions`], and a private twin that reads and writes its fields one by one. The options themselves
+/// go through [`Joined`], since two of their fields are one list in JSON.
+macro_rules! session_options {
+    ($($field:tt)*) => {
+        /// How a session behaves.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+        #[serde(deny_unknown_fields, default, from = "Joined", into = "Joined")]
+        pub struct SessionOptions { $($field)* }
+
+        // `ToSchema`, which needs `Default`, is only there to accept the fields' `schema` attributes.
+        #[derive(Default, Serialize, Deserialize, ToSchema)]
+        #[serde(remote = "SessionOptions", deny_unknown_fields, default = "SessionOptions::default")]
+        struct Fields { $($field)* }
+    };
+}
+
+session_options! {
     /// A folder on the server. By default, a new and empty workspace that the server manages.
     pub repo_path: Option<String>,
     pub approval_policy: ApprovalPolicy,
@@ -93,8 +108,14 @@ pub struct SessionOptions {
     /// How long a client has to answer a call of a client tool. The same bound as for an approval.
     #[schema(minimum = 1, maximum = 2592000)]
     pub client_tool_timeout_seconds: u64,
-    /// Which of the operator's MCP servers to use.
+    /// Those of the operator's MCP servers that are given by name alone.
+    #[serde(skip)]
     pub mcp_servers: Vec<String>,
+    /// The MCP servers to use: the operator's, and the session's own.
+    // In Rust, only those that are more than a name.
+    #[serde(rename = "mcp_servers", with = "crate::mcp::as_entries")]
+    #[schema(value_type = Vec<McpEntry>)]
+    pub mcp_details: Vec<McpServer>,
     /// For all of the session's turns together.
     pub budget: Budget,
     /// What becomes of a turn whose server stops, crashes or loses its lease. By default, as `cluster.on_restart` says.
@@ -134,6 +155,7 @@ impl Default for SessionOptions {
             client_tools: Vec::new(),
             client_tool_timeout_seconds: 300,
             mcp_servers: Vec::new(),
+            mcp_details: Vec::new(),
             budget: Budget::default(),
             on_restart: None,
             runner: None,
@@ -142,6 +164,46 @@ impl Default for SessionOptions {
             secrets: BTreeMap::new(),
             sealed_secrets: None,
         }
+    }
+}
+
+impl SessionOptions {
+    /// `mcp_servers` and `mcp_details` as one list.
+    pub fn all_mcp_servers(&self) -> Vec<McpServer> {
+        self.mcp_servers.iter().cloned().map(McpServer::named).chain(self.mcp_details.iter().cloned()).collect()
+    }
+
+    /// Replaces both `mcp_servers` and `mcp_details`.
+    pub fn set_mcp_servers(&mut self, servers: impl IntoIterator<Item = McpServer>) {
+        let (names, details): (Vec<_>, _) = servers.into_iter().partition(McpServer::is_only_a_name);
+        (self.mcp_servers, self.mcp_details) = (names.into_iter().map(|server| server.name).collect(), details);
+    }
+
+    pub fn requires_mcp_server(&self, name: &str) -> bool {
+        self.mcp_details.iter().any(|server| server.required && server.name == name)
+    }
+
+    /// Whether a turn starts processes even if it runs no command.
+    pub fn has_mcp_programs(&self) -> bool {
+        self.mcp_details.iter().any(|server| server.command.is_some())
+    }
+}
+
+/// Options as JSON has them: with all of their MCP servers in `mcp_details`.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Joined(#[serde(with = "Fields")] SessionOptions);
+
+impl From<SessionOptions> for Joined {
+    fn from(options: SessionOptions) -> Self {
+        Self(SessionOptions { mcp_details: options.all_mcp_servers(), mcp_servers: Vec::new(), ..options })
+    }
+}
+
+impl From<Joined> for SessionOptions {
+    fn from(Joined(mut options): Joined) -> Self {
+        options.set_mcp_servers(options.all_mcp_servers());
+        options
     }
 }
 
@@ -220,11 +282,18 @@ pub struct SessionPatch {
     pub secrets: BTreeMap<String, Option<Secret>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub git: Option<GitPatch>,
+    /// Replaces the session's list, with all of its `env` and `headers`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mcp_servers: Option<Vec<McpEntry>>,
 }
 
 impl SessionPatch {
     pub fn has_secrets(&self) -> bool {
-        !self.secrets.is_empty() || self.git.is_some()
+        !self.secrets.is_empty() || self.git.is_some() || self.has_mcp_secrets()
+    }
+
+    pub fn has_mcp_secrets(&self) -> bool {
+        self.mcp_servers.iter().flatten().any(|entry| matches!(entry, McpEntry::Server(server) if server.has_secrets()))
     }
 }
 

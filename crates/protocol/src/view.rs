@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     AgentId, Approval, ApprovalPolicy, BlockReason, Budget, CallId, CheckpointId, Effects, EventId, Failure, GitOrigin,
-    ImageRef, OnRestart, Role, Timestamp, ToolKind, ToolResult, TurnId, Usage,
+    ImageRef, McpServerView, OnRestart, Role, Timestamp, ToolKind, ToolResult, TurnId, Usage,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -37,7 +37,11 @@ pub struct Session {
     pub fatal_tools: Vec<String>,
     /// Their names.
     pub client_tools: Vec<String>,
+    /// Their names, whether they are the operator's or the session's own.
     pub mcp_servers: Vec<String>,
+    /// Those of them that are its own, or are required.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mcp_details: Vec<McpServerView>,
     pub budget: Budget,
     /// The session's own choice, or else the server's.
     #[serde(default)]

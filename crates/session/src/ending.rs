@@ -116,6 +116,8 @@ pub enum Fatal {
     Sandbox(Cow<'static, str>),
     Supervisor,
     Panicked,
+    /// A required MCP server cannot be reached. It holds the server's name and the cause, in a sentence of our own.
+    McpUnreachable(String),
 }
 
 /// Who or what called a run off.
@@ -224,6 +226,9 @@ impl Fatal {
                 format!("{tool} did not run: no shell could be started. Check `commands.shell` and the server's log.")
             }
             Self::Panicked => format!("{tool} hit a bug in the server. Please report it, with the trace id."),
+            Self::McpUnreachable(sentence) => {
+                format!("{sentence} This session requires it. Mend it, or patch `mcp_servers`, then resume.")
+            }
         }
     }
 }

@@ -2,18 +2,22 @@
 //!
 //! A call is sent at most once. Whatever loses sight of it afterwards gives [`Outcome::Unknown`].
 
+mod allowance;
 mod catalogue;
 mod connection;
 mod http;
 mod link;
 mod outcome;
+mod own;
 mod process;
+mod relay;
 mod requests;
 mod settings;
 mod variables;
 
 pub use connection::Connection;
 pub use outcome::Outcome;
+pub use relay::{Relay, Route, Stream};
 pub use settings::ServerSettings;
 
 /// The largest message taken from a server, on either transport.
@@ -25,6 +29,17 @@ const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
 pub struct Unreachable {
     server: String,
     cause: String,
+}
+
+impl Unreachable {
+    /// `cause` is a clause in our own words.
+    pub fn new(server: &str, cause: &str) -> Self {
+        Self { server: server.to_owned(), cause: cause.to_owned() }
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ mod decoders;
 mod error;
 mod local;
 mod operations;
+mod peers;
 mod ports;
 mod remote;
 mod runner;
@@ -30,6 +31,7 @@ pub use local::{
     Changes, Confinement, DiffRequest, EditPlan, FileOutput, Host, HostSettings, LocalWorkspace, Location,
     TerminalOutput, WatchCursor,
 };
+pub use peers::Peer;
 pub use ports::Socket;
 pub use remote::{Endpoint, Locator, Owner, Remote, RunnerClient};
 pub use runner::{Runner, RunnerSettings};

@@ -6,19 +6,23 @@
 //!
 //! A preview's connection is a GET of `/v1/sessions/ID/ports/PORT` that upgrades to [`PORT_PROTOCOL`]: the port's own
 //! bytes. If there is no connection, the reply is a 200 that holds the `PortError`.
+//!
+//! A connection to a [`Peer`] is a GET of `/v1/sessions/ID/peer` that upgrades to [`PEER_PROTOCOL`]: a line with a
+//! [`PeerRequest`], a line with its [`PeerReply`], and then the peer's own bytes.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use candor_commands::Command;
+use candor_commands::{Command, PeerError};
 use candor_protocol::{OutputStream, Task, TaskId};
 use candor_snapshots::SnapshotId;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use crate::{Confinement, DiffRequest, RunnerError, WorkspaceError};
+use crate::{Confinement, DiffRequest, Peer, RunnerError, WorkspaceError};
 
 pub const VERSION: &str = "v1";
 pub const PORT_PROTOCOL: &str = "candor-port";
+pub const PEER_PROTOCOL: &str = "candor-peer";
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
 /// For a request's line: a file of 16 MiB in base64, or an edit's text with escapes.
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
@@ -166,6 +170,23 @@ pub enum Outcome {
     Unknown,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct PeerRequest {
+    pub tenant: String,
+    /// The connection lasts no longer than this does.
+    pub epoch: Epoch,
+    pub peer: Peer,
+    pub confinement: Confinement,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum PeerReply {
+    Connected,
+    Failed(PeerError),
+    /// The epoch is not the current one.
+    Fenced,
+}
+
 /// What a runner knows of a task.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
@@ -237,7 +258,7 @@ pub fn parse<T: DeserializeOwned>(json: &RawValue) -> Result<T, RunnerError> {
 }
 
 /// The parser's own message could quote payload.
-fn malformed(error: serde_json::Error) -> RunnerError {
+pub fn malformed(error: serde_json::Error) -> RunnerError {
     tracing::warn!(kind = ?error.classify(), byte = error.column(), "a runner's reply cannot be read");
     RunnerError::Malformed
 }

@@ -156,6 +156,11 @@ impl JournalWriter {
         }
     }
 
+    /// Whether the session has run a command, or has an MCP server that runs as one.
+    pub fn may_have_started_processes(&self) -> bool {
+        self.calls.has_run_a_command() || self.options.has_mcp_programs()
+    }
+
     /// Stored with the next commit.
     pub fn set_options(&mut self, options: SessionOptions) {
         self.options = Arc::new(options);

@@ -1,6 +1,7 @@
 //! A session loaded in memory: its open journal, and what it has on this machine.
 
 mod images;
+mod own_servers;
 mod owner;
 
 use std::{
@@ -43,6 +44,7 @@ pub struct LiveSession {
     pub editing: Arc<tokio::sync::Mutex<()>>,
     pub client_tools: OnceLock<Vec<Arc<Definition>>>,
     mcp: Mutex<HashMap<String, Arc<Connection>>>,
+    own_servers: own_servers::OwnServers,
 }
 
 impl LiveSession {
@@ -65,13 +67,15 @@ impl LiveSession {
             editing: Arc::default(),
             client_tools: OnceLock::new(),
             mcp: Mutex::default(),
+            own_servers: Default::default(),
         })
     }
 
     /// Ends its processes and connections, and waits for its tasks. The turn must have been told to stop.
     pub async fn wind_down(&self) {
         self.tasks.close();
-        let connections: Vec<_> = lock(&self.mcp).drain().map(|(_, connection)| connection).collect();
+        let mut connections = self.own_servers.all();
+        connections.extend(lock(&self.mcp).drain().map(|(_, connection)| connection));
         let closing = join_all(connections.iter().map(|connection| connection.close()));
         let ending = async { tokio::join!(self.end_commands(), closing, self.tasks.wait()) };
         let _ = timeout(WIND_DOWN, ending).await;
@@ -111,11 +115,14 @@ impl LiveSession {
 
     /// Whether to evict it would end a process or a connection.
     pub fn has_resources(&self) -> bool {
-        self.workspace.has_shell() || !lock(&self.mcp).is_empty()
+        self.workspace.has_shell() || !lock(&self.mcp).is_empty() || !self.own_servers.all().is_empty()
     }
 
-    /// The session's connection to one of the operator's MCP servers. It connects when it is first used.
+    /// The session's connection to its own MCP server of this name, or else the operator's. It connects when it is first used.
     pub fn mcp(&self, server: &str) -> Option<Arc<Connection>> {
+        if let Some(own) = self.own_servers.get(server) {
+            return Some(own);
+        }
         let settings = self.services.settings.mcp.get(server)?;
         let here = || Some(Arc::new(settings.for_workspace(self.workspace.local_root()?)));
         let connect = || Arc::new(Connection::new(server.to_owned(), here().unwrap_or_else(|| settings.clone())));

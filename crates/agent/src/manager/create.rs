@@ -181,6 +181,7 @@ impl SessionManager {
         let options = options::stored(row)?;
         let (secrets, has_token) =
             options.sealed_secrets.as_ref().map(|it| (it.names.clone(), it.has_git_token)).unwrap_or_default();
+        let mcp_servers = options.all_mcp_servers().into_iter().map(|server| server.name).collect();
         Ok(Session {
             id: row.id.clone(),
             session_id: row.id.clone(),
@@ -201,7 +202,8 @@ impl SessionManager {
             blocked_tools: options.blocked_tools,
             fatal_tools: options.fatal_tools,
             client_tools: options.client_tools.into_iter().map(|tool| tool.name).collect(),
-            mcp_servers: options.mcp_servers,
+            mcp_servers,
+            mcp_details: options.mcp_details.into_iter().map(Into::into).collect(),
             budget: options.budget,
             runner: options.runner,
             git: options.git.map(|git| GitOrigin {

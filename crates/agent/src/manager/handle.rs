@@ -171,7 +171,7 @@ impl SessionHandle {
         self.send(Command::AnswerCall(request)).await
     }
 
-    pub async fn update(&self, patch: SessionPatch) -> Result<(), Refusal> {
+    pub async fn update(&self, mut patch: SessionPatch) -> Result<(), Refusal> {
         let options = options::stored(&self.row)?;
         Refusal::bound("title", patch.title.as_deref(), MAX_LABEL_BYTES)?;
         patch.metadata.as_ref().map_or(Ok(()), options::check_metadata)?;
@@ -181,8 +181,12 @@ impl SessionHandle {
         }
         let model = patch.model.as_deref().unwrap_or(self.manager.settings().model_of(&options));
         self.manager.check_budget(&patch.budget.unwrap_or(options.budget), model)?;
+        if let Some(listed) = patch.mcp_servers.take() {
+            let servers = self.manager.check_mcp_servers(&self.tenant, listed.into_iter().map(Into::into).collect())?;
+            patch.mcp_servers = Some(servers.into_iter().map(Into::into).collect());
+        }
         if patch.has_secrets() && self.manager.vault().is_none() {
-            return Err(secrets::no_key(if patch.secrets.is_empty() { "git.token" } else { "secrets" }));
+            return Err(secrets::no_key(secrets::field_of(!patch.secrets.is_empty(), patch.has_mcp_secrets())));
         }
         self.send(Command::Update(patch)).await
     }

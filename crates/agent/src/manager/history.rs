@@ -10,7 +10,7 @@ use candor_session::{
 use tokio::sync::MutexGuard;
 
 use crate::{
-    Refusal,
+    Refusal, Tenant,
     context::{self, ContextLimits, Plan},
     live::LiveSession,
     pipeline,
@@ -30,7 +30,7 @@ pub async fn update(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<(
     let others = SessionPatch { title: None, metadata: None, approval_policy: None, ..patch.clone() };
     let must_be_idle = others != SessionPatch::default();
     let _exclusive = if must_be_idle { Some(between_turns(session).await?) } else { None };
-    let has_secrets = patch.has_secrets();
+    let (has_secrets, has_mcp_servers) = (patch.has_secrets(), patch.mcp_servers.is_some());
     let decision = session.journal.commit(|journal| {
         journal.check_open()?;
         let old = session.services.keeper(&session.tenant).patched(SessionOptions::clone(journal.options()), &patch)?;
@@ -53,7 +53,16 @@ pub async fn update(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<(
     if has_secrets {
         mask_running_tasks(session).await;
     }
+    if has_mcp_servers && let Err(refusal) = end_unlisted_servers(session).await {
+        // The patch is stored, so this is no refusal.
+        tracing::warn!(%refusal, "MCP servers that are no longer listed run on until the next turn");
+    }
     Ok(())
+}
+
+async fn end_unlisted_servers(session: &LiveSession) -> Result<(), Refusal> {
+    let tenant = Tenant::load(&session.services.store, &session.tenant).await?;
+    session.settle_mcp(&tenant, &session.journal.read(|journal| journal.options().clone()))
 }
 
 /// A task that is older than a secret does not have it as a variable, but may yet print it from a file.

@@ -19,6 +19,7 @@ mod handle;
 mod health;
 mod history;
 mod listing;
+mod mcp_servers;
 mod messages;
 mod open;
 mod open_previews;

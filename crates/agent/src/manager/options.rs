@@ -45,7 +45,7 @@ impl SessionManager {
         Refusal::bound("title", options.title.as_deref(), MAX_LABEL_BYTES)?;
         Refusal::bound("instructions", options.instructions.as_deref(), MAX_INSTRUCTIONS_BYTES)?;
         check_metadata(&options.metadata)?;
-        self.check_mcp_servers(tenant, &mut options.mcp_servers)?;
+        options.set_mcp_servers(self.check_mcp_servers(tenant, options.all_mcp_servers())?);
         self.choose_runner(tenant, options)?;
 
         let clients = check_client_tools(options)?;
@@ -100,17 +100,6 @@ impl SessionManager {
             None => Refusal::invalid("runner", format!("expected a name from among [{usable}]")),
         })?);
         Ok(())
-    }
-
-    fn check_mcp_servers(&self, tenant: &Tenant, servers: &mut Vec<String>) -> Result<(), Refusal> {
-        servers.sort_unstable();
-        servers.dedup();
-        let usable: Vec<_> =
-            self.settings().mcp.keys().filter(|name| tenant.may_use_mcp(name)).map(String::as_str).collect();
-        if servers.iter().all(|server| usable.contains(&server.as_str())) {
-            return Ok(());
-        }
-        Err(Refusal::invalid("mcp_servers", format!("expected names from among [{}]", usable.join(", "))))
     }
 }
 

@@ -105,7 +105,7 @@ async fn gather(session: &LiveSession, cause: Cause, goes_on: bool) -> Closing {
         let commands: Vec<_> =
             unfinished_commands(state).map(|id| (id, runs_on(id), state.calls.is_open(id))).collect();
         let turn = state.turns.running_id().and_then(|id| state.turns.all.get(&id));
-        let ran_any = state.is_busy() && state.calls.has_run_a_command();
+        let ran_any = state.is_busy() && state.may_have_started_processes();
         (state.origin(AgentId::ROOT), commands, ran_any, turn.is_some_and(|turn| turn.before.is_some()))
     });
     let mut closing = Closing::new(Ending::failed(cause, origin), false);

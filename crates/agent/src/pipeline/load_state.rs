@@ -2,7 +2,10 @@
 //! a prefix.
 
 use candor_protocol::{SessionOptions, Stage, mask::PLACEHOLDER};
-use candor_session::{ending::Cause, record::Prompt};
+use candor_session::{
+    ending::{Cause, Fatal},
+    record::Prompt,
+};
 use candor_tools::Schema;
 
 use super::resolve_session::Resolved;
@@ -17,11 +20,10 @@ const SYSTEM_PROMPT: &str = include_str!("system_prompt.md");
 #[tracing::instrument(skip_all)]
 pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt) -> Result<TurnSetup, Halted> {
     let Resolved { tenant, options, model } = resolved;
+    let settled = handle.session.settle_mcp(&tenant, &options);
+    settled.map_err(|error| handle.fail_in(Stage::LoadState, storage_failed(error)))?;
     let toolbox = Toolbox::gather(tools::definitions(), &handle.session, &tenant, &options).await;
-    for server in toolbox.unreachable_servers() {
-        handle
-            .warn("mcp_unreachable", format!("The MCP server `{server}` cannot be reached, so its tools are missing."));
-    }
+    report_unreachable(handle, &toolbox, &options)?;
     // It compiled when the prompt was admitted. Its error would quote the schema, which is payload, and is not logged.
     let Ok(output_schema) = prompt.output_schema.as_ref().map(Schema::compile).transpose() else {
         return Err(handle.fail(Cause::Internal));
@@ -37,6 +39,18 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let system_prompt =
         parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
     Ok(TurnSetup { tenant, options, model, toolbox, system_prompt, output_schema, before: Default::default() })
+}
+
+/// Fails the turn for a required MCP server, and tells clients of any other. A compaction has no turn, and calls no tool.
+fn report_unreachable(handle: &RunHandle, toolbox: &Toolbox, options: &SessionOptions) -> Result<(), Halted> {
+    let unreachable = if handle.by.turn.is_some() { toolbox.unreachable_servers() } else { &[] };
+    if let Some(required) = unreachable.iter().find(|it| options.requires_mcp_server(it.server())) {
+        return Err(handle.fail_in(Stage::LoadState, Cause::ToolFatal(Fatal::McpUnreachable(required.to_string()))));
+    }
+    unreachable
+        .iter()
+        .for_each(|it| handle.warn("mcp_unreachable", format!("{it} The turn goes on without its tools.")));
+    Ok(())
 }
 
 /// Without this, a model takes the placeholder for what a file or a variable really holds.

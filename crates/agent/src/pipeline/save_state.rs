@@ -33,7 +33,7 @@ pub async fn save_state(handle: &RunHandle) {
         }
         closing.after = last_snapshot(handle).await;
     }
-    if session.journal.read(|state| state.calls.has_run_a_command()) {
+    if session.journal.read(|journal| journal.may_have_started_processes()) || session.workspace.has_processes() {
         closing.still_running = session.workspace.still_running(Duration::ZERO).await;
     }
 

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use candor_models::ToolSpec;
-use candor_protocol::SessionOptions;
+use candor_protocol::{McpServer, SessionOptions};
 use candor_session::state::lists_tool;
-use candor_tools::{Definition, Source};
+use candor_tools::{Definition, Source, mcp::Unreachable};
 use futures_util::future::join_all;
 
 use crate::{Tenant, live::LiveSession};
@@ -22,7 +22,7 @@ pub struct Toolbox {
     searchable: Vec<Arc<Definition>>,
     /// Never offered, but known, so that a call of one is refused as what it is.
     blocked: Vec<Arc<Definition>>,
-    unreachable_servers: Vec<String>,
+    unreachable_servers: Vec<Unreachable>,
 }
 
 impl Toolbox {
@@ -88,13 +88,13 @@ impl Toolbox {
         format!("There is no tool of that name. The tools are: {}.", names.join(", "))
     }
 
-    pub fn unreachable_servers(&self) -> &[String] {
+    pub fn unreachable_servers(&self) -> &[Unreachable] {
         &self.unreachable_servers
     }
 
     /// So that the model does not take a missing tool for one that never was.
     pub fn warning(&self) -> Option<String> {
-        let servers = self.unreachable_servers.join(", ");
+        let servers = Vec::from_iter(self.unreachable_servers.iter().map(Unreachable::server)).join(", ");
         (!servers.is_empty())
             .then(|| format!("These MCP servers cannot be reached, so their tools are missing: {servers}."))
     }
@@ -104,16 +104,25 @@ async fn list_mcp_tools(
     session: &LiveSession,
     tenant: &Tenant,
     options: &SessionOptions,
-) -> (Vec<Arc<Definition>>, Vec<String>) {
-    let list = async |server: &String| {
-        let listed = session.mcp(server).filter(|_| tenant.may_use_mcp(server))?.tools().await;
-        listed.inspect_err(|cause| tracing::warn!(server, %cause, "an MCP server cannot be reached")).ok()
+) -> (Vec<Arc<Definition>>, Vec<Unreachable>) {
+    let list = async |server: &McpServer| {
+        let connection = session.mcp(&server.name).filter(|_| server.is_own() || tenant.may_use_mcp(&server.name));
+        let connection =
+            connection.ok_or_else(|| Unreachable::new(&server.name, "the operator no longer offers it"))?;
+        // The last known list of tools does not show that the server is still there.
+        if server.required {
+            connection.connect().await?;
+        }
+        connection.tools().await
     };
-    let (mut tools, mut unreachable) = (Vec::new(), Vec::new());
-    for (server, listed) in options.mcp_servers.iter().zip(join_all(options.mcp_servers.iter().map(list)).await) {
+    let (servers, mut tools, mut unreachable) = (options.all_mcp_servers(), Vec::new(), Vec::new());
+    for listed in join_all(servers.iter().map(list)).await {
         match listed {
-            Some(listed) => tools.extend(listed),
-            None => unreachable.push(server.clone()),
+            Ok(listed) => tools.extend(listed),
+            Err(cause) => {
+                tracing::warn!(server = cause.server(), %cause, "an MCP server cannot be reached");
+                unreachable.push(cause);
+            }
         }
     }
     (tools, unreachable)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use candor_files::MAX_IMAGE_SIDE;
-use candor_session::record::CallResult;
+use candor_session::{ending::Fatal, record::CallResult};
 use candor_tools::mcp::{Connection, Outcome};
 use serde_json::Value;
 
@@ -37,8 +37,14 @@ pub(super) struct McpCall {
 #[async_trait]
 impl Tool for McpCall {
     /// Connects first, so that a server which is down leaves the call not run, and not unknown.
-    async fn prepare(&self, _run: &Run) -> Result<(), ToolError> {
-        self.connection.connect().await.map_err(|cause| ToolError::mistake(format!("Not run: {cause}")))
+    async fn prepare(&self, run: &Run) -> Result<(), ToolError> {
+        self.connection.connect().await.map_err(|cause| {
+            if run.turn.options.requires_mcp_server(cause.server()) {
+                return ToolError::Fatal(Fatal::McpUnreachable(cause.to_string()));
+            }
+            run.warn("mcp_unreachable", format!("{cause} A call of one of its tools was not run."));
+            ToolError::mistake(format!("Not run: {cause}"))
+        })
     }
 
     async fn run(&self, run: &Run, _started: StartProof) -> ToolOutcome {

@@ -9,6 +9,7 @@
 //! The supervisor opens the port and hands it over, so it closes when this process dies.
 
 mod ledger;
+pub mod outbound;
 pub mod port;
 mod proxy;
 mod record;

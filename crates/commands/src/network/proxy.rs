@@ -76,7 +76,7 @@ pub async fn serve(ledger: Arc<Ledger>, options: Arc<ShellOptions>) {
     }
 }
 
-/// The only place where a connection leaves.
+/// The only place where a connection leaves the sandbox.
 async fn connect(client: &Client, options: &ShellOptions, asked: relay::Asked) -> Result<TcpStream, Refusal> {
     let admitted = admit(client, options, asked).await;
     let outcome = if admitted.is_ok() { "allowed" } else { "refused" };
@@ -116,7 +116,7 @@ async fn admit(
     }
 }
 
-async fn resolve(destination: &Destination, tenant: &str) -> Result<Vec<SocketAddr>, String> {
+pub(super) async fn resolve(destination: &Destination, tenant: &str) -> Result<Vec<SocketAddr>, String> {
     let name = match &destination.host {
         Host::Address(address) => return Ok(vec![(*address, destination.port).into()]),
         Host::Name(name) => (name.clone(), destination.port),
@@ -128,7 +128,10 @@ async fn resolve(destination: &Destination, tenant: &str) -> Result<Vec<SocketAd
 }
 
 /// Connects to the very addresses that were checked, so a second answer from DNS changes nothing.
-async fn first_to_answer(destination: &Destination, addresses: Vec<SocketAddr>) -> Result<TcpStream, Refusal> {
+pub(super) async fn first_to_answer(
+    destination: &Destination,
+    addresses: Vec<SocketAddr>,
+) -> Result<TcpStream, Refusal> {
     let attempt = |(place, address)| async move {
         if place > 0 {
             sleep(CONNECT_STAGGER * place).await;

@@ -8,6 +8,7 @@ mod limits;
 mod mask;
 mod own_output;
 mod processes;
+mod programs;
 mod pty;
 mod pump;
 mod seccomp;
@@ -28,12 +29,14 @@ use candor_protocol::{OutputStream, TaskId, TaskStatus};
 use rustix::process::{self, DumpableBehavior, Signal, WaitOptions};
 use tokio::{
     signal::unix::{SignalKind, signal},
+    sync::mpsc,
     task::JoinSet,
     time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout},
 };
 
 use self::{
     processes::{Orphans, Table},
+    programs::{Controls, Programs, Wanted},
     pty::Pty,
     pump::Pumps,
     shell_process::ShellProcess,
@@ -85,7 +88,8 @@ async fn run() -> io::Result<()> {
     if setup.opens_port {
         network::port::open_and_send(io::stdin())?;
     }
-    sockets::serve(io::stdin(), setup.opens_port)?;
+    let (controls, wanted) = mpsc::channel(1);
+    sockets::serve(io::stdin(), setup.opens_port, Controls(controls))?;
     outbox.send(&SupervisorMessage::Ready(confine(&mut setup)?));
 
     let mut supervisor = Supervisor {
@@ -96,6 +100,8 @@ async fn run() -> io::Result<()> {
         occupied: false,
         lease: None,
         shells: HashMap::new(),
+        programs: Programs::default(),
+        wanted,
         orphans: Orphans::default(),
         endings: JoinSet::new(),
     };
@@ -136,6 +142,8 @@ struct Supervisor {
     occupied: bool,
     lease: Option<Instant>,
     shells: HashMap<TaskId, ShellProcess>,
+    programs: Programs,
+    wanted: mpsc::Receiver<Wanted>,
     orphans: Orphans,
     endings: JoinSet<(TaskId, CommandEnd)>,
 }
@@ -167,6 +175,7 @@ impl Supervisor {
                     Err(_panicked) => return TaskStatus::Lost,
                 },
                 _ = exits.recv() => self.reap(),
+                Some(wanted) = self.wanted.recv() => self.start_program(wanted),
             }
         }
     }
@@ -211,13 +220,7 @@ impl Supervisor {
 
     fn start(&mut self, start: Start) -> Result<(), Refusal> {
         let prepared = spawn::prepare(&self.setup, &start, &self.mark)?;
-        if !self.occupied {
-            survivors::set_occupied(&self.mark, true).map_err(Refusal::spawn_failed)?;
-            self.occupied = true;
-        }
-        if self.lease.is_some_and(|deadline| deadline <= Instant::now()) {
-            return Err(Refusal::LeaseLost);
-        }
+        self.occupy()?;
         let (task, shell) = (start.task, prepared.spawn(&start, &self.outbox)?);
         let (shell, ending) = ShellProcess::watch(task, shell, start.timeout, &self.pumps);
         self.shells.insert(task, shell);
@@ -225,11 +228,31 @@ impl Supervisor {
         Ok(())
     }
 
+    fn start_program(&mut self, wanted: Wanted) {
+        if self.occupy().is_ok() {
+            self.outbox.send(&SupervisorMessage::Occupied);
+            self.programs.start(&self.setup, wanted);
+        }
+        self.reap();
+    }
+
+    /// The last step before a process is started.
+    fn occupy(&mut self) -> Result<(), Refusal> {
+        if !self.occupied {
+            survivors::set_occupied(&self.mark, true).map_err(Refusal::spawn_failed)?;
+            self.occupied = true;
+        }
+        if self.lease.is_some_and(|deadline| deadline <= Instant::now()) { Err(Refusal::LeaseLost) } else { Ok(()) }
+    }
+
     /// Collects the children that have exited, and notes when none is left.
     fn reap(&mut self) {
         loop {
             match process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) => self.shells.values_mut().for_each(|shell| shell.note_exit(pid, status)),
+                Ok(Some((pid, status))) => {
+                    self.shells.values_mut().for_each(|shell| shell.note_exit(pid, status));
+                    self.programs.note_exit(pid, status);
+                }
                 Err(rustix::io::Errno::CHILD) => break,
                 _ => return,
             }
@@ -244,7 +267,7 @@ impl Supervisor {
     fn report_end(&mut self, task: TaskId, ending: CommandEnd) {
         let Some(shell) = self.shells.remove(&task) else { return };
         self.reap();
-        let shells = Vec::from_iter(self.shells.values().map(|shell| shell.pid));
+        let shells = Vec::from_iter(self.shells.values().map(|shell| shell.pid).chain(self.programs.pids()));
         let left = if self.occupied { self.orphans.claim(&shells) } else { Vec::new() };
         let ending = shell.complete(ending, &left);
         self.outbox.send(&SupervisorMessage::Ended { task, ending, others_alive: self.occupied });

@@ -117,7 +117,7 @@ async fn outcome(
 
 /// Kills the shell last. Until then it is held still, so that it runs no more of its script and goes on adopting
 /// whatever its dying descendants leave.
-async fn kill_tree(shell: Pid, exited: &mut oneshot::Receiver<WaitStatus>) -> Option<WaitStatus> {
+pub async fn kill_tree(shell: Pid, exited: &mut oneshot::Receiver<WaitStatus>) -> Option<WaitStatus> {
     let began = Instant::now();
     let (mut warned, mut was_empty) = (false, false);
     loop {

@@ -18,9 +18,9 @@ use rustix::{
 };
 use tokio::{io::Interest, net::UnixStream};
 
-use super::processes::Table;
+use super::{processes::Table, programs::Controls};
 use crate::{
-    dial::{Answer, FAILED, FOREIGN, GRANTED, LOOPBACKS, NOT_LISTENING, Question},
+    dial::{Answer, CONTROL, FAILED, FOREIGN, GRANTED, LOOPBACKS, NOT_LISTENING, Question},
     handover,
     network::port,
 };
@@ -29,16 +29,17 @@ use crate::{
 const LISTEN: &str = "0A";
 
 /// Hands the server its end of the channel, and answers on the other for as long as the supervisor runs.
-pub fn serve(server: impl AsFd, is_private: bool) -> io::Result<()> {
+pub fn serve(server: impl AsFd, is_private: bool, controls: Controls) -> io::Result<()> {
     let (channel, theirs) = UnixStream::pair()?;
     handover::send_file(server, theirs)?;
-    let mut sockets = Sockets { is_private, last: None };
+    let mut sockets = Sockets { is_private, controls, last: None };
     tokio::spawn(async move { while sockets.answer(&channel).await.is_ok() {} });
     Ok(())
 }
 
 struct Sockets {
     is_private: bool,
+    controls: Controls,
     /// The address that was last found to be the session's. To search `/proc` again would take milliseconds.
     last: Option<(SocketAddr, Holder)>,
 }
@@ -59,8 +60,12 @@ struct Holder {
 impl Sockets {
     async fn answer(&mut self, channel: &UnixStream) -> io::Result<()> {
         let ([a, b, c, d, high, low, place], _): (Question, _) = handover::receive(channel).await?;
-        let address = LOOPBACKS.get(usize::from(place)).ok_or(io::ErrorKind::InvalidData)?;
-        let socket = self.socket_for((*address, u16::from_be_bytes([high, low])).into());
+        let socket = if place == CONTROL {
+            self.controls.open().or(Err(FAILED))
+        } else {
+            let address = LOOPBACKS.get(usize::from(place)).ok_or(io::ErrorKind::InvalidData)?;
+            self.socket_for((*address, u16::from_be_bytes([high, low])).into())
+        };
         let answer: Answer = [a, b, c, d, *socket.as_ref().err().unwrap_or(&GRANTED)];
         let send = || handover::send(channel, &answer, socket.as_ref().ok().map(AsFd::as_fd));
         channel.async_io(Interest::WRITABLE, send).await?;

@@ -91,7 +91,7 @@ fn working_folder(workspace: &Path, cwd: Option<&str>) -> Result<PathBuf, Refusa
 /// Gives the shell a session of its own, with no terminal yet, and makes it a subreaper too. All that a command starts
 /// then stays below its shell until that exits, which is how a stop finds it, `setsid` or not.
 #[expect(unsafe_code, reason = "these settings can be made only between fork and exec")]
-fn isolate(command: &mut Command, limits: Option<Limits>, cpu_group: Option<RawFd>) {
+pub fn isolate(command: &mut Command, limits: Option<Limits>, cpu_group: Option<RawFd>) {
     let in_child = move || {
         process::setsid()?;
         process::set_child_subreaper(Some(process::getpid()))?;

@@ -35,7 +35,8 @@ pub const RESTART: &str = "restart";
 /// The oldest format whose readers understand these options.
 pub fn format_of(options: &SessionOptions) -> u32 {
     let has_environment = options.git.is_some() || !options.env.is_empty() || options.sealed_secrets.is_some();
-    if options.on_restart.is_some() || options.runner.is_some() || has_environment { 2 } else { 1 }
+    let has_mcp_details = !options.mcp_details.is_empty();
+    if options.on_restart.is_some() || options.runner.is_some() || has_environment || has_mcp_details { 2 } else { 1 }
 }
 
 /// Whose record it is.

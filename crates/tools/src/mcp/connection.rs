@@ -7,8 +7,8 @@ use std::time::Instant;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::link::Link;
-use super::{Outcome, ServerSettings, Unreachable, catalogue};
+use super::link::{Link, TOO_LARGE};
+use super::{Outcome, Relay, ServerSettings, Unreachable, catalogue};
 use crate::{Definition, clip};
 
 const MAX_INSTRUCTIONS_BYTES: usize = 8 * 1024;
@@ -107,11 +107,12 @@ impl Connection {
             Err(unreachable) => return Outcome::error(&format!("The call was not sent. {unreachable}")),
         };
         let outcome = link.call(tool, arguments, self.settings.call_timeout()).await;
+        let is_cut_off = matches!(outcome, Outcome::Unknown(_)) && self.relay().is_some_and(Relay::has_cut_off);
         // A stuck server is stopped now, and not left running until the next call.
         if let Ok(mut state) = self.state.try_lock() {
             state.usable_link();
         }
-        outcome
+        if is_cut_off { Outcome::Unknown(TOO_LARGE) } else { outcome }
     }
 
     /// Ends the connection, and waits until a stdio server and its descendants are gone. Calls
@@ -125,6 +126,8 @@ impl Connection {
     }
 
     async fn link(&self, state: &mut State) -> Result<Arc<Link>, Unreachable> {
+        // Every request begins here.
+        self.relay().into_iter().for_each(Relay::renew);
         if let Some(link) = state.usable_link() {
             return Ok(link);
         }
@@ -141,6 +144,10 @@ impl Connection {
     }
 
     fn unreachable(&self, cause: &str) -> Unreachable {
-        Unreachable { server: self.name.clone(), cause: cause.to_owned() }
+        Unreachable::new(&self.name, self.relay().and_then(Relay::cause).as_deref().unwrap_or(cause))
+    }
+
+    fn relay(&self) -> Option<&Relay> {
+        self.settings.relay.as_deref()
     }
 }

@@ -46,7 +46,11 @@ pub(super) fn transport(
         config = config.auth_header(variable(holder)?.trim());
     }
     // No pool: a call written to a connection that the server had just closed would be `unknown`.
-    let requests = Requests { client: Arc::new(LazyClient::unpooled()), url: parse_url(url)? };
+    let client = match &settings.relay {
+        Some(relay) => LazyClient::through(relay.socket()?),
+        None => LazyClient::unpooled(),
+    };
+    let requests = Requests { client: Arc::new(client), url: parse_url(url)? };
     Ok(StreamableHttpClientTransport::with_client(requests, config))
 }
 

@@ -27,7 +27,7 @@ const COURTESY_TIMEOUT: Duration = Duration::from_secs(1);
 
 const TIMED_OUT: &str = "The MCP server did not answer in time.";
 const LOST: &str = "The connection to the MCP server was lost during the call.";
-const TOO_LARGE: &str = "The MCP server's answer was over the size limit.";
+pub(super) const TOO_LARGE: &str = "The MCP server's answer was over the size limit.";
 const UNREADABLE: &str = "The MCP server's answer was not a tool result.";
 const NEEDS_INPUT: &str = "The tool stopped to ask its client for input, which Candor cannot give.";
 
@@ -77,7 +77,10 @@ impl Link {
         let handler = Handler(Arc::clone(&list_is_stale));
         let (handshake, process) = match (&settings.command, &settings.url) {
             (Some(program), _) => {
-                let (process, output, input) = Process::start(program, settings)?;
+                let (process, output, input) = match &settings.relay {
+                    Some(relay) => relay.start().await?,
+                    None => Process::start(program, settings)?,
+                };
                 let pipes = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
                 (handler.serve_with_lifecycle(pipes, lifecycle).await, Some(process))
             }

@@ -9,7 +9,8 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::process::{Child, Command};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
@@ -37,6 +38,9 @@ done
 kill -s KILL 0
 "#;
 
+pub(super) type Output = Box<dyn AsyncRead + Send + Unpin>;
+pub(super) type Input = Box<dyn AsyncWrite + Send + Unpin>;
+
 /// A running server. Dropping this ends it, with its descendants.
 pub(super) struct Process {
     stop: DropGuard,
@@ -45,7 +49,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub fn start(program: &str, settings: &ServerSettings) -> Result<(Self, ChildStdout, ChildStdin), String> {
+    pub fn start(program: &str, settings: &ServerSettings) -> Result<(Self, Output, Input), String> {
         let mark = Uuid::new_v4().to_string();
         let mut command = clean_command(program);
         for name in &settings.pass_env {
@@ -66,7 +70,7 @@ impl Process {
             .map_err(|error| format!("its program did not start ({}); check `command` and `cwd`", error.kind()))
     }
 
-    fn spawn(mut command: Command, mark: &str) -> io::Result<(Self, ChildStdout, ChildStdin)> {
+    fn spawn(mut command: Command, mark: &str) -> io::Result<(Self, Output, Input)> {
         // The watchdog comes first, so that there is no moment at which the server has none.
         let watchdog =
             clean_command("/bin/sh").args(["-c", WATCHDOG, "candor-mcp-watchdog", mark]).process_group(0).spawn()?;
@@ -83,7 +87,18 @@ impl Process {
             exited.cancel();
             clean_up(server, watchdog).await;
         });
-        Ok((process, output, input))
+        Ok((process, Box::new(output), Box::new(input)))
+    }
+
+    /// A server that someone else has started, and ends once `relay` is over or is dropped.
+    pub fn elsewhere(relay: impl Future<Output = ()> + Send + 'static) -> Self {
+        let [stop, over] = std::array::from_fn(|_| CancellationToken::new());
+        let process = Self { stop: stop.clone().drop_guard(), exited: over.clone(), cleaned_up: over.clone() };
+        tokio::spawn(async move {
+            let _done = over.drop_guard();
+            stop.run_until_cancelled(relay).await;
+        });
+        process
     }
 
     pub fn has_exited(&self) -> bool {

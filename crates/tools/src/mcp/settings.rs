@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 
+use super::Relay;
 use super::variables::is_ordinary;
 use crate::definition::is_name_character;
 
@@ -41,6 +43,9 @@ pub struct ServerSettings {
     pub timeout_seconds: u64,
     /// For starting or reaching the server, and again for listing its tools.
     pub connect_timeout_seconds: u64,
+    /// For a session's own server: it starts the `command`, or connects to the `url`, in place of this process.
+    #[serde(skip)]
+    pub relay: Option<Arc<Relay>>,
 }
 
 impl Default for ServerSettings {
@@ -58,6 +63,7 @@ impl Default for ServerSettings {
             bearer_token_env: None,
             timeout_seconds: 120,
             connect_timeout_seconds: 30,
+            relay: None,
         }
     }
 }
@@ -72,8 +78,11 @@ impl fmt::Debug for ServerSettings {
 impl ServerSettings {
     /// Says what is wrong with the table `[mcp.NAME]`, without quoting a value.
     pub fn validate(&self, name: &str) -> Result<(), String> {
-        let checked = check_name(name).and_then(|()| self.check_transport()).and_then(|()| self.check_values());
-        checked.map_err(|problem| format!("[mcp.{name}]: {problem}"))
+        self.check(name).map_err(|problem| format!("[mcp.{name}]: {problem}"))
+    }
+
+    pub(super) fn check(&self, name: &str) -> Result<(), String> {
+        check_name(name).and_then(|()| self.check_transport()).and_then(|()| self.check_values())
     }
 
     /// The variables of Candor's environment that this table reads, and that may hold a secret. Commands must not inherit them.

@@ -2,15 +2,21 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use candor_commands::{Command, PortError, PortStream, Running, SandboxSettings, Shell, ShellOptions, StartError};
-use candor_protocol::{LogSlice, OutputStream, Task, TaskId, hosts::AllowedHosts, mask::Mask};
+use candor_commands::{
+    Command, PeerError, PeerStream, PortError, PortStream, Running, SandboxSettings, Shell, ShellOptions, StartError,
+};
+use candor_protocol::{
+    LogSlice, OutputStream, Task, TaskId,
+    hosts::{AllowedHosts, Destination},
+    mask::Mask,
+};
 use serde::{Deserialize, Serialize};
 
 use super::LocalWorkspace;
-use crate::WorkspaceError;
+use crate::{Peer, WorkspaceError};
 
 /// How a session's commands are confined. Each says so anew, since a shell on a runner outlives the settings of a node.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Confinement {
     /// The server's owner: in the sandbox only if `sandbox.always` is set.
     Owner,
@@ -45,6 +51,16 @@ impl LocalWorkspace {
 
     pub async fn dial(&self, port: u16) -> Result<PortStream, PortError> {
         self.shell().ok_or(PortError::NotListening)?.dial(port).await
+    }
+
+    pub async fn connect(&self, peer: Peer, confinement: Confinement) -> Result<PeerStream, PeerError> {
+        let shell = self.open_shell(confinement).await;
+        match peer {
+            Peer::Program(program) => shell.start_program(program).await,
+            Peer::Host { host, port } => {
+                shell.connect_to(&Destination { host: host.parse().or(Err(PeerError::NoAddress))?, port }).await
+            }
+        }
     }
 
     pub async fn mask_tasks(&self, mask: Mask) -> Result<(), WorkspaceError> {

@@ -22,7 +22,7 @@ use tokio::{
 
 use crate::{
     RunnerError, Socket, tls,
-    wire::{HEARTBEAT, PORT_PROTOCOL, Size, VERSION},
+    wire::{HEARTBEAT, PEER_PROTOCOL, PORT_PROTOCOL, Size, VERSION},
 };
 
 /// Below [`SILENCE`], so that a host which is down is known not to have got the request.
@@ -141,9 +141,8 @@ impl RunnerClient {
         port: u16,
     ) -> Result<Result<Box<dyn Socket>, PortError>, Fault> {
         let dial = async {
-            let request = self.request(Method::GET, endpoint, &format!("sessions/{session_id}/ports/{port}")).await?;
-            let request = request.header(header::CONNECTION, "upgrade").header(header::UPGRADE, PORT_PROTOCOL);
-            let response = request.send().await.map_err(fault_of)?;
+            let response =
+                self.upgrade(endpoint, &format!("sessions/{session_id}/ports/{port}"), PORT_PROTOCOL).await?;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
                 return Ok(Ok(Box::new(response.upgrade().await.map_err(fault_of)?) as _));
             }
@@ -152,6 +151,23 @@ impl RunnerClient {
             serde_json::from_slice(&response.bytes().await.map_err(fault_of)?).ok().map(Err).ok_or_else(malformed)
         };
         timeout(DIAL_WAIT, dial).await.unwrap_or(Err(Fault::Cut))
+    }
+
+    /// A connection on which to ask for one of a session's peers.
+    pub(super) async fn open_peer(&self, endpoint: &Endpoint, session_id: &str) -> Result<Box<dyn Socket>, Fault> {
+        let open = async {
+            let response = self.upgrade(endpoint, &format!("sessions/{session_id}/peer"), PEER_PROTOCOL).await?;
+            if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+                return accepted(response).and(Err(Fault::Lasting(RunnerError::Malformed)));
+            }
+            Ok(Box::new(response.upgrade().await.map_err(fault_of)?) as _)
+        };
+        timeout(DIAL_WAIT, open).await.unwrap_or(Err(Fault::Cut))
+    }
+
+    async fn upgrade(&self, endpoint: &Endpoint, path: &str, protocol: &str) -> Result<Response, Fault> {
+        let request = self.request(Method::GET, endpoint, path).await?;
+        request.header(header::CONNECTION, "upgrade").header(header::UPGRADE, protocol).send().await.map_err(fault_of)
     }
 
     async fn send(&self, endpoint: &Endpoint, path: &str, body: Body, wait: Duration) -> Result<Response, Fault> {

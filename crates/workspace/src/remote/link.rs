@@ -71,9 +71,18 @@ impl Link {
     /// Tries once, since someone is waiting for a page.
     pub async fn dial(&self, session_id: &str, port: u16) -> Result<Result<Box<dyn Socket>, PortError>, RunnerError> {
         let Some(endpoint) = self.locator.find().await? else { return Ok(Err(PortError::NotListening)) };
-        let dialled = self.client.dial(&endpoint, session_id, port).await;
-        self.count(dialled.as_ref().err());
-        dialled.map_err(|fault| if let Fault::Lasting(error) = fault { error } else { RunnerError::Unreachable })
+        self.only_try(self.client.dial(&endpoint, session_id, port).await)
+    }
+
+    /// Tries once. It starts the runner if it must.
+    pub async fn open_peer(&self, session_id: &str) -> Result<Box<dyn Socket>, RunnerError> {
+        let endpoint = self.locator.locate(None).await?;
+        self.only_try(self.client.open_peer(&endpoint, session_id).await)
+    }
+
+    fn only_try<T>(&self, outcome: Result<T, Fault>) -> Result<T, RunnerError> {
+        self.count(outcome.as_ref().err());
+        outcome.map_err(|fault| if let Fault::Lasting(error) = fault { error } else { RunnerError::Unreachable })
     }
 
     /// Sets `in_doubt` if a try that got no answer may have arrived.

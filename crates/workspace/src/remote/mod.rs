@@ -3,6 +3,7 @@
 
 mod client;
 mod link;
+mod peers;
 mod tasks;
 
 use std::{

@@ -24,12 +24,12 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::io::StreamReader;
 
 use super::{
-    Runner, ports,
+    Runner, peers, ports,
     streams::{Attachment, Upload},
 };
 use crate::{
     Socket, lock,
-    wire::{self, HEARTBEAT, MAX_REQUEST_BYTES, Reply, VERSION},
+    wire::{self, HEARTBEAT, MAX_REQUEST_BYTES, PEER_PROTOCOL, Reply, VERSION},
 };
 
 /// A node holds one for each command that it follows.
@@ -88,7 +88,7 @@ fn refuse(status: StatusCode) -> Response<Body> {
     response
 }
 
-async fn answer(runner: &Runner, request: Request<Incoming>) -> Result<Response<Body>, StatusCode> {
+async fn answer(runner: &Arc<Runner>, request: Request<Incoming>) -> Result<Response<Body>, StatusCode> {
     let ((mut head, body), arrived) = (request.into_parts(), Instant::now());
     // The image's health check asks `/readyz`, of a node or a runner.
     if head.method == Method::GET && matches!(head.uri.path(), "/healthz" | "/readyz") {
@@ -107,6 +107,11 @@ async fn answer(runner: &Runner, request: Request<Incoming>) -> Result<Response<
             let (port, node) = port.parse().ok().zip(head.extensions.remove()).ok_or(StatusCode::BAD_REQUEST)?;
             let session = lock(&runner.sessions).get(id).cloned();
             return Ok(ports::open(session, port, node).await);
+        }
+        ["", VERSION, "sessions", id, "peer"] if is_session_id(id) => {
+            let node = head.extensions.remove().ok_or(StatusCode::BAD_REQUEST)?;
+            tokio::spawn(peers::serve(runner.clone(), id.to_owned(), node));
+            return Ok(ports::switch_to(PEER_PROTOCOL));
         }
         _ => return Err(StatusCode::NOT_FOUND),
     };

@@ -1,6 +1,7 @@
 //! `candor runner`: serves this machine's workspaces to nodes. It knows no database, provider or journal.
 
 mod http;
+mod peers;
 mod ports;
 mod session;
 mod streams;

@@ -44,9 +44,14 @@ pub(super) async fn open(session: Option<Arc<Session>>, port: u16, node: OnUpgra
         session.note_use();
         drop(permit);
     });
+    switch_to(PORT_PROTOCOL)
+}
+
+/// The reply that upgrades a connection.
+pub(super) fn switch_to(protocol: &'static str) -> Response<Body> {
     let mut response = Response::new(Body::empty());
     *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
-    response.headers_mut().insert(UPGRADE, HeaderValue::from_static(PORT_PROTOCOL));
+    response.headers_mut().insert(UPGRADE, HeaderValue::from_static(protocol));
     response
 }

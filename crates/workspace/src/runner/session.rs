@@ -20,6 +20,7 @@ use futures_util::{
     future::{BoxFuture, Shared, ready},
 };
 use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     streams::{self, Attachment, Upload},
@@ -60,6 +61,8 @@ struct Record {
     inputs: VecDeque<(u128, Pending)>,
     /// The request that began the current epoch.
     acquired_by: Option<u128>,
+    /// Cancelled when the current epoch ends.
+    epoch_over: CancellationToken,
     used: Instant,
     used_by_owner: Instant,
     is_erased: bool,
@@ -74,6 +77,7 @@ impl Session {
             changes: VecDeque::new(),
             inputs: VecDeque::new(),
             acquired_by: None,
+            epoch_over: CancellationToken::new(),
             used: now,
             used_by_owner: now,
             is_erased: false,
@@ -171,6 +175,13 @@ impl Session {
         };
         let Some(pending) = pending else { return Ok(Outcome::Forgotten) };
         Ok(serde_json::from_str(pending.await.get()).unwrap_or(Outcome::Unknown))
+    }
+
+    /// What is cancelled when `epoch` ends. `None` unless it is the current one.
+    pub fn end_of(&self, epoch: Epoch) -> Option<CancellationToken> {
+        // In this order, an epoch that ends in between gives `None`, and never its successor's.
+        let epoch_over = lock(&self.record).epoch_over.clone();
+        self.is_owner(epoch).then_some(epoch_over)
     }
 
     fn clock_at(&self, time: Instant) -> u64 {
@@ -286,6 +297,7 @@ impl Session {
                 return Outcome::Fenced;
             }
             record.standing.epoch.number += 1;
+            std::mem::take(&mut record.epoch_over).cancel();
             (record.acquired_by, record.used_by_owner) = (Some(id), Instant::now());
             (record.standing.epoch, self.tasks.hand_over(&tasks, after.number == 0))
         };
@@ -304,6 +316,7 @@ impl Session {
 
     async fn erase(&self) -> io::Result<()> {
         let _fence = self.fence.write().await;
+        lock(&self.record).epoch_over.cancel();
         self.local.close_shell().await;
         let erased = self.local.host.erase(&self.local.location.session_id).await;
         lock(&self.record).is_erased = true;
