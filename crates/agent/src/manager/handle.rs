@@ -184,8 +184,12 @@ impl SessionHandle {
         let budget = patch.budget.unwrap_or(options.budget);
         self.manager.check_budget(&budget, model)?;
         self.manager.check_fallback_models(&self.tenant, patch.fallback_models.as_deref_mut(), &budget)?;
+        if let Some(listed) = patch.mcp_servers.take() {
+            let servers = self.manager.check_mcp_servers(&self.tenant, listed.into_iter().map(Into::into).collect())?;
+            patch.mcp_servers = Some(servers.into_iter().map(Into::into).collect());
+        }
         if patch.has_secrets() && self.manager.vault().is_none() {
-            return Err(secrets::no_key(if patch.secrets.is_empty() { "git.token" } else { "secrets" }));
+            return Err(secrets::no_key(secrets::field_of(!patch.secrets.is_empty(), patch.has_mcp_secrets())));
         }
         self.send(Command::Update(patch)).await
     }
