@@ -7,6 +7,7 @@ mod client_tools;
 mod diffs;
 mod files;
 mod instructions;
+mod patches;
 mod recipe;
 mod revert;
 mod several_sessions;

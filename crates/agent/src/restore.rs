@@ -163,7 +163,8 @@ async fn gather(state: &State, host: &Arc<Host>, row: &SessionRow) -> Closing {
     let root = tokio::fs::canonicalize(host.managed_root(&row.id)).await.ok().filter(|_| row.managed);
     let has_files = root.is_some();
     let root = root.unwrap_or_else(|| row.root());
-    let workspace = host.open(Location { session_id: row.id.clone(), tenant: row.tenant.to_string(), root });
+    let workspace =
+        host.open(Location { session_id: row.id.clone(), tenant: row.tenant.to_string(), root, alias: None });
     for (id, _) in state.calls.open().chain(state.calls.running()).filter(|(_, call)| call.is_command()) {
         closing.lost.push(workspace.lost_task(TaskId(id.0)).await);
     }

@@ -42,7 +42,8 @@ impl Services {
         if let Some((runner, _)) = row.on_runner() {
             return self.fleet.open(runner, &row.id, &row.tenant).into();
         }
-        self.host.open(Location { session_id: row.id.clone(), tenant: row.tenant.to_string(), root: row.root() }).into()
+        let (session_id, tenant) = (row.id.clone(), row.tenant.to_string());
+        self.host.open(Location { session_id, tenant, root: row.root(), alias: path_as_given(row) }).into()
     }
 
     /// Makes a new session's empty workspace. If that is on a runner, it also gives what the session's row must say.
@@ -69,5 +70,17 @@ impl Services {
             }
             (_, confinement) => confinement,
         }
+    }
+}
+
+/// A workspace's path as the session's creator or the operator wrote it, before its links were resolved.
+fn path_as_given(row: &SessionRow) -> Option<std::path::PathBuf> {
+    #[derive(serde::Deserialize)]
+    struct Given {
+        repo_path: Option<std::path::PathBuf>,
+    }
+    match row.managed {
+        true => Some(row.workspace.clone().into()),
+        false => serde_json::from_str::<Given>(&row.options).ok()?.repo_path,
     }
 }

@@ -116,7 +116,7 @@ impl Workspace {
         expected: impl Fn(Option<Version>) -> bool,
     ) -> Result<(), FileError> {
         check_size(bytes.len())?;
-        let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !self.dir.exists(or_dot(folder))).collect();
+        let missing = self.missing_folders(path);
         if !missing.is_empty() && !expected(None) {
             return Err(FileError::Changed);
         }
@@ -135,7 +135,12 @@ impl Workspace {
         saved
     }
 
-    fn make_folders(&self, innermost_first: &[&Path]) -> Result<(), FileError> {
+    /// The folders that a resolved file lacks, innermost first.
+    pub(crate) fn missing_folders<'a>(&self, path: &'a Path) -> Vec<&'a Path> {
+        path.ancestors().skip(1).take_while(|folder| !self.dir.exists(or_dot(folder))).collect()
+    }
+
+    pub(crate) fn make_folders(&self, innermost_first: &[&Path]) -> Result<(), FileError> {
         for folder in innermost_first.iter().rev() {
             match self.dir.create_dir(folder) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(FileError::of_path(error)),
@@ -153,29 +158,41 @@ pub(crate) fn is_draft(name: &OsStr) -> bool {
     rest.is_some_and(|rest| rest == "partial" || rest.strip_suffix(".tmp").is_some_and(is_random))
 }
 
+pub(crate) fn new_draft_name() -> String {
+    format!(".candor-{:016x}.tmp", fastrand::u64(..))
+}
+
 impl Slot<'_> {
     fn replace(&self, original: Option<&Original>, bytes: &[u8]) -> Result<(), FileError> {
         original.map_or(Ok(()), Original::check_replaceable)?;
-        let draft_name = format!(".candor-{:016x}.tmp", fastrand::u64(..));
-        // The draft of a private file must never be readable by others.
-        let mode = if original.is_some() { 0o600 } else { 0o666 };
-        let mut draft = self
-            .folder
-            .open_with(&draft_name, OpenOptions::new().write(true).create_new(true).mode(mode))
-            .map_err(FileError::of_path)?;
-        let published = draft.write_all(bytes).map_err(FileError::Io).and_then(|()| {
-            original.map_or(Ok(()), |original| original.bequeath(&draft))?;
-            draft.sync_all().map_err(FileError::Io)?;
-            match original {
-                Some(original) => self.publish_over(original, &draft_name),
-                None => self.publish_new(&draft_name),
-            }
-        });
+        let draft = new_draft_name();
+        let published = self.write_draft(&draft, original, bytes).and_then(|()| self.publish(original, &draft));
         match published {
             Ok(()) => flush(&self.folder),
-            Err(_) => drop(self.folder.remove_file(&draft_name)),
+            Err(_) => drop(self.folder.remove_file(&draft)),
         }
         published
+    }
+
+    /// Writes a new file beside this one, durably, with the owner, mode and attributes of `model`.
+    pub(crate) fn write_draft(&self, name: &str, model: Option<&Original>, bytes: &[u8]) -> Result<(), FileError> {
+        // The draft of a private file must never be readable by others.
+        let mode = if model.is_some() { 0o600 } else { 0o666 };
+        let mut draft = self
+            .folder
+            .open_with(name, OpenOptions::new().write(true).create_new(true).mode(mode))
+            .map_err(FileError::of_path)?;
+        draft.write_all(bytes).map_err(FileError::Io)?;
+        model.map_or(Ok(()), |model| model.bequeath(&draft))?;
+        draft.sync_all().map_err(FileError::Io)
+    }
+
+    /// Puts a draft in the place of `original`, or where there is nothing.
+    pub(crate) fn publish(&self, original: Option<&Original>, draft: &str) -> Result<(), FileError> {
+        match original {
+            Some(original) => self.publish_over(original, draft),
+            None => self.publish_new(draft),
+        }
     }
 
     /// Other processes take no turns, so this looks once more, now that the slow flush is over.

@@ -16,6 +16,7 @@ mod seen;
 #[cfg(test)]
 mod tests;
 mod tool;
+mod transaction;
 mod tree;
 mod watch;
 mod workspace;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use candor_protocol::stored::FileSeen;
+use candor_protocol::stored::{FileSeen, OneOrMany};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -47,9 +47,9 @@ pub struct ReplaceArgs {
 /// The arguments of `file_patch`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PatchArgs {
-    /// The file, whatever the patch's headers call it.
+    /// The file, if the patch has only one. Empty to go by the patch's headers.
     pub path: String,
-    /// A unified diff.
+    /// A unified diff, or one in OpenAI's `*** Begin Patch` format.
     pub patch: String,
 }
 
@@ -73,7 +73,7 @@ pub struct GrepArgs {
     pub include: Option<String>,
 }
 
-/// A call that changes a file.
+/// A call that changes files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Edit {
     /// `file_write`.
@@ -85,7 +85,7 @@ pub enum Edit {
 }
 
 impl Edit {
-    /// The path, as the model wrote it.
+    /// The argument `path`, as the model wrote it. [`Plan::changes`](crate::Plan::changes) has the files that change.
     pub fn path(&self) -> &str {
         match self {
             Self::Write(args) => &args.path,
@@ -104,8 +104,8 @@ pub struct Output {
     pub result: Option<Value>,
     /// The image, if the file was one.
     pub image: Option<Picture>,
-    /// What the call showed of a file, for whoever keeps a [`Seen`] of their own.
-    pub seen: Option<FileSeen>,
+    /// What the call showed of files, for whoever keeps a [`Seen`] of their own.
+    pub seen: Option<OneOrMany<FileSeen>>,
 }
 
 impl Output {
@@ -116,7 +116,7 @@ impl Output {
     /// Notes in `seen`, and in the output, what it shows of a file.
     pub(crate) fn showing(self, file: FileSeen, seen: &Seen) -> Self {
         seen.note(&file);
-        Self { seen: Some(file), ..self }
+        Self { seen: Some(vec![file].into()), ..self }
     }
 }
 

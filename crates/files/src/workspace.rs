@@ -21,6 +21,8 @@ const MAX_LINKS: usize = 40;
 pub struct Workspace {
     pub(crate) dir: Dir,
     root: PathBuf,
+    /// Another name for the root, through a link.
+    alias: Option<PathBuf>,
     pub(crate) mask: Mask,
 }
 
@@ -30,7 +32,12 @@ impl Workspace {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let dir =
             openat2(CWD, root, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(|e| WorkspaceGone(e.kind()))?;
-        Ok(Self { dir: dir.into(), root: root.to_owned(), mask: Mask::default() })
+        Ok(Self { dir: dir.into(), root: root.to_owned(), alias: None, mask: Mask::default() })
+    }
+
+    /// Takes absolute paths under `alias` for paths under the root. It is only a name, and is never opened.
+    pub fn also_named(self, alias: Option<PathBuf>) -> Self {
+        Self { alias: alias.filter(|alias| alias.is_absolute()), ..self }
     }
 
     /// Makes reads, searches and previews see each file's text with its secrets masked. That happens before a line is
@@ -45,6 +52,12 @@ impl Workspace {
     /// needed because `cap-std` refuses every absolute link, and because a write must replace a link's target.
     pub(crate) fn resolve(&self, path: impl AsRef<Path>) -> Result<PathBuf, FileError> {
         let mut path = path.as_ref().to_owned();
+        if home_in(&path).is_some_and(|name| self.dir.symlink_metadata(name).is_err()) {
+            return Err(FileError::invalid(
+                "`~` and `$HOME` are not expanded here. Use a path relative to the workspace's root, or a command for \
+                 a file in the home folder.",
+            ));
+        }
         'links: for _ in 0..=MAX_LINKS {
             let bytes = path.as_os_str().as_encoded_bytes();
             if bytes.len() > MAX_PATH_BYTES || bytes.contains(&0) {
@@ -53,7 +66,8 @@ impl Workspace {
                 )));
             }
             if path.is_absolute() {
-                path = self.beneath_root(&path).ok_or(FileError::Outside)?;
+                let mut roots = std::iter::once(&self.root).chain(&self.alias);
+                path = roots.find_map(|root| beneath(root, &path)).ok_or(FileError::Outside)?;
             }
             let mut resolved = PathBuf::new();
             let mut parts = path.components();
@@ -82,22 +96,15 @@ impl Workspace {
         if path.ends_with('/') { Err(FileError::NotAFile) } else { self.resolve(path) }
     }
 
-    /// What follows the root in an absolute path. Nothing outside is looked at, so nothing outside can be probed.
-    fn beneath_root(&self, absolute: &Path) -> Option<PathBuf> {
-        let mut walked = PathBuf::new();
-        let mut parts = absolute.components();
-        while walked != self.root {
-            match parts.next()? {
-                Component::ParentDir => drop(walked.pop()),
-                part => walked.push(part),
-            }
-        }
-        Some(parts.as_path().to_owned())
-    }
-
     /// Opens a resolved folder.
     pub(crate) fn folder(&self, path: &Path) -> Result<Dir, FileError> {
         self.dir.open_dir(or_dot(path)).map_err(FileError::of_path)
+    }
+
+    /// Whether the last name in a path, which is not resolved, is that of a link.
+    pub(crate) fn is_link(&self, path: &Path) -> bool {
+        let entry = || Some(self.resolve(path.parent()?).ok()?.join(path.file_name()?));
+        entry().is_some_and(|entry| self.dir.symlink_metadata(entry).is_ok_and(|found| found.is_symlink()))
     }
 
     pub(crate) fn is_folder(&self, path: &Path) -> bool {
@@ -108,6 +115,26 @@ impl Workspace {
     pub(crate) fn load(&self, path: &Path) -> Result<Vec<u8>, FileError> {
         read_all(&open_file(&self.dir, path)?, Vec::new())
     }
+}
+
+/// What follows `root` in an absolute path. Nothing outside is looked at, so nothing outside can be probed.
+fn beneath(root: &Path, absolute: &Path) -> Option<PathBuf> {
+    let mut walked = PathBuf::new();
+    let mut parts = absolute.components();
+    while walked != root {
+        match parts.next()? {
+            Component::ParentDir => drop(walked.pop()),
+            part => walked.push(part),
+        }
+    }
+    Some(parts.as_path().to_owned())
+}
+
+/// The first name in `path`, if a shell would take it for a home folder. `~notes.txt` is only a file.
+fn home_in(path: &Path) -> Option<&str> {
+    let mut names = path.iter();
+    let first = names.next()?.to_str()?;
+    (matches!(first, "~" | "$HOME" | "${HOME}") || (first.starts_with('~') && names.next().is_some())).then_some(first)
 }
 
 /// Opens a regular file, and never waits on anything else.

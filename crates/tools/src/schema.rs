@@ -1,5 +1,6 @@
 //! JSON Schemas from strangers, applied to JSON from models.
 
+mod aliases;
 mod bounds;
 mod coerce;
 mod explain;
@@ -23,6 +24,8 @@ const MAX_CAUSE_BYTES: usize = 300;
 pub struct Schema {
     source: Value,
     validator: Validator,
+    /// Whether its fields may be called as other agents' tools call them.
+    takes_aliases: bool,
 }
 
 impl Schema {
@@ -45,7 +48,12 @@ impl Schema {
                 };
                 format!("not a valid JSON Schema at `#{place}`: {cause}{hint}")
             })?;
-        Ok(Self { source: schema.clone(), validator })
+        Ok(Self { source: schema.clone(), validator, takes_aliases: false })
+    }
+
+    /// For the server's own tools, whose fields are known to mean what those names do.
+    pub(crate) fn with_aliases(self) -> Self {
+        Self { takes_aliases: true, ..self }
     }
 
     /// Finds the JSON that ends a model's final text, bare or fenced, and validates it.
@@ -63,7 +71,7 @@ impl Schema {
     /// `value`, or what was plainly meant by it, or a list of its problems.
     pub(crate) fn accept(&self, mut value: Value) -> Result<Value, String> {
         if !self.fits(&value)? {
-            coerce::to_shape(&mut value, &Shape::root(&self.source));
+            coerce::to_shape(&mut value, &Shape::root(&self.source), self.takes_aliases);
             if !self.fits(&value)? {
                 let errors = self.validator.iter_errors(&value);
                 return Err(explain::problems(errors, &self.source, &value));

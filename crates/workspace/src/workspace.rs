@@ -51,6 +51,14 @@ impl Workspace {
         Ok(self.remote().map_or(Ok(()), |remote| remote.check_reachable())?)
     }
 
+    /// If a crash cut off an edit of several files, leaves them all changed or all as they were. A runner does that by
+    /// itself, since its edits do not end with a node.
+    pub async fn recover_edit(&self) {
+        if let Some(local) = self.local() {
+            local.recover_edit().await;
+        }
+    }
+
     /// A turn's first act. It returns once no upload or revert from another node is replacing the files.
     pub async fn begin_turn(&self) -> Result<(), WorkspaceError> {
         match &self.0 {

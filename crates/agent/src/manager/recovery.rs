@@ -34,6 +34,7 @@ impl SessionManager {
         session.workspace.inherit(
             session.journal.read(|state| unfinished_commands(state).map(|id| TaskId(id.0)).collect::<Vec<_>>()),
         );
+        session.workspace.recover_edit().await;
         let (takeover, goes_on) = plan_takeover(session, row, cause.clone()).await;
         let closing = gather(session, cause, goes_on).await;
         let file_work = session.journal.read(|state| state.file_work.clone());
@@ -78,15 +79,17 @@ async fn plan_takeover(session: &LiveSession, row: &SessionRow, cause: Cause) ->
     (records, goes_on)
 }
 
-async fn versions_of_edited_files(session: &LiveSession) -> BTreeMap<CallId, Option<String>> {
-    let edits: Vec<_> =
-        session.journal.read(|state| state.started_edits().map(|(call, edit)| (call, edit.path.clone())).collect());
+async fn versions_of_edited_files(session: &LiveSession) -> BTreeMap<String, Option<String>> {
+    let paths: Vec<_> = session.journal.read(|state| state.started_edits().map(|file| file.path.clone()).collect());
     let mut versions = BTreeMap::new();
-    for (call, path) in edits {
-        match session.workspace.file_version(path).await {
-            Ok(Ok(version)) => _ = versions.insert(call, version),
-            Ok(Err(error)) => tracing::warn!(call_id = %call, %error, "an edit's file cannot be read"),
-            Err(error) => tracing::warn!(call_id = %call, %error, "an edit's workspace cannot be read"),
+    for path in paths {
+        match session.workspace.file_version(path.clone()).await {
+            Ok(Ok(version)) => _ = versions.insert(path, version),
+            Ok(Err(error)) => tracing::warn!(%error, "an edit's file cannot be read"),
+            Err(error) => {
+                tracing::warn!(%error, "an edit's workspace cannot be read");
+                break;
+            }
         }
     }
     versions

@@ -1,12 +1,15 @@
-//! What the tools that edit a file share: a preview for approval, a plan for the journal, and then the write.
+//! What the tools that edit files share: a preview for approval, a plan for the journal, and then the write.
 
 use candor_files::{Edit, Mistake};
-use candor_protocol::stored::FileEdit;
+use candor_protocol::stored::{FileEdit, OneOrMany};
 use candor_workspace::EditPlan;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{StartProof, ToolError, ToolOutcome, files};
 use crate::run::Run;
+
+const SAME_REPLY: &str = "A read in the same reply as a write does not count, since you get its result only now. If \
+    you made one, take it into account and send the write again.";
 
 /// An edit that is worked out, and about to start.
 pub(super) struct PlannedEdit {
@@ -19,12 +22,12 @@ pub(super) struct PlannedEdit {
 
 impl PlannedEdit {
     /// If a person `approved` a change, the plan must come to that very change.
-    pub async fn new(run: &Run, edit: Edit, approved: Option<&FileEdit>) -> Result<Self, ToolError> {
+    pub async fn new(run: &Run, edit: Edit, approved: Option<&[FileEdit]>) -> Result<Self, ToolError> {
         let _editing = run.session.editing.clone().lock_owned().await;
         let planned = Self { plan: plan(run, edit.clone()).await?, edit, _editing };
-        if approved.is_some() && planned.change().as_ref() != approved {
+        if approved.is_some() && planned.change().as_deref() != approved {
             return Err(ToolError::mistake(
-                "Not run: the file changed after the preview that was approved. Read it again.",
+                "Not run: a file changed after the preview that was approved. Read it again.",
             ));
         }
         Ok(planned)
@@ -34,13 +37,14 @@ impl PlannedEdit {
         self.plan.as_ref().err().map(|Mistake(text)| text.as_str())
     }
 
-    pub fn change(&self) -> Option<FileEdit> {
+    /// Every file that the call would write or remove, by the path that is really reached. Nothing else is touched.
+    pub fn change(&self) -> Option<OneOrMany<FileEdit>> {
         self.plan.as_ref().ok().map(|plan| plan.change.clone())
     }
 }
 
 /// The edit as a unified diff, and the change that the diff stands for.
-pub(super) async fn preview(run: &Run, edit: Edit) -> Result<(String, FileEdit), ToolError> {
+pub(super) async fn preview(run: &Run, edit: Edit) -> Result<(String, OneOrMany<FileEdit>), ToolError> {
     let plan = run.halt.unless_tripped(plan(run, edit)).await???;
     Ok((plan.preview, plan.change))
 }
@@ -53,6 +57,13 @@ pub(super) async fn apply(run: &Run, started: StartProof) -> ToolOutcome {
 }
 
 async fn plan(run: &Run, edit: Edit) -> Result<Result<EditPlan, Mistake>, ToolError> {
-    let seen = run.session.journal.read(|state| state.agent(run.by.agent).files_seen.iter().cloned().collect());
-    Ok(run.session.workspace.plan_edit(edit, seen, run.session.mask()?).await?)
+    let (known, has_unread) = run.session.journal.read(|state| {
+        let agent = state.agent(run.by.agent);
+        let known = Vec::from_iter(agent.files_known().cloned());
+        let has_unread = known.len() < agent.files_seen.len();
+        (known, has_unread)
+    });
+    let may_need_read = has_unread && matches!(edit, Edit::Write(_));
+    let plan = run.session.workspace.plan_edit(edit, known, run.session.mask()?).await?;
+    Ok(plan.map_err(|Mistake(text)| Mistake(if may_need_read { format!("{text} {SAME_REPLY}") } else { text })))
 }

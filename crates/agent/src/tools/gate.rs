@@ -39,7 +39,7 @@ impl StartProof {
         self.is_resumed
     }
 
-    /// The plan that was journalled, if the tool [edits a file](Tool::edit).
+    /// The plan that was journalled, if the tool [edits files](Tool::edit).
     pub fn into_edit(self) -> Option<PlannedEdit> {
         self.edit.map(|edit| *edit)
     }
@@ -131,19 +131,19 @@ async fn ask(run: &Run, tool: &dyn Tool, tool_call: ToolCall, grant: Option<Gran
     let approval = Box::new(Approval { request_id, tool_call, timeout_seconds, preview });
     run.session.journal.write(|journal| {
         run.halt.check()?;
-        journal.append(run.by, Record::ApprovalAsked { approval, grant, edit: edit.map(Box::new) });
+        journal.append(run.by, Record::ApprovalAsked { approval, grant, edit });
         Ok(())
     })
 }
 
-/// `approved` is the change that a person was shown, if the call edits a file and had to ask. A call that only the
+/// `approved` is the change that a person was shown, if the call edits files and had to ask. A call that only the
 /// policy lets through, `by_policy`, does not start if that no longer does.
 async fn start(
     run: &Run,
     call: CallId,
     definition: &Definition,
     tool: &dyn Tool,
-    approved: Option<&FileEdit>,
+    approved: Option<&[FileEdit]>,
     by_policy: bool,
 ) -> Result<Option<StartProof>, ToolError> {
     let (name, kind) = (definition.name.clone(), definition.kind);
@@ -156,7 +156,7 @@ async fn start(
         Some(edit) => Some(Box::new(run.halt.unless_tripped(PlannedEdit::new(run, edit, approved)).await??)),
         None => None,
     };
-    let edit = planned.as_ref().and_then(|planned| planned.change()).map(Box::new);
+    let edit = planned.as_ref().and_then(|planned| planned.change());
     let started = run.commit(|journal| {
         let before = before.clone().filter(|_| !journal.turns.has_touched_files());
         run.halt.check()?;

@@ -57,7 +57,8 @@ trait Tool: Send + Sync {
     /// journal by another way, as a client's answer does.
     async fn run(&self, run: &Run, started: StartProof) -> ToolOutcome;
 
-    /// For a tool that edits one file. The gate plans the edit, previews it and journals it; `run` only applies it.
+    /// For a tool that edits files. The gate plans the edit, previews it and journals it; `run` only applies it. The
+    /// plan's `change` has every path that the call would write or remove.
     fn edit(&self) -> Option<Edit> {
         None
     }

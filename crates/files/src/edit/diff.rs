@@ -67,6 +67,7 @@ fn difference(at: usize, old: &str, new: &str) -> Option<Splice> {
 }
 
 /// A change, as people and models are told of it.
+#[derive(Default)]
 pub(super) struct Summary {
     pub(super) diff: String,
     pub(super) added: usize,
@@ -76,21 +77,27 @@ pub(super) struct Summary {
     pub(super) adds_non_ascii: bool,
 }
 
+/// A file's path and text, on one side of a change. `None` where there is no file.
+pub(super) type Side<'a> = Option<(&'a str, &'a str)>;
+
 impl Summary {
-    /// `old` is `None` for a new file.
-    pub(super) fn of(path: &str, old: Option<&str>, new: &str) -> Self {
-        let comparison = Comparison::of(old.unwrap_or_default(), new, Instant::now() + MAX_DURATION);
+    /// The diff's hunks take at most `room` bytes.
+    pub(super) fn of(old: Side<'_>, new: Side<'_>, room: usize) -> Self {
+        let [old_text, new_text] = [old, new].map(|side| side.map_or("", |(_, text)| text));
+        let comparison = Comparison::of(old_text, new_text, Instant::now() + MAX_DURATION);
         let changes = || comparison.steps.iter().filter(|step| step.tag() != DiffTag::Equal);
         let added = changes().map(|step| step.new_range().len()).sum();
         let removed = changes().map(|step| step.old_range().len()).sum();
 
         // A line break in a name must not pass for a line of the diff.
-        let path = path.replace(char::is_control, "\u{FFFD}");
-        let from = if old.is_some() { format!("a/{path}") } else { "/dev/null".to_owned() };
-        let mut diff = format!("--- {from}\n+++ b/{path}\n");
-        if comparison.write_hunks(&mut diff).is_none() {
+        let name = |prefix: &str, side: Side<'_>| match side {
+            Some((path, _)) => format!("{prefix}/{}", path.replace(char::is_control, "\u{FFFD}")),
+            None => "/dev/null".to_owned(),
+        };
+        let mut diff = format!("--- {}\n+++ {}\n", name("a", old), name("b", new));
+        if comparison.write_hunks(&mut diff, room.min(MAX_PREVIEW_BYTES)).is_none() {
             add_note(&mut diff, &format!("The preview ends here. The whole change is +{added} -{removed} lines."));
-        } else if old.is_some() && added + removed == 0 {
+        } else if old.is_some() && old == new {
             add_note(&mut diff, "The text stays the same. At most its line ends change.");
         }
         Self {
@@ -105,7 +112,7 @@ impl Summary {
 
 impl Comparison<'_> {
     /// `None` if they did not all fit.
-    fn write_hunks(&self, out: &mut String) -> Option<()> {
+    fn write_hunks(&self, out: &mut String, limit: usize) -> Option<()> {
         for hunk in similar::group_diff_ops(self.steps.clone(), CONTEXT_LINES) {
             let _ = writeln!(out, "{}", similar::udiff::UnifiedHunkHeader::new(&hunk));
             for step in hunk {
@@ -113,7 +120,7 @@ impl Comparison<'_> {
                 let sides =
                     if step.tag() == DiffTag::Equal { [(' ', old), (' ', &[])] } else { [('-', old), ('+', new)] };
                 for (sign, line) in sides.into_iter().flat_map(|(sign, lines)| lines.iter().map(move |l| (sign, l))) {
-                    let room = MAX_PREVIEW_BYTES.checked_sub(out.len())?;
+                    let room = limit.checked_sub(out.len())?;
                     let _ = write!(out, "{sign}{}", clip(line, room));
                     if line.len() > room {
                         return None;

@@ -33,7 +33,7 @@ pub(super) fn nearest(text: &str, wanted: &[&str]) -> String {
 /// The start at which the most lines agree, white space aside. Longer lines count for more.
 fn by_whole_lines(text: &str, wanted: &[&str]) -> Option<usize> {
     let mut votes = HashMap::<usize, usize>::new();
-    for (number, line) in text.lines().map(str::trim).enumerate().take(super::MAX_LINES) {
+    for (number, line) in text.lines().map(str::trim).enumerate().take(super::text::MAX_LINES) {
         for (at, _) in wanted.iter().enumerate().filter(|(_, wanted)| line.len() > 2 && wanted.trim() == line) {
             *votes.entry(number.saturating_sub(at)).or_default() += line.len();
         }

@@ -3,12 +3,14 @@
 mod bytes;
 mod editor;
 mod edits;
+mod headings;
 mod instructions;
 mod patches;
 mod paths;
 mod pictures;
 mod reading;
 mod searching;
+mod several_files;
 mod watching;
 
 use std::fs;

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::*;
 
 #[track_caller]
-fn check(before: &str, diff: &str, after: Result<&str, &str>) {
+pub(super) fn check(before: &str, diff: &str, after: Result<&str, &str>) {
     let project = Project::with(&[("f", before)]);
     let result = project.edit(patch("f", diff));
     match after {
@@ -84,8 +84,13 @@ fn an_insertion_needs_context_or_an_exact_position() {
 fn a_patch_applies_whole_or_not_at_all() {
     let text = "first\nif x:\n\treturn total\n";
     check(text, "@@\n-first\n+1\n@@\n if x:\n-    return total\n+    return 0", Err(r#"Line 3 is "\treturn total""#));
-    check(text, "--- a/f\n+++ b/f\n@@\n-first\n+1\n--- a/g\n+++ b/g\n@@\n-if x:\n+2", Err("several files"));
-    check(text, "--- a/f\n+++ /dev/null\n@@\n-first", Err("use a command"));
+    check(
+        text,
+        "--- a/f\n+++ b/f\n@@\n-first\n+1\n--- a/g\n+++ b/g\n@@\n-if x:\n+2",
+        Err("No file was changed. g: no such file"),
+    );
+    check(text, "--- a/f\n+++ /dev/null\n@@\n-first", Err("holds more than the patch removes"));
+    check(text, "diff --git a/f b/f\nold mode 100644\nnew mode 100755", Err("use a command"));
     check(text, "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+x", Err("this one exists"));
     check(text, "just the new content", Err("Write a unified diff"));
 }
@@ -148,6 +153,72 @@ fn every_preview_applies_as_a_patch() {
     }
 }
 
+/// The patch is made by another program, and then written in each of the ways that models have.
+#[test]
+fn a_patch_between_any_two_texts_gives_the_second_or_a_refusal() {
+    const LINES: [&str; 16] = [
+        "def a():",
+        "def b():",
+        "class C:",
+        "    x",
+        "    x ",
+        "    y",
+        "        x",
+        "}",
+        "",
+        " ",
+        "# A",
+        "[a]",
+        "-- c",
+        "++ d",
+        "@@",
+        "*** End of File",
+    ];
+    let project = Project::with(&[]);
+    let mut applied = [0; 4];
+    for seed in 0..6000 {
+        let mut rng = Rng::with_seed(seed);
+        let (style, kinds) = (rng.usize(..4), rng.usize(3..=LINES.len()));
+        let line = |rng: &mut Rng| format!("{}\n", LINES[rng.usize(..kinds)]);
+        let old = Vec::from_iter((0..rng.usize(..25)).map(|_| line(&mut rng)));
+        let mut new = old.clone();
+        for _ in 0..rng.usize(1..5) {
+            let at = rng.usize(..=new.len());
+            let added = Vec::from_iter((0..rng.usize(..3)).map(|_| line(&mut rng)));
+            new.splice(at..new.len().min(at + rng.usize(..3)), added);
+        }
+        let [before, after] = [&old, &new].map(|lines| {
+            let mut text = lines.concat();
+            // Only a unified diff can say that the last line has no newline.
+            text.truncate(text.len().saturating_sub(usize::from(style < 2 && rng.u8(..5) == 0)));
+            text
+        });
+        let diff = similar::TextDiff::from_lines(&before, &after);
+        let mut sent = String::new();
+        for hunk in diff.unified_diff().context_radius(rng.usize(..4)).iter_hunks() {
+            let (text, ops) = (hunk.to_string(), hunk.ops());
+            let (numbers, body) = text.split_once('\n').unwrap();
+            let (start, end) = (ops[0].old_range().start, ops[ops.len() - 1].old_range().end);
+            let as_git = old[..start].iter().rfind(|line| line.starts_with(char::is_alphabetic));
+            let is_last = end == before.lines().count();
+            let end_mark = if is_last { "*** End of File\n" } else { "" };
+            sent += &match style {
+                0 => text.clone(),
+                1 => format!("{numbers} {}\n{body}", as_git.map_or("", |line| line.trim())),
+                2 => format!("@@\n{body}"),
+                _ => format!("@@\n{body}{end_mark}"),
+            };
+        }
+        project.set("f", &before);
+        if let Ok(plan) = project.workspace.plan(&patch("f", &sent), &project.seen) {
+            let meant = crate::seen::Version::of(after.as_bytes()).etag();
+            assert_eq!(plan.changes()[0].after, Some(meant), "seed {seed}: {before:?}\n{sent}\n{}", plan.preview());
+            applied[style] += 1;
+        }
+    }
+    assert!(applied.iter().all(|&count| count > 600), "{applied:?}");
+}
+
 #[test]
 fn no_patch_panics_or_touches_a_line_that_it_does_not_name() {
     let pieces = [
@@ -170,6 +241,8 @@ fn no_patch_panics_or_touches_a_line_that_it_does_not_name() {
         "\\ No newline at end of file",
         "*** Add File: f",
         "*** End Patch",
+        "*** End of File",
+        "@@ keep",
     ];
     let project = Project::with(&[]);
     let mut planned = 0;

@@ -113,3 +113,16 @@ fn a_folder_that_keeps_turning_into_a_link_leaks_nothing() {
     assert!(!format!("{answers:?}").contains("CANARY"));
     assert_eq!(fs::read_dir(project.path("../out")).unwrap().count(), 2);
 }
+
+#[test]
+fn a_home_folder_is_not_taken_for_a_name() {
+    let project = Project::with(&[]);
+    for path in ["~", "~/a", "~ada/a", "$HOME/a", "${HOME}/a"] {
+        refused(project.edit(write(path, "x")), "not expanded");
+        refused(project.edit(patch("", &format!("*** Add File: {path}\n+x"))), "not expanded");
+    }
+    assert_eq!(project.read(".").unwrap(), "[Empty.]");
+    for path in ["~notes.txt", "./~/a", "~/b"] {
+        project.edit(write(path, "x")).unwrap();
+    }
+}

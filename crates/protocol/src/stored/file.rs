@@ -2,14 +2,27 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What an edit is about to do. After a crash, the file's version shows whether it was done.
+/// What an edit is about to do to one file. After a crash, the file's version shows whether it was done.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileEdit {
     /// Relative to the workspace, with links resolved.
     pub path: String,
     /// Absent if the edit creates the file.
     pub before: Option<String>,
-    pub after: String,
+    /// Absent if it removes the file.
+    pub after: Option<String>,
+}
+
+impl FileEdit {
+    /// The word for it in a call's result.
+    pub fn kind(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (before, after) if before == after => "none",
+            (None, _) => "added",
+            (_, None) => "deleted",
+            _ => "modified",
+        }
+    }
 }
 
 /// What one call showed an agent of a file. An agent may overwrite only a version that it has seen in full.

@@ -4,9 +4,11 @@
 
 mod file;
 pub mod native;
+mod one_or_many;
 mod shape;
 
 pub use file::{FileEdit, FileSeen, SeenPart};
+pub use one_or_many::OneOrMany;
 use serde::{Deserialize, Serialize};
 pub use shape::Shape;
 

@@ -2,7 +2,7 @@
 
 use candor_protocol::{
     ApprovalScope, Outcome, TaskId,
-    stored::{FileSeen, Shape},
+    stored::{FileSeen, OneOrMany, Shape},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -52,7 +52,7 @@ pub struct CallResult {
     #[serde(rename = "aside", default, skip_serializing_if = "Option::is_none")]
     pub update: Option<StateUpdate>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seen: Option<FileSeen>,
+    pub seen: Option<OneOrMany<FileSeen>>,
     /// For a command: a process of the session was still alive when it ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_processes: bool,

@@ -16,7 +16,7 @@ pub use call::*;
 use candor_protocol::{
     AgentId, Approval, ApprovalPolicy, CallEffect, CallId, CheckpointId, ContinueReason, EventId, LeftOut, OnRestart,
     Origin, OutputStream, SessionOptions, Task, TaskRequest, Timestamp, ToolKind, TrimReason, TurnId,
-    stored::{FileEdit, SnapshotId},
+    stored::{FileEdit, OneOrMany, SnapshotId},
 };
 pub use ended::*;
 pub use prompt::*;
@@ -194,7 +194,7 @@ pub enum Record {
         grant: Option<Grant>,
         /// For an edit: what the preview shows. No other change may be made under this approval.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        edit: Option<Box<FileEdit>>,
+        edit: Option<OneOrMany<FileEdit>>,
     },
     ApprovalAnswered(Answer),
     /// The first call of a turn that can change files has the workspace as it was `before`.
@@ -203,9 +203,9 @@ pub enum Record {
         name: String,
         kind: ToolKind,
         before: Option<SnapshotId>,
-        /// For an edit of one file. After a restart, any other call that can change something is unknown.
+        /// For an edit: each file that it changes. After a restart, any other call that can change something is unknown.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        edit: Option<Box<FileEdit>>,
+        edit: Option<OneOrMany<FileEdit>>,
     },
     Claimed {
         call: CallId,
@@ -291,6 +291,8 @@ impl Record {
             Self::Switched { .. } => 2,
             Self::Continued { .. } | Self::Stopping { .. } | Self::RevertUndone { .. } => 2,
             Self::Warned(_) => 2,
+            // An older reader would not know that these files were edited, and so would not undo them all.
+            Self::Started { edit: Some(OneOrMany::Many(_)), .. } => 2,
             _ => 1,
         }
     }

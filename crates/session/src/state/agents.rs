@@ -24,8 +24,8 @@ pub struct Agent {
     pub conversation: Conversation,
     pub stage: Stage,
     pub progress: RunProgress,
-    /// What its latest calls showed it of files, oldest first.
-    pub files_seen: VecDeque<FileSeen>,
+    /// What its latest calls showed it of files, oldest first. Each has its call, unless that was an edit.
+    pub files_seen: VecDeque<(FileSeen, Option<CallId>)>,
     /// Whether its model has written any text or thinking, in any run.
     pub wrote: bool,
     /// For a child: its present run.
@@ -35,6 +35,16 @@ pub struct Agent {
     pub last_turn: Option<TurnId>,
     /// Its conversation has been let go, so it cannot be resumed.
     pub retired: bool,
+}
+
+impl Agent {
+    /// What its model knew of files when it wrote its latest reply, and what its own edits have made of that since. A
+    /// read in that same reply is left out, since the model has yet to get its result.
+    pub fn files_known(&self) -> impl Iterator<Item = &FileSeen> {
+        let latest = self.conversation.latest_calls().iter().map(|call| call.id).min();
+        let is_known = move |read: Option<CallId>| read.zip(latest).is_none_or(|(read, latest)| read < latest);
+        self.files_seen.iter().filter(move |(_, read)| is_known(*read)).map(|(file, _)| file)
+    }
 }
 
 #[derive(Debug)]

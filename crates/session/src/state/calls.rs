@@ -7,7 +7,8 @@ use std::{
 
 use candor_protocol::{
     AgentId, CallEffect, CallId, CallState, EventId, Outcome, Reach, SessionOptions, Task, TaskStatus, Timestamp,
-    ToolKind, stored::FileEdit,
+    ToolKind,
+    stored::{FileEdit, OneOrMany},
 };
 use serde::Deserialize;
 
@@ -66,7 +67,7 @@ pub struct OpenCall {
     pub cut: bool,
     pub in_order: bool,
     /// For an edit: the change that was shown for approval, and then the one that started.
-    pub edit: Option<Box<FileEdit>>,
+    pub edit: Option<OneOrMany<FileEdit>>,
 }
 
 /// How far a call has come on its way to running.
@@ -218,7 +219,7 @@ impl Calls {
         self.open.remove(&id);
     }
 
-    pub(super) fn advance(&mut self, id: CallId, gate: Gate, edit: &Option<Box<FileEdit>>) {
+    pub(super) fn advance(&mut self, id: CallId, gate: Gate, edit: &Option<OneOrMany<FileEdit>>) {
         if let Some(open) = self.open.get_mut(&id) {
             (open.gate, open.edit) = (gate, edit.clone());
         }

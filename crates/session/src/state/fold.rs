@@ -224,9 +224,9 @@ impl State {
         if self.calls.get(call).is_some_and(|call| call.is_command() && !call.in_background) {
             self.has_daemons = result.left_processes;
         }
-        if self.calls.get(call).is_some_and(|call| call.kind == Some(ToolKind::Write)) {
-            let path = result.data.as_ref().and_then(|data| data.get("path")?.as_str());
-            self.writes.edited.extend(path.map(|path| (entry.id, path.to_owned())));
+        let is_edit = self.calls.get(call).is_some_and(|call| call.kind == Some(ToolKind::Write));
+        if let Some(data) = result.data.as_ref().filter(|_| is_edit) {
+            self.writes.note_edit(entry.id, data);
         }
         let Some(turn) = self.turns.of(entry) else { return };
         if result.update == Some(StateUpdate::Denied) {
@@ -237,7 +237,8 @@ impl State {
         let was_last = self.calls.open().all(|(_, call)| call.by != entry.by);
         let Agent { conversation, progress, files_seen, .. } = self.agent_mut(entry.by.agent);
         conversation.settle(entry.id, call, result);
-        files_seen.extend(result.seen.clone());
+        let read_by = (!is_edit).then_some(call);
+        files_seen.extend(result.seen.as_deref().unwrap_or_default().iter().map(|file| (file.clone(), read_by)));
         files_seen.drain(..files_seen.len().saturating_sub(MAX_FILES_SEEN));
         if was_last {
             progress.repeats.extend(conversation.latest_calls());

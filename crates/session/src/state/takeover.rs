@@ -19,9 +19,9 @@ pub struct Takeover {
     pub reason: ContinueReason,
     /// Why the turn fails, if it cannot go on.
     pub cause: Cause,
-    /// For each of the [started edits](State::started_edits): its file's version now, or `None` if the file does not
+    /// For each path of the [started edits](State::started_edits): its version now, or `None` if the file does not
     /// exist. A file that cannot be read is left out.
-    pub versions: BTreeMap<CallId, Option<String>>,
+    pub versions: BTreeMap<String, Option<String>>,
 }
 
 impl State {
@@ -55,10 +55,10 @@ impl State {
         })?
     }
 
-    /// The edits that had started, and have no result.
-    pub fn started_edits(&self) -> impl Iterator<Item = (CallId, &FileEdit)> {
+    /// The files of the edits that had started, and have no result.
+    pub fn started_edits(&self) -> impl Iterator<Item = &FileEdit> {
         let started = self.calls.open().filter(|(_, call)| call.state.has_started());
-        started.filter_map(|(id, _)| Some((id, self.calls.get_open(id)?.edit.as_deref()?)))
+        started.filter_map(|(id, _)| self.calls.get_open(id)?.edit.as_deref()).flatten()
     }
 
     /// The records with which a server takes over a turn that continues. They begin with `Continued` if it goes on. If
@@ -93,15 +93,15 @@ impl State {
 
     /// `None` if the call may have had an effect, and nothing shows whether it did.
     fn result_after_restart(&self, id: CallId, call: &Call, takeover: &Takeover) -> Option<CallResult> {
-        let not_applied =
-            || CallResult::failed("Not applied: the server restarted. The file is as it was. Edit it again.");
+        let are_all = |files: &[FileEdit], version: fn(&FileEdit) -> &Option<String>| {
+            files.iter().all(|file| takeover.versions.get(&file.path) == Some(version(file)))
+        };
         match (call.kind?, self.calls.get_open(id)?.edit.as_deref()) {
             (ToolKind::Read, _) => Some(CallResult::unknown("the server restarted while this call ran")),
-            (ToolKind::Write, Some(edit)) => match takeover.versions.get(&id)? {
-                Some(version) if *version == edit.after => Some(applied(edit)),
-                version if *version == edit.before => Some(not_applied()),
-                _ => None,
-            },
+            (ToolKind::Write, Some(files)) if are_all(files, |file| &file.after) => Some(applied(files)),
+            (ToolKind::Write, Some(files)) if are_all(files, |file| &file.before) => {
+                Some(CallResult::failed("Not applied: the server restarted. No file was changed. Make the edit again."))
+            }
             _ => None,
         }
     }
@@ -111,12 +111,16 @@ impl State {
     }
 }
 
-fn applied(FileEdit { path, before, after }: &FileEdit) -> CallResult {
-    let change = match before {
-        None => "added",
-        Some(before) if before == after => "none",
-        Some(_) => "modified",
+fn applied(files: &[FileEdit]) -> CallResult {
+    let entry = |file: &FileEdit| json!({"path": file.path, "change": file.kind()});
+    let data = match files {
+        [only] => entry(only),
+        _ => json!({"files": Vec::from_iter(files.iter().map(entry))}),
     };
-    let text = format!("The edit was made: the server restarted meanwhile, and {path} has the new content.");
-    CallResult::done(text).with_data(json!({"path": path, "change": change}))
+    let states = files.iter().map(|FileEdit { path, after, .. }| match after {
+        Some(_) => format!("{path} has the new content"),
+        None => format!("{path} is gone"),
+    });
+    let states = Vec::from_iter(states).join(", ");
+    CallResult::done(format!("The edit was made: the server restarted meanwhile, and {states}.")).with_data(data)
 }

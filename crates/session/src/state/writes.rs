@@ -6,10 +6,11 @@ use std::{
 };
 
 use candor_protocol::EventId;
+use serde_json::Value;
 
 #[derive(Debug, Default)]
 pub struct Writes {
-    pub(super) edited: BTreeMap<EventId, String>,
+    pub(super) edited: BTreeMap<EventId, Vec<String>>,
     pub(super) saved: BTreeMap<EventId, String>,
 }
 
@@ -23,7 +24,15 @@ pub struct Paths {
 
 impl Writes {
     pub fn paths(&self, events: impl RangeBounds<EventId> + Clone) -> Paths {
-        let of = |all: &BTreeMap<EventId, String>| all.range(events.clone()).map(|(_, path)| path.clone()).collect();
-        Paths { edited: of(&self.edited), saved: of(&self.saved) }
+        Paths {
+            edited: self.edited.range(events.clone()).flat_map(|(_, paths)| paths).cloned().collect(),
+            saved: self.saved.range(events).map(|(_, path)| path.clone()).collect(),
+        }
+    }
+
+    /// Takes in the data of an edit's result: that of one file, or of several under `files`.
+    pub(super) fn note_edit(&mut self, at: EventId, data: &Value) {
+        let files = data["files"].as_array().map_or(std::slice::from_ref(data), Vec::as_slice);
+        self.edited.insert(at, files.iter().filter_map(|file| file["path"].as_str()).map(str::to_owned).collect());
     }
 }

@@ -89,7 +89,7 @@ fn an_edit_whose_file_is_neither_as_before_nor_as_after_ends_the_turn() {
         for (place, entry) in whole.journal.iter().enumerate() {
             let Record::Started { call, edit: Some(edit), .. } = &entry.record else { continue };
             let mut world = whole.worlds[place].clone();
-            world.files.insert(edit.path.clone(), "changed by hand".into());
+            world.files.insert(edit[0].path.clone(), "changed by hand".into());
             let continued = Server::restart(script, &whole.journal[..=place], world, ContinueReason::Crash).run();
             assert_eq!(result_of(&continued.journal, *call).0, Outcome::Unknown);
             assert_eq!(endings(&continued.journal)[&format!("{:?}", entry.by.turn)], "interrupted");

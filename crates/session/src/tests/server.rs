@@ -58,7 +58,7 @@ impl Server {
     pub fn restart(script: Script, journal: &[Entry], world: World, reason: ContinueReason) -> Self {
         let mut server = Self::load(script, journal, world);
         let version = |edit: &FileEdit| server.world.files.get(&edit.path).cloned();
-        let versions = server.state.started_edits().map(|(call, edit)| (call, version(edit))).collect();
+        let versions = server.state.started_edits().map(|edit| (edit.path.clone(), version(edit))).collect();
         let cause = Cause::Interrupted(Interruption::Crash);
         let closing = Closing::new(Ending::failed(cause.clone(), server.state.origin(AgentId::ROOT)), false);
         for (by, record) in server.state.take_over(&server.options, &Takeover { reason, cause, versions }) {
@@ -177,8 +177,8 @@ impl Server {
             return self.append(by, Record::ApprovalAsked { approval, grant: None, edit: None });
         }
         if !matches!(gate, Gate::Started(_)) {
-            let change = FileEdit { path: label.clone(), before: None, after: "written".into() };
-            let (kind, edit) = (kind_of(&name), (name == "file_write").then(|| Box::new(change)));
+            let change = FileEdit { path: label.clone(), before: None, after: Some("written".into()) };
+            let (kind, edit) = (kind_of(&name), (name == "file_write").then(|| vec![change].into()));
             self.append(by, Record::Started { call: id, name: name.clone(), kind, before: None, edit });
         }
         if name == "subagent" {

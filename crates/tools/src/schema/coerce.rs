@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::shape::Shape;
+use super::{aliases, shape::Shape};
 
 /// Strings that hold JSON can nest deeper than the parser alone would allow.
 const MAX_DEPTH: usize = 32;
@@ -11,11 +11,11 @@ const MAX_VALUES: usize = 2_000;
 /// Up to here, a float holds every whole number exactly.
 const MAX_EXACT: f64 = (1u64 << 53) as f64;
 
-pub(super) fn to_shape(value: &mut Value, shape: &Shape) {
-    visit(value, shape, 0, &mut { MAX_VALUES });
+pub(super) fn to_shape(value: &mut Value, shape: &Shape, takes_aliases: bool) {
+    visit(value, shape, takes_aliases, 0, &mut { MAX_VALUES });
 }
 
-fn visit(value: &mut Value, shape: &Shape, depth: usize, budget: &mut usize) {
+fn visit(value: &mut Value, shape: &Shape, takes_aliases: bool, depth: usize, budget: &mut usize) {
     if shape.is_unconstrained() || depth > MAX_DEPTH || *budget == 0 {
         return;
     }
@@ -23,16 +23,21 @@ fn visit(value: &mut Value, shape: &Shape, depth: usize, budget: &mut usize) {
     if let Some(meant) = choice(value, shape).or_else(|| retyped(value, shape)) {
         *value = meant;
     }
+    // In a map such as `env`, the names are data.
+    let has_fixed_names = || shape.all("additionalProperties").any(|others| others == false);
+    if let Some(fields) = value.as_object_mut().filter(|_| takes_aliases && has_fixed_names()) {
+        aliases::rename(fields, &shape.field_names());
+    }
     match value {
         Value::Object(fields) => fields.retain(|name, value| {
             let field = shape.field(name);
-            visit(value, &field, depth + 1, budget);
+            visit(value, &field, takes_aliases, depth + 1, budget);
             let means_absent = value.is_null() && !takes_null(&field);
             !means_absent || shape.required().any(|required| required == name)
         }),
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                visit(item, &shape.item(index), depth + 1, budget);
+                visit(item, &shape.item(index), takes_aliases, depth + 1, budget);
             }
         }
         _ => {}

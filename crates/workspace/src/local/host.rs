@@ -8,6 +8,7 @@ use std::{
 };
 
 use candor_commands::{CommandSettings, SandboxSettings};
+use candor_files::{Workspace as Files, WorkspaceGone};
 use candor_share::{Limits, Pool, blocking};
 use candor_snapshots::SnapshotSettings;
 use tokio::sync::watch;
@@ -49,6 +50,14 @@ pub struct Location {
     pub tenant: String,
     /// With no symlink in it.
     pub root: PathBuf,
+    /// The path by which people know it, which may go through a link.
+    pub alias: Option<PathBuf>,
+}
+
+impl Location {
+    pub(crate) fn open(&self) -> Result<Files, WorkspaceGone> {
+        Ok(Files::open(&self.root)?.also_named(self.alias.clone()))
+    }
 }
 
 impl Host {
@@ -84,7 +93,8 @@ impl Host {
     pub async fn create(self: &Arc<Self>, session_id: &str, tenant: &str) -> io::Result<LocalWorkspace> {
         let root = self.managed_root(session_id);
         let root = blocking(move || std::fs::create_dir_all(&root).and_then(|()| root.canonicalize())).await?;
-        let workspace = self.open(Location { session_id: session_id.to_owned(), tenant: tenant.to_owned(), root });
+        let workspace =
+            self.open(Location { session_id: session_id.to_owned(), tenant: tenant.to_owned(), root, alias: None });
         workspace.limit_disk().await;
         Ok(workspace)
     }

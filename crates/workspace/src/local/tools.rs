@@ -1,10 +1,13 @@
 //! What a model's file tools do: reading, searching and editing.
 
+use std::path::PathBuf;
+
 use candor_files::{Edit, FileError, GlobArgs, GrepArgs, Instructions, Mistake, Output, Plan, ReadArgs, Seen};
 use candor_protocol::{
     mask::Mask,
-    stored::{FileEdit, FileSeen, SeenPart},
+    stored::{FileEdit, FileSeen, OneOrMany, SeenPart},
 };
+use candor_share::blocking;
 use serde::{Deserialize, Serialize};
 
 use super::LocalWorkspace;
@@ -13,11 +16,14 @@ use crate::{IMAGE_DECODERS, WorkspaceError};
 /// The inner error is the model's mistake, in words for the model.
 type FileToolResult<T> = Result<Result<T, Mistake>, WorkspaceError>;
 
-/// What came of a call on one file.
+/// The most `AGENTS.md` files that one edit brings along.
+const MAX_INSTRUCTIONS: usize = 16;
+
+/// What came of a call of a file tool.
 #[derive(Serialize, Deserialize)]
 pub struct FileOutput {
     pub output: Output,
-    /// The `AGENTS.md` files below the root that govern that file.
+    /// The `AGENTS.md` files below the root that govern its files.
     pub instructions: Vec<Instructions>,
 }
 
@@ -26,8 +32,9 @@ pub struct FileOutput {
 pub struct EditPlan {
     /// As a unified diff.
     pub preview: String,
-    pub change: FileEdit,
-    /// It holds the whole new file, so it stays off the network, and a runner works the edit out again.
+    /// Every file that it writes or removes.
+    pub change: OneOrMany<FileEdit>,
+    /// It holds the whole new files, so it stays off the network, and a runner works the edit out again.
     #[serde(skip)]
     content: Option<Box<Plan>>,
 }
@@ -51,10 +58,8 @@ impl LocalWorkspace {
         let read = match read.transpose() {
             Some(read) => read,
             None => {
-                let root = self.location.root.clone();
-                let decode = move || {
-                    candor_files::Workspace::open(&root).map(|files| files.masking(mask).read(&again, &Seen::default()))
-                };
+                let location = self.location.clone();
+                let decode = move || location.open().map(|files| files.masking(mask).read(&again, &Seen::default()));
                 IMAGE_DECODERS.run(&self.location.tenant, decode).await??
             }
         };
@@ -72,18 +77,38 @@ impl LocalWorkspace {
     pub async fn plan_edit(&self, edit: Edit, seen: Vec<FileSeen>, mask: Mask) -> FileToolResult<EditPlan> {
         self.with_masked_files(mask, move |files| {
             let plan = files.plan(&edit, &knowing(seen))?;
-            Ok(EditPlan { preview: plan.preview(), change: plan.change(), content: Some(plan.into()) })
+            Ok(EditPlan { preview: plan.preview(), change: plan.changes().into(), content: Some(plan.into()) })
         })
         .await
     }
 
     pub async fn apply_edit(&self, edit: Edit, plan: EditPlan) -> FileToolResult<FileOutput> {
+        let (folder, log) = (self.session_dir(), self.edit_log());
+        // The change of one file is atomic by itself.
+        let needs_log = plan.change.len() > 1 && !self.gates.is_erased();
         self.with_local_files(move |files| {
-            let instructions = files.nested_instructions(&plan.change.path);
-            let content = plan.content.map_or_else(|| plan_again(files, &edit, plan.change), |content| Ok(*content))?;
-            Ok(FileOutput { output: files.apply(content, &Seen::default())?, instructions })
+            let instructions = instructions_for(files, &plan.change);
+            let content = plan.content.map_or_else(|| plan_again(files, &edit, &plan.change), |it| Ok(*it))?;
+            if needs_log {
+                std::fs::create_dir_all(folder).map_err(|error| Mistake(FileError::Io(error).to_string()))?;
+            }
+            let output = files.apply_logged(content, &Seen::default(), needs_log.then_some(&log))?;
+            Ok(FileOutput { output, instructions })
         })
         .await
+    }
+
+    /// If a crash cut off an edit of several files, leaves them all changed or all as they were.
+    pub(crate) async fn recover_edit(&self) {
+        let (location, log) = (self.location.clone(), self.edit_log());
+        let recover = move || location.open().ok().filter(|_| log.exists()).map(|files| files.recover(&log));
+        if let Some(Err(error)) = blocking(recover).await {
+            tracing::warn!(session_id = self.location.session_id, %error, "a patch that was cut off cannot be put back");
+        }
+    }
+
+    fn edit_log(&self) -> PathBuf {
+        self.session_dir().join("patch.json")
     }
 
     pub async fn file_version(&self, path: String) -> Result<Result<Option<String>, FileError>, WorkspaceError> {
@@ -101,11 +126,23 @@ fn knowing(files: impl IntoIterator<Item = FileSeen>) -> Seen {
     seen
 }
 
-/// The plan that comes to `change`. The first plan has shown that the agent may replace the version before it.
-fn plan_again(files: &candor_files::Workspace, edit: &Edit, change: FileEdit) -> Result<Plan, Mistake> {
-    let seen =
-        change.before.clone().map(|version| FileSeen { path: change.path.clone(), version, part: SeenPart::All });
-    // It worked on that version, so a mistake means another one. Its own words could quote a secret from the file.
-    let plan = files.plan(edit, &knowing(seen)).ok().filter(|plan| plan.change() == change);
-    plan.ok_or_else(|| Mistake(format!("{}: {}", change.path, FileError::Changed)))
+fn instructions_for(files: &candor_files::Workspace, change: &[FileEdit]) -> Vec<Instructions> {
+    let mut all = Vec::<Instructions>::new();
+    for found in change.iter().flat_map(|file| files.nested_instructions(&file.path)) {
+        if all.len() < MAX_INSTRUCTIONS && all.iter().all(|known| known.path != found.path) {
+            all.push(found);
+        }
+    }
+    all
+}
+
+/// The plan that comes to `change`. The first plan has shown that the agent may replace the versions before it.
+fn plan_again(files: &candor_files::Workspace, edit: &Edit, change: &[FileEdit]) -> Result<Plan, Mistake> {
+    let seen = change.iter().filter_map(|FileEdit { path, before, .. }| {
+        Some(FileSeen { path: path.clone(), version: before.clone()?, part: SeenPart::All })
+    });
+    // It worked on those versions, so a mistake means another one. Its own words could quote a secret from a file.
+    let plan = files.plan(edit, &knowing(seen)).ok().filter(|plan| plan.changes() == change);
+    let paths = || Vec::from_iter(change.iter().map(|file| file.path.as_str())).join(" or ");
+    plan.ok_or_else(|| Mistake(format!("{}: {}", paths(), FileError::Changed)))
 }

@@ -52,7 +52,7 @@ impl LocalWorkspace {
         work: impl FnOnce(&Files) -> T + Send + 'static,
     ) -> Result<T, WorkspaceError> {
         let location = self.location.clone();
-        let work = move || Files::open(&location.root).map(|files| work(&files.masking(mask)));
+        let work = move || location.open().map(|files| work(&files.masking(mask)));
         Ok(self.host.file_threads.run(&self.location.tenant, work).await??)
     }
 

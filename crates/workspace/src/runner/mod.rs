@@ -51,7 +51,8 @@ impl Runner {
     fn session(&self, id: &str, tenant: &str) -> Arc<Session> {
         let RunnerSettings { host, orphan_time, .. } = &self.settings;
         let open = || {
-            let location = Location { session_id: id.into(), tenant: tenant.into(), root: host.managed_root(id) };
+            let location =
+                Location { session_id: id.into(), tenant: tenant.into(), root: host.managed_root(id), alias: None };
             Arc::new(Session::new(host.open(location), *orphan_time))
         };
         let mut sessions = lock(&self.sessions);

@@ -19,7 +19,7 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared, ready},
 };
-use tokio::sync::RwLock;
+use tokio::sync::{OnceCell, RwLock};
 
 use super::{
     streams::{self, Attachment, Upload},
@@ -50,6 +50,8 @@ pub(super) struct Session {
     /// An owner's work holds it to read, and a change of owner to write. So an epoch's work is over before the next begins.
     fence: Arc<RwLock<()>>,
     record: Mutex<Record>,
+    /// Set once an edit that this runner's crash may have cut off is put right. Every request waits for that.
+    recovered: OnceCell<()>,
 }
 
 struct Record {
@@ -85,6 +87,7 @@ impl Session {
             began: now,
             fence: Arc::default(),
             record: Mutex::new(record),
+            recovered: OnceCell::new(),
         }
     }
 
@@ -120,6 +123,7 @@ impl Session {
         arrived: Instant,
     ) -> (Reply, Option<Attachment>) {
         self.note_use();
+        self.recovered.get_or_init(|| self.local.recover_edit()).await;
         let (outcome, attachment) = match self.stream(&request.order).await.transpose() {
             Some(Ok((json, attachment))) => (Outcome::Done(json), attachment),
             Some(Err(error)) => (Outcome::Failed(error), None),

@@ -114,6 +114,51 @@ mod tests {
         }
     }
 
+    #[test]
+    fn names_from_other_agents_are_taken_where_their_meaning_is_plain() {
+        let check = |tool: &str, sent: &str| definitions().iter().find(|it| it.name == tool).unwrap().check(sent);
+        let plan = json!({"tasks": [{"title": "a", "status": "pending"}]});
+        for (tool, sent, meant) in [
+            (
+                "file_read",
+                r#"{"filePath": "a", "start_line": 3, "end_line": 4}"#,
+                json!({"path": "a", "offset": 3, "limit": 2}),
+            ),
+            ("file_write", r#"{"path": "a", "file_path": "a", "file_text": ""}"#, json!({"path": "a", "content": ""})),
+            (
+                "file_replace",
+                r#"{"file_path": "a", "old_str": "b", "newString": "c", "replace_all": "true"}"#,
+                json!({"path": "a", "old": "b", "new": "c", "all": true}),
+            ),
+            ("file_patch", r#"{"input": "+a", "explanation": "Why."}"#, json!({"patch": "+a"})),
+            ("glob_files", r#"{"glob": "*", "path": "a"}"#, json!({"pattern": "*", "directory": "a"})),
+            ("grep_search", r#"{"query": "a", "glob": "*", "-n": true}"#, json!({"pattern": "a", "include": "*"})),
+            (
+                "bash_run",
+                r#"{"cmd": "ls", "description": "Lists.", "timeout_ms": 1500, "env": {"reason": "a"}}"#,
+                json!({"command": "ls", "timeout": 2, "env": {"reason": "a"}}),
+            ),
+            ("task_stop", r#"{"taskId": "a"}"#, json!({"task_id": "a"})),
+            ("subagent", r#"{"description": "Short", "prompt": "Long"}"#, json!({"goal": "Long"})),
+            ("todo_write", r#"{"plan": [{"step": "a", "status": "pending"}]}"#, plan.clone()),
+            (
+                "todo_write",
+                r#"{"todos": "[{\"content\": \"a\", \"status\": \"pending\", \"activeForm\": \"b\"}]"}"#,
+                plan,
+            ),
+        ] {
+            assert_eq!(check(tool, sent), Ok(meant), "{sent}");
+        }
+        for (tool, sent, field) in [
+            ("file_write", r#"{"path": "a", "file_path": "b", "content": ""}"#, "file_path"),
+            ("file_write", r#"{"path": "a", "content": "", "append": true}"#, "append"),
+            ("bash_run", r#"{"command": "ls", "path": "a"}"#, "path"),
+            ("subagent", r#"{"prompt": "a", "subagent_type": "read-only"}"#, "subagent_type"),
+        ] {
+            assert!(check(tool, sent).unwrap_err().contains(&format!("no field `{field}`")), "{sent}");
+        }
+    }
+
     /// Every word is sent with every request, and a small model's window must keep room for the work.
     #[test]
     fn each_tool_is_brief() {
@@ -129,7 +174,9 @@ mod tests {
             let tool = definitions().iter().find(|tool| tool.name == released.name).unwrap();
             let parameters = |tool: &Definition| serde_json::from_str::<Value>(tool.parameters.get()).unwrap();
             let (now, then) = (parameters(tool), parameters(released));
-            assert_eq!((tool.kind, &now["required"]), (released.kind, &then["required"]), "{}", tool.name);
+            let required = |schema: &Value| schema["required"].as_array().cloned().unwrap_or_default();
+            assert_eq!(tool.kind, released.kind, "{}", tool.name);
+            assert!(required(&now).iter().all(|field| required(&then).contains(field)), "{}", tool.name);
             for (field, schema) in then["properties"].as_object().unwrap() {
                 let shape = |schema: &Value| {
                     json!(["type", "minimum", "items", "additionalProperties"].map(|keyword| schema.get(keyword)))
