@@ -101,8 +101,7 @@ impl Definition {
     /// The call's arguments as an object that fits the schema, or what to tell the model.
     ///
     /// Accepts what is plainly meant, such as `"5"` for `5`, or `file_path` for `path` in one of the server's own
-    /// tools. Never repairs broken JSON: a call that was cut off
-    /// could do something that the whole call would not.
+    /// tools. Never repairs broken JSON: a call that was cut off could do something that the whole call would not.
     pub fn check(&self, arguments: &str) -> Result<Value, String> {
         let checked = parse(arguments).and_then(|value| match self.schema() {
             Some(schema) => schema.accept(value),

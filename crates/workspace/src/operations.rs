@@ -94,8 +94,8 @@ operations! {
     Read Medium fn grep(arguments: GrepArgs, #[serde(default)] mask: Mask) -> Result<Output, Mistake>;
     /// Works out an edit, and changes nothing. `seen` is what earlier calls showed the agent, oldest first.
     Read Medium fn plan_edit(edit: Edit, seen: Vec<FileSeen>, #[serde(default)] mask: Mask) -> Result<EditPlan, Mistake>;
-    /// Makes an edit, atomically and durably, unless the file has changed since the plan.
-    OwnerChange Medium fn apply_edit(edit: Edit, plan: EditPlan) -> Result<FileOutput, Mistake>;
+    /// Makes an edit, atomically and durably, unless a file has changed since the plan.
+    OwnerChange Medium fn apply_edit(edit: Edit, plan: EditPlan, #[serde(default)] mask: Mask) -> Result<FileOutput, Mistake>;
     /// The version of a file's content, or `None` if there is no such file. On a runner, no earlier owner's edit can
     /// land after this.
     Owner Small fn file_version(path: String) -> Result<Option<String>, FileError>;

@@ -52,7 +52,7 @@ pub(super) async fn preview(run: &Run, edit: Edit) -> Result<(String, OneOrMany<
 /// An edit is never cut off: it is quick, and waiting for it is what lets the result say how it came out.
 pub(super) async fn apply(run: &Run, started: StartProof) -> ToolOutcome {
     let planned = started.into_edit().expect("the gate plans each edit before it starts");
-    let output = run.session.workspace.apply_edit(planned.edit, planned.plan?).await??;
+    let output = run.session.workspace.apply_edit(planned.edit, planned.plan?, run.session.mask()?).await??;
     files::result_with_rules(run, output).await
 }
 

@@ -28,7 +28,7 @@ impl Scope {
         let top = self.lines.start;
         let depth = || hunk.old_lines().map(|line| line.text()).find(|line| !is_blank(line)).map_or(0, indent);
         let is_inside = self.lines.contains(&start) && (!self.is_flat || depth() <= indent(lines[top]));
-        let shows_heading = (start..start + hunk.leading_context()).contains(&top);
+        let shows_heading = (start..=start + hunk.leading_context()).contains(&top);
         let is_as_git_has_it = hunk.stated_start.is_some() && (top..=self.next_for_git).contains(&start);
         is_inside || shows_heading || is_as_git_has_it || (self.is_flat && start == top + 1)
     }
@@ -103,7 +103,12 @@ fn scope_of(lines: &[&str], top: usize) -> Scope {
     } else if heading.starts_with('[') && heading.ends_with(']') {
         first(&mut |line| indent(line) <= depth && line.trim_start().starts_with('['))
     } else if opens_block(lines, top) {
-        first(&mut |line| !is_remark(line) && (indent(line) < depth || indent(line) == depth && !is_continuation(line)))
+        let mut in_string = false;
+        first(&mut |line| {
+            let is_code = !in_string && !is_remark(line);
+            in_string ^= line.matches(r#"""""#).count() % 2 == 1;
+            is_code && (indent(line) < depth || indent(line) == depth && !is_continuation(line))
+        })
     } else if heading.ends_with('{') {
         // A body that is not indented.
         lines.len().min(first(&mut |line| indent(line) <= depth && is_closer(line)) + 1)

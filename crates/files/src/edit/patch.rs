@@ -180,7 +180,8 @@ impl File<'_> {
         let old = Vec::from_iter(hunk.old_lines().map(Line::text));
         Ok(Err(match hunk.headings.last() {
             Some(heading) if !outside.is_empty() => format!(
-                "does not fit under {}, but only outside it, at line {}. Correct the heading or the hunk's lines.",
+                "does not fit under {}, but only outside it, at line {}. Correct the heading or the lines, or \
+                 give more context under a bare `@@`.",
                 quoted(heading),
                 line_list(outside.into_iter())
             ),

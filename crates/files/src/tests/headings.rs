@@ -24,6 +24,7 @@ fn a_heading_picks_its_block_in_any_layout() {
         ("def a():\n b()\n x = 1\ndef b(\n n,\n):\n# note\n x = 1\n", "@@ b", " ", 8),
         ("pub fn a<T>()\nwhere\n T: A,\n{\n x = 1\n}\nfn b() {\n x = 1\n}\n", "@@ fn a @@", " ", 5),
         ("a() {\nx = 1\n}\nb() {\nx = 1\n}\n", "@@ a() {", "", 2),
+        ("def a():\n s = \"\"\"\ntext\n\"\"\"\n x = 1\ndef b():\n x = 1\n", "@@ def a():", " ", 5),
         ("[a]\nx = 1\n[b]\nx = 1\n", "@@ [a]", "", 2),
         ("## A\n```\n# c\n```\n### Sub\nx = 1\n## B\nx = 1\n", "@@ ## A", "", 6),
         ("x = 1\nimport os\ny = 0\nx = 1\n", "@@ import os", "", 4),
@@ -49,6 +50,7 @@ fn a_hunk_that_fits_only_outside_its_heading_is_refused() {
 fn a_hunk_may_show_its_heading_or_have_the_one_that_git_gives_it() {
     let (text, after) = ("a:\n 1\nb:\n 2\n", Ok("a:\n 1\nb:\n 3\n"));
     check(text, "@@ b:\n  1\n b:\n- 2\n+ 3", after);
+    check(text, "@@ b:\n  1\n-b:\n+c:", Ok("a:\n 1\nc:\n 2\n"));
     check(text, "@@ -3,2 +3,2 @@ a:\n b:\n- 2\n+ 3", after);
 }
 
