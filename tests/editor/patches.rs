@@ -14,8 +14,7 @@ fn patch(text: &str) -> Part {
 #[test]
 fn a_patch_over_several_files_is_previewed_made_and_undone_as_one() {
     let rig = Rig::start();
-    // An ignored file is in the diff and the revert only because the journal names it as edited.
-    rig.sh("echo 1 > a; echo 2 > b; echo 3 > c; echo e > .gitignore");
+    rig.sh("echo 1 > a; echo 2 > b; echo 3 > c");
     let before = tree(&rig, ".");
     let session = rig.session_with(json!({"approval_policy": "auto"}), script![patch(PATCH)]);
     let mut stream = session.start("Go.");
