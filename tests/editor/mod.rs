@@ -12,6 +12,7 @@ mod recipe;
 mod revert;
 mod several_sessions;
 mod steering;
+mod surroundings;
 mod unattended;
 mod undoing;
 

@@ -51,6 +51,19 @@ fn a_tenant_uses_only_the_folders_that_it_is_granted() {
 }
 
 #[test]
+fn a_tenant_gets_the_rules_above_its_folder_only_from_a_folder_that_it_is_granted() {
+    let rig = hosted().start();
+    rig.sh("git init -q -b medlar; echo quince > AGENTS.md; mkdir a");
+    let inner = rig.repo.join("a");
+    for (name, folders, is_told) in [("one", json!([inner]), false), ("two", json!([inner, rig.repo]), true)] {
+        let client = tenant_with(&rig.server, name, json!({"folders": folders}));
+        client.create(json!({"repo_path": inner})).prompt("Go.").ok();
+        let sent = rig.model.last().json.to_string();
+        assert_eq!(["quince", "medlar"].map(|word| sent.contains(word)), [is_told; 2]);
+    }
+}
+
+#[test]
 fn a_workspace_that_is_swapped_for_a_symlink_is_gone() {
     let rig = hosted().start();
     rig.sh("mkdir -p acme/a/b other/b; echo CANARY | tee other/secret other/b/secret");

@@ -63,7 +63,7 @@ pub struct GlobArgs {
 }
 
 /// The arguments of `grep_search`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GrepArgs {
     /// A regular expression, matched against each line.
     pub pattern: String,
@@ -71,6 +71,12 @@ pub struct GrepArgs {
     pub directory: Option<String>,
     /// A glob that the files must match.
     pub include: Option<String>,
+    /// How many lines to show before and after each match.
+    #[serde(default)]
+    pub context: usize,
+    /// Whether to list only the files, each with its count of matching lines.
+    #[serde(default)]
+    pub files_only: bool,
 }
 
 /// A call that changes files.
@@ -125,6 +131,11 @@ impl Output {
 pub struct Mistake(pub String);
 
 impl Mistake {
+    /// Whether a path was refused because it leads outside the workspace.
+    pub fn is_outside(&self) -> bool {
+        self.0.ends_with(&crate::FileError::Outside.to_string())
+    }
+
     pub(crate) fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }

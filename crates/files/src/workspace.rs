@@ -20,7 +20,7 @@ const MAX_LINKS: usize = 40;
 #[derive(Debug)]
 pub struct Workspace {
     pub(crate) dir: Dir,
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     /// Another name for the root, through a link.
     alias: Option<PathBuf>,
     pub(crate) mask: Mask,
@@ -170,7 +170,7 @@ pub(crate) fn check_size(bytes: usize) -> Result<(), FileError> {
 }
 
 /// The names in a folder, in the system's order.
-pub(crate) fn names(dir: &Dir) -> Result<impl Iterator<Item = OsString>, FileError> {
+pub(crate) fn names(dir: &Dir) -> Result<impl Iterator<Item = OsString> + use<>, FileError> {
     Ok(dir.entries().map_err(FileError::of_path)?.map_while(Result::ok).map(|entry| entry.file_name()))
 }
 

@@ -3,13 +3,13 @@
 //! A line of the table below makes the method of [`Workspace`], its request, and the runner's call of the method of the
 //! same name on [`LocalWorkspace`]. The names of operations and arguments are part of the runner's protocol.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use bytes::Bytes;
 use candor_commands::InputError;
 use candor_files::{
-    Changed, Condition, Content, Edit, FileError, GlobArgs, GrepArgs, Listing, Matches, Mistake, Output, ReadArgs,
-    Search,
+    Changed, Condition, Content, Edit, FileError, GlobArgs, GrepArgs, Introduction, Listing, Matches, Mistake, Output,
+    ReadArgs, Search,
 };
 use candor_protocol::{
     LogSlice, OutputStream, TaskId, TerminalSize, encoding::base64_bytes, mask::Mask, stored::FileSeen,
@@ -84,8 +84,9 @@ operations! {
     /// The name that snapshots know a path by: relative, with links resolved. The file itself may be gone.
     Read Small fn name_of(path: String) -> Option<String>;
 
-    /// What a system prompt says of the workspace: where it is, and its own `AGENTS.md`.
-    Read Medium fn introduction() -> String;
+    /// What a system prompt says of the workspace: where it is, on what system, and its instructions. Those of a
+    /// repository around it are read no further up than `ceiling`.
+    Read Medium fn introduction(ceiling: Option<PathBuf>) -> Introduction;
     /// A page of a text file, an image, or the names in a folder.
     Read Medium fn read_file(arguments: ReadArgs, #[serde(default)] mask: Mask) -> Result<FileOutput, Mistake>;
     /// Dropping the future stops the search.

@@ -1,11 +1,12 @@
 //! The stage `load_state`: the turn's tools and system prompt. They stay fixed for the turn, so that its requests share
 //! a prefix.
 
+use candor_files::Introduction;
 use candor_protocol::{SessionOptions, Stage, mask::PLACEHOLDER};
 use candor_session::{ending::Cause, record::Prompt};
 use candor_tools::Schema;
 
-use super::resolve_session::Resolved;
+use super::{resolve_session::Resolved, surroundings};
 use crate::{
     halt::Halted,
     run::{RunHandle, Toolbox, TurnSetup, storage_failed},
@@ -26,17 +27,22 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let Ok(output_schema) = prompt.output_schema.as_ref().map(Schema::compile).transpose() else {
         return Err(handle.fail(Cause::Internal));
     };
-    let workspace = handle.session.workspace.introduction().await;
-    let mut workspace = workspace.map_err(|error| handle.fail_for(Stage::LoadState, error))?;
+    let ceiling = surroundings::ceiling(handle, &tenant, &options).await;
+    let introduction = handle.session.workspace.introduction(ceiling).await;
+    let Introduction { text, branch, problems } =
+        introduction.map_err(|error| handle.fail_for(Stage::LoadState, error))?;
+    let mut workspace = format!("{} {text}", handle.session.journal.read(|state| surroundings::first_day(state)));
     let mask = handle.session.mask().map_err(|error| handle.fail_in(Stage::LoadState, storage_failed(error)))?;
     mask.apply(&mut workspace);
+    tools::warn_of_instructions(handle, &problems, &mask);
+    let branch = branch.map(|branch| mask.text(&branch).into_owned());
     let mut servers = tools::mcp_instructions(&handle.session, &toolbox);
     mask.apply(&mut servers);
     let secrets = about_secrets(&options);
     let parts = [SYSTEM_PROMPT, &servers, &workspace, &secrets, options.instructions.as_deref().unwrap_or_default()];
     let system_prompt =
         parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-    Ok(TurnSetup { tenant, options, models, toolbox, system_prompt, output_schema, before: Default::default() })
+    Ok(TurnSetup { tenant, options, models, toolbox, system_prompt, branch, output_schema, before: Default::default() })
 }
 
 /// Without this, a model takes the placeholder for what a file or a variable really holds.

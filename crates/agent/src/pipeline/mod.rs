@@ -18,6 +18,7 @@ mod run_model;
 mod run_tools;
 mod save_state;
 mod steps;
+mod surroundings;
 
 use std::{convert::Infallible, panic::AssertUnwindSafe, sync::Arc};
 

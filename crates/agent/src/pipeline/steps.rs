@@ -11,6 +11,7 @@ use super::{
     run_child,
     run_model::run_model,
     run_tools::CallsInFlight,
+    surroundings,
 };
 use crate::{halt::Halted, journal::JournalWriter, run::Run};
 
@@ -38,7 +39,9 @@ async fn repeat(run: &Run, calls: &mut CallsInFlight<'_>) -> Result<Infallible, 
         match step {
             // A first request holds no result, so it need not wait for a commit. It says once which tools are missing.
             Step::AskModel { nudge, is_first: true } => {
-                ask_model(run, nudge.or_else(|| run.turn.toolbox.warning()), &mut images).await?;
+                let news = [surroundings::news(run), nudge.or_else(|| run.turn.toolbox.warning())];
+                let news = news.into_iter().flatten().reduce(|first, second| format!("{first}\n{second}"));
+                ask_model(run, news, &mut images).await?;
             }
             Step::AskModel { nudge, .. } => {
                 // The model must not act on a result that the journal might yet refuse.

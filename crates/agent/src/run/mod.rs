@@ -54,6 +54,8 @@ pub struct TurnSetup {
     pub models: ModelChain,
     pub toolbox: Toolbox,
     pub system_prompt: String,
+    /// The git branch, as the turn began.
+    pub branch: Option<String>,
     pub output_schema: Option<Schema>,
     /// The workspace before the first call that can change it.
     pub before: OnceCell<Option<SnapshotId>>,

@@ -26,6 +26,7 @@ use crate::{Refusal, halt::Halted, run::Run};
 
 pub use builtin::{definitions, is_builtin_tool, runs_in_order};
 pub use call::advance;
+pub use files::warn_of_instructions;
 pub use mcp::mcp_instructions;
 pub use tasks::{adopt_task, inspect_task, run_for_client, stop_task};
 

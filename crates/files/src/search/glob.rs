@@ -1,21 +1,29 @@
-//! `glob_files`, and the globs that narrow a search.
+//! `glob_files`.
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde_json::json;
 
-use super::walk::Gaps;
-use super::{MAX_BRACES, MAX_PATTERN_BYTES, Results, glob_is_modest};
+use super::filter::{Filter, Fit};
+use super::walk::{Found, Gaps, MAX_NAMED, remember};
+use super::{Results, named, note_gaps, note_unsearched};
+use crate::read::add_note;
 use crate::workspace::shown;
 use crate::{FileError, GlobArgs, Mistake, Output, Workspace};
 
 const MAX_PATHS: usize = 200;
 
+/// What a walk saw that could explain why nothing matches.
+#[derive(Default)]
+struct Clues {
+    nearly: Vec<PathBuf>,
+    links: Vec<PathBuf>,
+}
+
 impl Workspace {
-    /// Lists the files whose paths match, in order. It heeds `.gitignore`, in a git repository or not.
+    /// Lists the files and folders whose paths match, in order. It heeds `.gitignore`, in a git repository or not.
     pub fn glob(&self, args: &GlobArgs, stop: &AtomicBool) -> Result<Output, Mistake> {
         let directory = args.directory.as_deref().unwrap_or(".");
         self.resolve(directory).and_then(|path| self.folder(&path)).map_err(|error| self.explain(directory, error))?;
@@ -24,15 +32,25 @@ impl Workspace {
         let fixed = args.pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
         let (folders, rest) = args.pattern.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
         let start = self.resolve(Path::new(directory).join(folders)).map_err(refuse)?;
-        let rest = if folders.is_empty() { rest.to_owned() } else { format!("./{rest}") };
-        let filter = Filter::new(&start, [rest.as_str()]).map_err(refuse)?;
+        let anchored = if folders.is_empty() { rest.to_owned() } else { format!("./{rest}") };
+        let filter = Filter::new(&start, &anchored, Fit::Exact).map_err(refuse)?;
+        let loose = Filter::new(&start, rest, Fit::Loose).ok();
+        // Where every file at every depth is listed, their paths show the folders.
+        let lists_all = rest.is_empty() || anchored == "*" || rest.ends_with("**") || rest.ends_with("**/*");
+        let admits = |found: &Found<'_>| {
+            (found.is_file || found.is_link || (found.is_folder && !lists_all)) && filter.admits(found.path)
+        };
 
-        let mut results = Results::default();
-        let mut total = 0;
+        let (mut results, mut total, mut clues) = (Results::default(), 0, Clues::default());
         let walked = self.walk(&start, Path::new(""), stop, |found| {
-            if filter.admits(found.path) {
+            if admits(&found) {
                 total += 1;
-                results.push(&shown(found.path), MAX_PATHS);
+                results.push(&listed(found.path, found.is_folder), MAX_PATHS);
+            } else if total == 0 {
+                self.note_link(&found, &start, &mut clues.links);
+                if loose.as_ref().is_some_and(|loose| loose.admits(found.path)) {
+                    remember(&mut clues.nearly, found.path, MAX_NAMED);
+                }
             }
             ControlFlow::Continue(())
         });
@@ -40,44 +58,55 @@ impl Workspace {
             Err(FileError::NotFound) => Gaps::default(),
             walked => walked.map_err(refuse)?,
         };
-        let result = json!({"matches": total, "truncated": results.full || gaps.unfinished});
-        Ok(Output::new(results.finish(&gaps, &format!("{total} match: narrow `pattern` or `directory`.")), result))
-    }
-}
-
-/// Globs over the paths under a folder. One with no `/` matches a name at any depth.
-pub(super) struct Filter {
-    base: PathBuf,
-    globs: GlobSet,
-}
-
-impl Filter {
-    pub(super) fn new<'a>(base: &Path, patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, FileError> {
-        let invalid = |error: globset::Error| FileError::invalid(format!("the glob is not valid: {}.", error.kind()));
-        let mut globs = GlobSetBuilder::new();
-        for pattern in patterns {
-            if !glob_is_modest(pattern) {
-                let limits = format!("a glob may have at most {MAX_PATTERN_BYTES} bytes and {MAX_BRACES} braces.");
-                return Err(FileError::Invalid(limits));
+        let mut text = results.text;
+        if results.full {
+            let note =
+                format!("Only the first {} are shown. {total} match: narrow `pattern` or `directory`.", results.shown);
+            add_note(&mut text, &note);
+        } else if total == 0 {
+            // Unless a folder was named, a few are enough to show where they are.
+            let most = if start.parent().is_some() { MAX_PATHS } else { MAX_NAMED };
+            let mut ignored = Results::default();
+            for folder in gaps.ignored.iter().filter(|path| !lists_all && filter.admits(path) && self.is_folder(path)) {
+                ignored.push(&listed(folder, true), most);
             }
-            // Models write `**.rs` for `**/*.rs`, and `src/` for all that is in it.
-            let mut pattern = pattern.replace("**.", "**/*.");
-            if pattern.is_empty() || pattern.ends_with('/') {
-                pattern.push_str("**");
+            let unseen = self.walk_ignored(&gaps, stop, |found| {
+                if admits(&found) {
+                    ignored.push(&listed(found.path, found.is_folder), most);
+                }
+                if ignored.full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            });
+            if ignored.shown == 0 {
+                text.push_str("No matches.");
+            } else {
+                text = format!("[Only paths that .gitignore leaves out match:]\n{}", ignored.text);
             }
-            let pattern = if pattern.contains('/') { pattern } else { format!("**/{pattern}") };
-            let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
-            globs.add(glob.map_err(invalid)?);
+            if ignored.full {
+                add_note(&mut text, "There are more. Give their folder as `directory`.");
+            }
+            self.note_pattern(&mut text, &args.pattern, &start, &clues.nearly);
+            note_unsearched(&mut text, &unseen, &clues.links);
         }
-        Ok(Self { base: base.to_owned(), globs: globs.build().map_err(invalid)? })
+        note_gaps(&mut text, &gaps);
+        Ok(Output::new(text, json!({"matches": total, "truncated": results.full || gaps.unfinished})))
     }
 
-    /// Models spell a glob from the folder that they search or from the root, so either counts.
-    pub(super) fn admits_either_way(&self, path: &Path) -> bool {
-        self.admits(path) || self.globs.is_match(path)
+    /// Says what is wrong with a pattern that matches nothing under `start`, if that can be told.
+    fn note_pattern(&self, text: &mut String, pattern: &str, start: &Path, nearly: &[PathBuf]) {
+        if !self.is_folder(start) {
+            let advice = match self.similar_path(&shown(start)) {
+                Some(similar) => format!("Did you mean \"{similar}\"?"),
+                None => "To look at any depth, begin with `**/`.".to_owned(),
+            };
+            add_note(text, &format!("There is no folder {}. {advice}", named(&[start])));
+        } else if !nearly.is_empty() {
+            add_note(text, &format!("Letter case counts, and only `**` crosses folders. Close: {}.", named(nearly)));
+        } else if pattern.contains(['|', '^', '$', '\\', '!']) || (pattern.contains(',') && !pattern.contains('{')) {
+            add_note(text, "`pattern` is one glob, with `*`, `**`, `?`, `[a-z]` and `{a,b}`, and `/` between folders.");
+        }
     }
+}
 
-    fn admits(&self, path: &Path) -> bool {
-        path.strip_prefix(&self.base).is_ok_and(|path| self.globs.is_match(path))
-    }
+fn listed(path: &Path, is_folder: bool) -> String {
+    shown(path) + if is_folder { "/" } else { "" }
 }

@@ -1,21 +1,22 @@
-//! The search for lines, as an editor gets it and as `grep_search` builds on it.
+//! The search for lines, as an editor gets it, and the parts of it that `grep_search` shares.
 
 use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{SearcherBuilder, sinks};
+use grep_searcher::{Searcher, SearcherBuilder, sinks};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::MAX_PATTERN_BYTES;
-use super::glob::Filter;
-use super::walk::{Found, Gaps};
+use super::filter::Filter;
+use super::walk::Found;
 use crate::document::{Document, Encoding, SNIFF_BYTES};
+use crate::formats::{is_pdf, is_text_with_nuls, lossy_text};
 use crate::tool::clip;
 use crate::workspace::{open_file, read_all, read_head, shown};
 use crate::{FileError, MAX_PAGE, Workspace};
@@ -78,51 +79,47 @@ impl Workspace {
     pub fn search(&self, query: &Search, stop: &AtomicBool) -> Result<Matches, FileError> {
         let limit = query.limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE);
         let (mut matches, mut next_cursor) = (Vec::new(), None);
-        let gaps = self.scan(query, &query.matcher()?, stop, |path, found| {
-            if matches.len() == limit {
-                next_cursor = Some(format!("{}-{}", found.line, hex::encode(path.as_os_str().as_bytes())));
-                return ControlFlow::Break(());
+        let (matcher, start) = (query.matcher()?, self.resolve(query.directory.as_deref().unwrap_or("."))?);
+        let filter = Filter::of_list(&start, query.include.as_deref())?;
+        let (from_path, from_line) = query.position()?;
+        let (mut searcher, mut incomplete) = (searcher(0), false);
+        let gaps = self.walk(&start, &from_path, stop, |found| {
+            // A link's target is found under its own name, or is outside.
+            if !found.is_file || filter.as_ref().is_some_and(|filter| !filter.admits_either_way(found.path)) {
+                return ControlFlow::Continue(());
             }
-            matches.push(found);
-            ControlFlow::Continue(())
+            let sink = sinks::UTF8(|line, text| {
+                if matches.len() == limit {
+                    next_cursor = Some(format!("{line}-{}", hex::encode(found.path.as_os_str().as_bytes())));
+                } else if found.path != from_path || line >= from_line {
+                    matches.push(Match { path: shown(found.path), line, text: excerpt(text, &matcher) });
+                }
+                Ok(next_cursor.is_none())
+            });
+            let searched = self.with_text(&found, |text| searcher.search_slice(&matcher, text.as_bytes(), sink));
+            incomplete |= matches!(searched, Err(_) | Ok(Some(Err(_))));
+            if next_cursor.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
-        Ok(Matches { matches, next_cursor, incomplete: gaps.unfinished || gaps.unread > 0 })
+        Ok(Matches { matches, next_cursor, incomplete: incomplete || gaps.unfinished || gaps.unread > 0 })
     }
 
-    pub(super) fn scan(
-        &self,
-        search: &Search,
-        matcher: &RegexMatcher,
-        stop: &AtomicBool,
-        mut each: impl FnMut(&Path, Match) -> ControlFlow<()>,
-    ) -> Result<Gaps, FileError> {
-        let start = self.resolve(search.directory.as_deref().unwrap_or("."))?;
-        let filter = search.filter(&start)?;
-        let (from_path, from_line) = search.position()?;
-        let mut searcher = SearcherBuilder::new().line_number(true).bom_sniffing(false).build();
-        let mut unread = 0;
-        let mut gaps = self.walk(&start, &from_path, stop, |found| {
-            let mut flow = ControlFlow::Continue(());
-            // A link's target is found under its own name, or is outside.
-            if found.is_link || filter.as_ref().is_some_and(|filter| !filter.admits_either_way(found.path)) {
-                return flow;
-            }
-            let bytes = load_unless_binary(&found).inspect_err(|_| unread += 1).unwrap_or_default();
-            // Searching the decoded text makes matches and line numbers agree with `file_read`, in any encoding.
-            let text = Document::decode(&bytes).unwrap_or(Document::EMPTY).text;
-            let text = self.mask.text(&text);
-            let sink = sinks::UTF8(|line, text| {
-                if found.path != from_path || line >= from_line {
-                    flow = each(found.path, Match { path: shown(found.path), line, text: excerpt(text, matcher) });
-                }
-                Ok(flow.is_continue())
-            });
-            unread += usize::from(searcher.search_slice(matcher, text.as_bytes(), sink).is_err());
-            flow
-        })?;
-        gaps.unread += unread;
-        Ok(gaps)
+    /// Hands a file's text to `work`, decoded and masked, so that matches and line numbers agree with `file_read`. A
+    /// binary file gives `None`, at the cost of reading its first bytes.
+    pub(super) fn with_text<T>(&self, found: &Found<'_>, work: impl FnOnce(&str) -> T) -> Result<Option<T>, FileError> {
+        let file = open_file(found.folder, found.name)?;
+        let head = read_head(&file, SNIFF_BYTES)?;
+        if is_pdf(&head) || (Encoding::detect(&head).is_none() && !is_text_with_nuls(&head)) {
+            return Ok(None);
+        }
+        let bytes = if head.len() < SNIFF_BYTES { head } else { read_all(&file, head)? };
+        let text = Document::decode(&bytes).map_or_else(|| lossy_text(&bytes).into(), |document| document.text);
+        Ok(Some(work(&self.mask.text(&text))))
     }
+}
+
+/// One that gives `context` lines on each side of a match.
+pub(super) fn searcher(context: usize) -> Searcher {
+    SearcherBuilder::new().line_number(true).bom_sniffing(false).before_context(context).after_context(context).build()
 }
 
 impl Search {
@@ -148,21 +145,6 @@ impl Search {
         })
     }
 
-    fn filter(&self, start: &Path) -> Result<Option<Filter>, FileError> {
-        let Some(include) = self.include.as_deref().filter(|include| !include.trim().is_empty()) else {
-            return Ok(None);
-        };
-        if include.len() > MAX_PATTERN_BYTES {
-            return Err(FileError::invalid(format!("`include` may have at most {MAX_PATTERN_BYTES} bytes.")));
-        }
-        let mut braces = 0;
-        let globs = include.split(|c| {
-            braces += i32::from(c == '{') - i32::from(c == '}');
-            c == ',' && braces == 0
-        });
-        Filter::new(start, globs.map(str::trim).filter(|glob| !glob.is_empty())).map(Some)
-    }
-
     /// The path and line of the page's first match.
     fn position(&self) -> Result<(PathBuf, u64), FileError> {
         let Some(cursor) = &self.cursor else { return Ok(Default::default()) };
@@ -175,18 +157,8 @@ impl Search {
     }
 }
 
-/// Binary files count as empty, at the cost of reading their first bytes.
-fn load_unless_binary(found: &Found<'_>) -> Result<Vec<u8>, FileError> {
-    let file = open_file(found.folder, found.name)?;
-    let head = read_head(&file, SNIFF_BYTES)?;
-    match Encoding::detect(&head) {
-        None => Ok(Vec::new()),
-        Some(_) if head.len() < SNIFF_BYTES => Ok(head),
-        Some(_) => read_all(&file, head),
-    }
-}
-
-fn excerpt(line: &str, matcher: &RegexMatcher) -> String {
+/// A line, or the part of a long one that is around its match.
+pub(super) fn excerpt(line: &str, matcher: &RegexMatcher) -> String {
     let line = line.trim_end_matches('\n');
     if line.len() <= MAX_LINE_BYTES {
         return line.to_owned();

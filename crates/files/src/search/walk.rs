@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,11 @@ const MAX_DEPTH: usize = 64;
 /// The most entries that one walk looks at.
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_DURATION: Duration = Duration::from_secs(30);
+/// The most ignored paths that a walk remembers, and how long a look into them may take.
+const MAX_IGNORED: usize = 1000;
+const MAX_LOOK: Duration = Duration::from_secs(2);
+/// The most paths that one note names.
+pub(super) const MAX_NAMED: usize = 5;
 
 /// What a walk has come to.
 pub(crate) struct Found<'a> {
@@ -39,12 +44,27 @@ pub(crate) enum Next {
 /// What a walk left out.
 #[derive(Default)]
 pub(crate) struct Gaps {
-    /// Whether an ignore rule hid anything.
-    pub(crate) ignored: bool,
+    /// The first files and folders that an ignore rule hid.
+    pub(crate) ignored: Vec<PathBuf>,
     /// Files and folders that were too large, too deep or not readable.
     pub(crate) unread: usize,
+    /// The first few of those.
+    pub(crate) first_unread: Vec<PathBuf>,
     /// Whether the walk was stopped, or ran into its limit of time or entries.
     pub(crate) unfinished: bool,
+}
+
+impl Gaps {
+    pub(super) fn add_unread(&mut self, path: &Path) {
+        self.unread += 1;
+        remember(&mut self.first_unread, path, MAX_NAMED);
+    }
+}
+
+pub(super) fn remember(paths: &mut Vec<PathBuf>, path: &Path, most: usize) {
+    if paths.len() < most {
+        paths.push(path.to_owned());
+    }
 }
 
 struct Walk<'a, F> {
@@ -53,31 +73,44 @@ struct Walk<'a, F> {
     stop: &'a AtomicBool,
     deadline: Instant,
     entries_left: usize,
-    rules: Rules<'a>,
+    /// `None` to visit what is ignored too.
+    rules: Option<Rules<'a>>,
     gaps: Gaps,
 }
 
 impl Workspace {
-    /// Visits the files and links at or under `start`, in the order of paths, leaving out those before `from`. Links are not
-    /// followed. `start` itself is visited even if it is ignored, since it was asked for by name.
+    /// Visits all that is at or under `start`, in the order of paths, leaving out what is before `from`. Links are not
+    /// followed. `start` was asked for by name, so it is searched even if it is ignored, or everything in it is.
     pub(super) fn walk(
         &self,
         start: &Path,
         from: &Path,
         stop: &AtomicBool,
-        mut visit: impl FnMut(Found<'_>) -> ControlFlow<()>,
+        visit: impl FnMut(Found<'_>) -> ControlFlow<()>,
     ) -> Result<Gaps, FileError> {
-        let folder = match self.folder(start) {
-            Err(FileError::NotAFolder) if self.dir.is_file(start) => {
-                let (is_file, is_folder, is_link) = (true, false, false);
-                let _ = visit(Found { folder: &self.dir, name: start, path: start, is_file, is_folder, is_link });
-                return Ok(Gaps::default());
+        let is_all_ignored = start.parent().is_some() && Rules::new(self).ignore(&start.join("any name"), false);
+        let rules = (!is_all_ignored).then(|| self.rules_above(start));
+        self.walk_path(start, Walk::new(rules, from, stop, MAX_DURATION, going_on(visit)))
+    }
+
+    /// Visits what an earlier walk ignored, for a short time. Gives the paths that it did not see to their end.
+    pub(super) fn walk_ignored<'a>(
+        &self,
+        Gaps { ignored, .. }: &'a Gaps,
+        stop: &AtomicBool,
+        mut visit: impl FnMut(Found<'_>) -> ControlFlow<()>,
+    ) -> Vec<&'a Path> {
+        let (began, mut unseen) = (Instant::now(), Vec::new());
+        for path in ignored.iter().filter(|path| !self.is_link(path)) {
+            // Half of the time that is left, so that one huge folder does not hide the others.
+            let time = MAX_LOOK.saturating_sub(began.elapsed()) / 2;
+            let walk = Walk::new(None, Path::new(""), stop, time, going_on(&mut visit));
+            if time.is_zero() || !self.walk_path(path, walk).is_ok_and(|gaps| !gaps.unfinished) {
+                unseen.push(path.as_path());
             }
-            opened => opened?,
-        };
-        Ok(self.walk_folder(&folder, start, from, stop, |found| {
-            if (found.is_file || found.is_link) && visit(found).is_break() { Next::Stop } else { Next::Continue }
-        }))
+        }
+        unseen.extend(ignored.get(MAX_IGNORED - 1).map(|_| Path::new("…")));
+        unseen
     }
 
     /// As [`Self::walk`], for all that is under the open `folder` at `path`. A folder is visited before it is read.
@@ -89,23 +122,46 @@ impl Workspace {
         stop: &AtomicBool,
         visit: impl FnMut(Found<'_>) -> Next,
     ) -> Gaps {
+        let mut walk = Walk::new(Some(self.rules_above(path)), from, stop, MAX_DURATION, visit);
+        let _ = walk.descend(folder, path, 0);
+        walk.gaps
+    }
+
+    fn walk_path(&self, start: &Path, mut walk: Walk<'_, impl FnMut(Found<'_>) -> Next>) -> Result<Gaps, FileError> {
+        match self.folder(start) {
+            Err(FileError::NotAFolder) if self.dir.is_file(start) => {
+                let (is_file, is_folder, is_link) = (true, false, false);
+                (walk.visit)(Found { folder: &self.dir, name: start, path: start, is_file, is_folder, is_link });
+            }
+            opened => _ = walk.descend(&opened?, start, 0),
+        }
+        Ok(walk.gaps)
+    }
+
+    fn rules_above(&self, path: &Path) -> Rules<'_> {
         let mut rules = Rules::new(self);
         if let Some(outer) = path.parent() {
             rules.go_to(outer);
         }
-        let deadline = Instant::now() + MAX_DURATION;
-        let mut walk = Walk { visit, from, stop, deadline, entries_left: MAX_ENTRIES, rules, gaps: Gaps::default() };
-        let _ = walk.descend(folder, path, 0);
-        walk.gaps
+        rules
     }
 }
 
-impl<F: FnMut(Found<'_>) -> Next> Walk<'_, F> {
+fn going_on(mut visit: impl FnMut(Found<'_>) -> ControlFlow<()>) -> impl FnMut(Found<'_>) -> Next {
+    move |found| if visit(found).is_break() { Next::Stop } else { Next::Continue }
+}
+
+impl<'a, F: FnMut(Found<'_>) -> Next> Walk<'a, F> {
+    fn new(rules: Option<Rules<'a>>, from: &'a Path, stop: &'a AtomicBool, time: Duration, visit: F) -> Self {
+        let deadline = Instant::now() + time;
+        Self { visit, from, stop, deadline, entries_left: MAX_ENTRIES, rules, gaps: Gaps::default() }
+    }
+
     fn descend(&mut self, folder: &Dir, path: &Path, depth: usize) -> ControlFlow<()> {
-        let mut entries = self.entries(folder);
+        let mut entries = self.entries(folder, path);
         let has_rules = entries.iter().any(|(name, _)| name == ".gitignore");
-        if has_rules {
-            self.rules.enter(folder, path);
+        if let Some(rules) = self.rules.as_mut().filter(|_| has_rules) {
+            rules.enter(folder, path);
         }
         // What comes before `from` need not be sorted.
         if let Some(first) = self.from.strip_prefix(path).ok().and_then(|rest| rest.iter().next()) {
@@ -122,28 +178,28 @@ impl<F: FnMut(Found<'_>) -> Next> Walk<'_, F> {
                 continue;
             }
             let (is_file, is_folder, is_link) = (kind.is_file(), kind.is_dir(), kind.is_symlink());
-            if self.rules.ignore_here(&path, is_folder) {
-                self.gaps.ignored = true;
+            if self.rules.as_ref().is_some_and(|rules| rules.ignore_here(&path, is_folder)) {
+                remember(&mut self.gaps.ignored, &path, MAX_IGNORED);
                 continue;
             }
             match (self.visit)(Found { folder, name: name.as_ref(), path: &path, is_file, is_folder, is_link }) {
                 Next::Stop => return ControlFlow::Break(()),
                 Next::Continue if is_folder => match folder.open_dir(&name) {
                     Ok(inner) if depth < MAX_DEPTH => self.descend(&inner, &path, depth + 1)?,
-                    _ => self.gaps.unread += 1,
+                    _ => self.gaps.add_unread(&path),
                 },
                 Next::Continue | Next::Skip => {}
             }
         }
-        if has_rules {
-            self.rules.leave();
+        if let Some(rules) = self.rules.as_mut().filter(|_| has_rules) {
+            rules.leave();
         }
         ControlFlow::Continue(())
     }
 
-    fn entries(&mut self, folder: &Dir) -> Vec<(OsString, FileType)> {
+    fn entries(&mut self, folder: &Dir, path: &Path) -> Vec<(OsString, FileType)> {
         let Ok(entries) = folder.entries() else {
-            self.gaps.unread += 1;
+            self.gaps.add_unread(path);
             return Vec::new();
         };
         let typed = entries.map_while(Result::ok).filter_map(|entry| {

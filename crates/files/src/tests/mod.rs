@@ -79,7 +79,8 @@ impl Project {
 
     fn grep(&self, pattern: &str, directory: Option<&str>, include: Option<&str>) -> Result<String, Mistake> {
         let (directory, include) = (directory.map(Into::into), include.map(Into::into));
-        self.workspace.grep(&GrepArgs { pattern: pattern.into(), directory, include }, &GO_ON).map(|output| output.text)
+        let args = GrepArgs { pattern: pattern.into(), directory, include, ..GrepArgs::default() };
+        self.workspace.grep(&args, &GO_ON).map(|output| output.text)
     }
 }
 

@@ -55,5 +55,44 @@ fn what_is_not_plain_text_is_named() {
     fs::File::create(project.path("huge")).unwrap().set_len(MAX_FILE_BYTES as u64 + 1).unwrap();
     assert_eq!(project.read("legacy").unwrap(), "café\n[The file is not UTF-8, and is shown as Windows-1252.]");
     refused(project.read("binary"), "binary data (4 bytes)");
-    refused(project.read("huge"), "16 MiB");
+    refused(project.read("huge"), "binary data (16777217 bytes)");
+    project.set("paper", "%PDF-1.7\n1 0 obj\n");
+    refused(project.read("paper"), "pdftotext");
+    project.set("nul.js", "split('\0')\n");
+    has(&project.read("nul.js").unwrap(), "split('␀')\n[␀ marks NUL");
+}
+
+#[test]
+fn a_log_that_is_too_large_to_load_is_read_and_searched_in_pieces() {
+    let line = |number: usize| format!("{number:>1000}\n");
+    let project = Project::with(&[("log", &String::from_iter((1..=17_000).map(line)))]);
+    // The first piece ends with line 1,048.
+    for first in [1, 1048, 1049, 16_999] {
+        let page = project.page("log", Some(first), Some(2)).unwrap().text;
+        has(&page, &format!("{}{}[Lines {first}-{} of 17000.", line(first), line(first + 1), first + 1));
+    }
+    refused(project.page("log", Some(17_001), None), "The last line is 17000");
+    has(&project.grep("16999", None, None).unwrap(), "searched only if given as `directory`: log.");
+    assert!(project.grep("16999", Some("log"), None).unwrap().starts_with("log:16999:"));
+}
+
+#[test]
+fn a_notebook_is_shown_without_its_base64_and_can_be_edited() {
+    let plot = "iVBORw0KGgo+/A\\n".repeat(9000);
+    let notebook = |plot, code| format!("{{\n \"image/png\": \"{plot}\\\\n\",\n \"source\": [\"{code}\\n\"]\n}}\n");
+    let project = Project::with(&[("a.ipynb", &notebook(&plot, "plot()"))]);
+    has(&project.read("a.ipynb").unwrap(), "]\n{\n \"image/png\": \"…\",\n \"source\": [\"plot()\\n\"]\n}\n");
+    refused(project.edit(write("a.ipynb", "{}")), "file_replace");
+    project.edit(replace("a.ipynb", "plot()", "draw()")).unwrap();
+    assert_eq!(project.text("a.ipynb"), notebook(&plot, "draw()"));
+}
+
+#[test]
+fn a_name_that_cannot_be_typed_is_offered_as_it_is() {
+    for (real, typed) in [("9.05\u{202F}AM", "9.05 AM"), ("e\u{301}te\u{301}/e\u{301}", "été/é"), ("it’s", "it's")]
+    {
+        let project = Project::with(&[(real, "")]);
+        refused(project.read(typed), &format!("Did you mean \"{real}\"?"));
+        assert_eq!(project.glob(&format!("**/{typed}"), None).unwrap(), format!("{real}\n"));
+    }
 }

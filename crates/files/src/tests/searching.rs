@@ -37,7 +37,7 @@ fn globs_heed_ignore_files_unless_a_folder_is_named() {
         ("*.log", Some("src"), "src/kept.log\n"),
         ("*", Some("target"), "target/out.rs\n"),
         ("target/*.rs", None, "target/out.rs\n"),
-        ("absent/*", None, "No matches."),
+        ("src/*", None, "src/.gitignore\nsrc/deep/\nsrc/kept.log\nsrc/lib.rs\n"),
     ] {
         assert_eq!(project.glob(pattern, directory).unwrap(), found, "{pattern}");
     }
@@ -76,7 +76,7 @@ fn grep_finds_lines() {
 
 #[test]
 fn grep_sees_each_file_as_a_read_does() {
-    let project = Project::with(&[("crlf", "a\r\ncafé\r\n"), ("mac", "a\rcafé\r"), ("zero", "\0\0\ncafé\n")]);
+    let project = Project::with(&[("crlf", "a\r\ncafé\r\n"), ("mac", "a\rcafé\r"), ("zero", "\0\x01\ncafé\n")]);
     project.set("legacy", b"a\ncaf\xE9\n");
     project.set("utf16", utf16("\u{FEFF}a\r\ncafé"));
     assert_eq!(project.grep("^café$", None, None).unwrap(), "crlf:2:café\nlegacy:2:café\nmac:2:café\nutf16:2:café\n");
@@ -90,13 +90,17 @@ fn answers_are_bounded_and_say_what_is_missing() {
 
     (0..250).for_each(|number| project.set(&format!("many/{number}"), "hay"));
     has(&project.glob("many/*", None).unwrap(), "[Only the first 200 are shown. 250 match");
-    has(&project.grep("hay", None, None).unwrap(), "[Only the first 100 are shown.");
+    has(&project.grep("hay", None, None).unwrap(), "[Only the first 100 are shown. 250 lines match, in 250 files.");
 
     project.set("huge", "a".repeat(MAX_FILE_BYTES + 1));
     project.set(&format!("{}f", "d/".repeat(70)), "straw");
     assert_eq!(
         project.grep("straw", None, None).unwrap(),
-        "No matches.\n[Too large, too deep or not readable, and left out: 2.]"
+        format!(
+            "No matches.\n[Large, and searched only if given as `directory`: huge.]\n\
+             [Too large, too deep or not readable, and left out: 1, such as {}d.]",
+            "d/".repeat(64)
+        )
     );
 
     let args = GlobArgs { pattern: "*".into(), directory: None };
@@ -126,4 +130,67 @@ fn the_pages_of_a_search_add_up() {
     ] {
         assert!(matches!(search(&wrong), Err(FileError::Invalid(_))));
     }
+}
+
+#[test]
+fn a_glob_finds_it_or_says_why_not() {
+    let files = ["app/[id]/page.ts", "app/[user-id]/[...rest].ts", "t/{{name}}/a", "gen/b.rs", "../out/c.rs"];
+    let project = Project::with(&files.map(|path| (path, "")));
+    project.set(".gitignore", "gen/*");
+    for (pattern, answer) in [
+        ("app/[id]/*.[jt]s", "app/[id]/page.ts\n"),
+        ("app/[user-id]/[...rest].ts", "app/[user-id]/[...rest].ts\n"),
+        ("t/{{name}}/", "t/{{name}}/a\n"),
+        ("gen/*.rs", "gen/b.rs\n"),
+        ("*.rs", "[Only paths that .gitignore leaves out match:]\ngen/b.rs\n"),
+        ("*.py", "No matches."),
+        ("apps/*", "No matches.\n[There is no folder apps. Did you mean \"app\"?]"),
+        ("app/p*.TS", "No matches.\n[Letter case counts, and only `**` crosses folders. Close: app/[id]/page.ts.]"),
+    ] {
+        assert_eq!(project.glob(pattern, None).unwrap(), answer, "{pattern}");
+    }
+    has(&project.glob("*.(ts|js)", None).unwrap(), "is one glob");
+    project.link("vendor", "../out");
+    has(&project.glob("c.rs", None).unwrap(), "Links are not followed: vendor.");
+}
+
+#[test]
+fn grep_finds_it_or_says_why_not() {
+    let project = Project::with(&[
+        (".gitignore", "gen/*\n*.log"),
+        ("a.py", "rows[0] = load(path)\ncafe\u{301}\n"),
+        ("gen/b.rs", "made"),
+        ("logs/c.log", "logged"),
+        ("nul.js", "split('\0')"),
+    ]);
+    for (pattern, directory, include, answer) in [
+        ("load(path)", None, None, "These do as plain text:]\na.py:1:"),
+        (r"fig\|load(\(path\))", None, None, "These do in grep's basic syntax:]\na.py:1:"),
+        ("/ROWS/i", None, None, "These do without its slashes:]\na.py:1:"),
+        ("café", None, None, "from their letters:]\na.py:2:"),
+        ("Rows", None, None, "These do in another letter case:]\na.py:1:"),
+        ("(?<=lo)ad", None, None, "look-around"),
+        ("split", None, None, "nul.js:1:split('␀')\n"),
+        ("split", None, Some("!*.py"), "nul.js:1:"),
+        ("rows", None, Some("py"), "`include` fits none of the 3 files"),
+        ("made", Some("gen"), None, "gen/b.rs:1:made\n"),
+        ("logged", Some("logs"), None, "`directory`:]\nlogs/c.log:1:logged\n"),
+    ] {
+        has(&project.grep(pattern, directory, include).unwrap(), answer);
+    }
+    assert!(project.grep("made", None, None).unwrap().ends_with("`directory`:]\ngen/b.rs:1\n"));
+    assert_eq!(project.grep("absent", None, None).unwrap(), "No matches.");
+    project.set("a.o", "\0\x01symbol");
+    has(&project.grep("symbol", None, None).unwrap(), "Binary files match: a.o.");
+}
+
+#[test]
+fn grep_gives_context_or_only_files() {
+    let project = Project::with(&[("a", "1\nx\nx\n4\n5\n6\nx\n"), ("b", "x\n2\n"), ("c", "")]);
+    let grep = |context, files_only| {
+        let args = GrepArgs { pattern: "x".into(), context, files_only, ..GrepArgs::default() };
+        project.workspace.grep(&args, &GO_ON).unwrap().text
+    };
+    assert_eq!(grep(1, false), "a-1-1\na:2:x\na:3:x\na-4-4\n--\na-6-6\na:7:x\n--\nb:1:x\nb-2-2\n");
+    assert_eq!(grep(usize::MAX, true), "a:3\nb:1\n");
 }

@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-use candor_files::{Edit, FileError, GlobArgs, GrepArgs, Instructions, Mistake, Output, Plan, ReadArgs, Seen};
+use std::{env::consts::ARCH, path::PathBuf, sync::LazyLock};
+
+use candor_files::{
+    Edit, FileError, GlobArgs, GrepArgs, Instructions, Introduction, Mistake, Output, Plan, ReadArgs, Seen,
+};
 use candor_protocol::{
     mask::Mask,
     stored::{FileEdit, FileSeen, OneOrMany, SeenPart},
@@ -12,6 +16,15 @@ use serde::{Deserialize, Serialize};
 
 use super::LocalWorkspace;
 use crate::{IMAGE_DECODERS, WorkspaceError};
+
+/// Such as `Linux (Ubuntu 24.04 LTS, x86_64)`, from which a model can tell the package manager.
+static SYSTEM: LazyLock<String> = LazyLock::new(|| {
+    let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    match release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")) {
+        Some(name) => format!("Linux ({}, {ARCH})", name.trim_matches('"')),
+        None => format!("Linux ({ARCH})"),
+    }
+});
 
 /// The inner error is the model's mistake, in words for the model.
 type FileToolResult<T> = Result<Result<T, Mistake>, WorkspaceError>;
@@ -40,13 +53,15 @@ pub struct EditPlan {
 }
 
 impl LocalWorkspace {
-    pub async fn introduction(&self) -> Result<String, WorkspaceError> {
-        let instructions = match self.with_local_files(|files| files.instructions()).await {
+    pub async fn introduction(&self, ceiling: Option<PathBuf>) -> Result<Introduction, WorkspaceError> {
+        let project = match self.with_local_files(move |files| files.introduction(ceiling.as_deref())).await {
             // A workspace that is gone stops no one from talking. It is fatal to the first tool that needs it.
-            Err(WorkspaceError::Gone(_)) => String::new(),
+            Err(WorkspaceError::Gone(_)) => Introduction::default(),
             read => read?,
         };
-        Ok(format!("The workspace is {}.\n\n{}", self.location.root.display(), instructions.trim()))
+        let (root, system, shell) = (self.location.root.display(), &*SYSTEM, &self.host.settings.commands.shell);
+        let text = format!("The workspace is {root}. Commands run in {shell}, on {system}.\n\n{}", project.text.trim());
+        Ok(Introduction { text, ..project })
     }
 
     pub async fn read_file(&self, arguments: ReadArgs, mask: Mask) -> FileToolResult<FileOutput> {

@@ -37,7 +37,7 @@ impl Tool for FileRead {
         }
         let arguments = ReadArgs { path: self.path.clone(), offset: self.offset, limit: self.limit };
         match run.halt.unless_tripped(run.session.workspace.read_file(arguments, run.session.mask()?)).await {
-            Ok(read) => files::result_with_rules(run, read??).await,
+            Ok(read) => files::result_with_rules(run, read?.map_err(|it| files::or_by_command(run, it))?).await,
             Err(_) => Ok(Some(CallResult::done("The read was stopped before it was done."))),
         }
     }

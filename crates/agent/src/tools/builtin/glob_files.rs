@@ -8,7 +8,7 @@ use crate::tools::files;
 pub const ABOUT: About = About {
     name: "glob_files",
     kind: ToolKind::Read,
-    description: "Find files by name. Skips ignored files.",
+    description: "Find files and folders by name. Skips ignored files.",
     example: r#"{"pattern": "**/*.py"}"#,
 };
 

@@ -18,6 +18,10 @@ pub struct GrepSearch {
     directory: Option<String>,
     /// File glob, such as *.py
     include: Option<String>,
+    /// Lines around each match
+    context: Option<usize>,
+    /// List only files, with counts
+    files_only: Option<bool>,
 }
 
 #[async_trait]
@@ -27,8 +31,9 @@ impl Tool for GrepSearch {
     }
 
     async fn run(&self, run: &Run, _started: StartProof) -> ToolOutcome {
-        let Self { pattern, directory, include } = self.clone();
-        files::search(run, run.session.workspace.grep(GrepArgs { pattern, directory, include }, run.session.mask()?))
-            .await
+        let Self { pattern, directory, include, context, files_only } = self.clone();
+        let (context, files_only) = (context.unwrap_or_default(), files_only.unwrap_or_default());
+        let arguments = GrepArgs { pattern, directory, include, context, files_only };
+        files::search(run, run.session.workspace.grep(arguments, run.session.mask()?)).await
     }
 }

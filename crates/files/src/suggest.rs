@@ -1,0 +1,64 @@
+//! What a model may have meant by a path that does not exist.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use unicode_normalization::UnicodeNormalization;
+
+use crate::read::MAX_NAMES;
+use crate::workspace::{names, shown};
+use crate::{FileError, Mistake, Workspace};
+
+/// How many of a path's names may be wrong.
+const MAX_CORRECTIONS: usize = 4;
+const MIN_LIKENESS: f32 = 0.75;
+
+impl Workspace {
+    /// Words an error for the model. For a missing file, it offers a name that is spelled nearly alike. That name is
+    /// not escaped, so that it can be copied.
+    pub(crate) fn explain(&self, path: &str, error: FileError) -> Mistake {
+        match error {
+            FileError::NotFound => match self.similar_path(path) {
+                Some(similar) => Mistake::at(path, format!("{error} Did you mean \"{similar}\"?")),
+                None => Mistake::at(path, format!("{error} Look for it with glob_files.")),
+            },
+            error => Mistake::at(path, error),
+        }
+    }
+
+    pub(crate) fn similar_path(&self, path: &str) -> Option<String> {
+        let path = self.resolve(path.trim().replace('\\', "/")).ok()?;
+        self.in_a_skill(&path).or_else(|| self.corrected(&path)).map(|path| shown(&path))
+    }
+
+    /// The path with each name that does not exist replaced by the one most like it.
+    fn corrected(&self, path: &Path) -> Option<PathBuf> {
+        let (mut found, mut corrections) = (PathBuf::new(), 0..MAX_CORRECTIONS);
+        for name in path {
+            if self.dir.exists(found.join(name)) {
+                found.push(name);
+            } else {
+                corrections.next()?;
+                found.push(self.similar_name(&found, name)?);
+            }
+        }
+        Some(found)
+    }
+
+    fn similar_name(&self, folder: &Path, wanted: &OsStr) -> Option<OsString> {
+        let comparable = |name: &OsStr| as_typed(&name.to_string_lossy()).to_lowercase();
+        let wanted = comparable(wanted);
+        let found = names(&self.folder(folder).ok()?).ok()?.take(MAX_NAMES).map(|name| (comparable(&name), name));
+        found
+            .filter(|(typed, _)| typed.len().abs_diff(wanted.len()) <= 5)
+            .map(|(typed, name)| (similar::TextDiff::from_chars(wanted.as_str(), typed.as_str()).ratio(), name))
+            .filter(|(likeness, _)| *likeness >= MIN_LIKENESS)
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, name)| name)
+    }
+}
+
+/// A name as a keyboard gives it. macOS splits accents from their letters, and names screenshots with a narrow space.
+pub(crate) fn as_typed(name: &str) -> String {
+    name.nfkc().map(|c| if matches!(c, '‘' | '’') { '\'' } else { c }).collect()
+}
