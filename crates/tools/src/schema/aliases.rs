@@ -62,6 +62,10 @@ fn convert(fields: &mut Map<String, Value>, own: &[&str]) {
     if let Some((name, milliseconds)) = seconds.zip(number(fields, "timeout_ms")) {
         put(fields, "timeout_ms", name, milliseconds.div_ceil(1000).into());
     }
+    let mode = fields.get("output_mode").and_then(Value::as_str);
+    if own.contains(&"files_only") && matches!(mode, Some("files_with_matches" | "count")) {
+        put(fields, "output_mode", "files_only", true.into());
+    }
     let first = fields.get("offset").map_or(Some(1), Value::as_u64).filter(|_| own.contains(&"limit"));
     let further = first.zip(number(fields, "end_line")).and_then(|(first, last)| last.checked_sub(first.max(1)));
     if let Some(further) = further {

@@ -1,7 +1,5 @@
 //! What a model's file tools do: reading, searching and editing.
 
-use std::path::PathBuf;
-
 use std::{env::consts::ARCH, path::PathBuf, sync::LazyLock};
 
 use candor_files::{

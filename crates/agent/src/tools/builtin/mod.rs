@@ -138,6 +138,7 @@ mod tests {
                 r#"{"cmd": "ls", "description": "Lists.", "timeout_ms": 1500, "env": {"reason": "a"}}"#,
                 json!({"command": "ls", "timeout": 2, "env": {"reason": "a"}}),
             ),
+            ("grep_search", r#"{"pattern": "a", "output_mode": "count"}"#, json!({"pattern": "a", "files_only": true})),
             ("task_stop", r#"{"taskId": "a"}"#, json!({"task_id": "a"})),
             ("subagent", r#"{"description": "Short", "prompt": "Long"}"#, json!({"goal": "Long"})),
             ("todo_write", r#"{"plan": [{"step": "a", "status": "pending"}]}"#, plan.clone()),
