@@ -7,10 +7,12 @@ mod client_tools;
 mod diffs;
 mod files;
 mod instructions;
+mod patches;
 mod recipe;
 mod revert;
 mod several_sessions;
 mod steering;
+mod surroundings;
 mod unattended;
 mod undoing;
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use candor_protocol::stored::FileSeen;
+use candor_protocol::stored::{FileSeen, OneOrMany};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -47,9 +47,9 @@ pub struct ReplaceArgs {
 /// The arguments of `file_patch`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PatchArgs {
-    /// The file, whatever the patch's headers call it.
+    /// The file, if the patch has only one. Empty to go by the patch's headers.
     pub path: String,
-    /// A unified diff.
+    /// A unified diff, or one in OpenAI's `*** Begin Patch` format.
     pub patch: String,
 }
 
@@ -63,7 +63,7 @@ pub struct GlobArgs {
 }
 
 /// The arguments of `grep_search`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GrepArgs {
     /// A regular expression, matched against each line.
     pub pattern: String,
@@ -71,9 +71,15 @@ pub struct GrepArgs {
     pub directory: Option<String>,
     /// A glob that the files must match.
     pub include: Option<String>,
+    /// How many lines to show before and after each match.
+    #[serde(default)]
+    pub context: usize,
+    /// Whether to list only the files, each with its count of matching lines.
+    #[serde(default)]
+    pub files_only: bool,
 }
 
-/// A call that changes a file.
+/// A call that changes files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Edit {
     /// `file_write`.
@@ -85,7 +91,7 @@ pub enum Edit {
 }
 
 impl Edit {
-    /// The path, as the model wrote it.
+    /// The argument `path`, as the model wrote it. [`Plan::changes`](crate::Plan::changes) has the files that change.
     pub fn path(&self) -> &str {
         match self {
             Self::Write(args) => &args.path,
@@ -104,8 +110,8 @@ pub struct Output {
     pub result: Option<Value>,
     /// The image, if the file was one.
     pub image: Option<Picture>,
-    /// What the call showed of a file, for whoever keeps a [`Seen`] of their own.
-    pub seen: Option<FileSeen>,
+    /// What the call showed of files, for whoever keeps a [`Seen`] of their own.
+    pub seen: Option<OneOrMany<FileSeen>>,
 }
 
 impl Output {
@@ -116,7 +122,7 @@ impl Output {
     /// Notes in `seen`, and in the output, what it shows of a file.
     pub(crate) fn showing(self, file: FileSeen, seen: &Seen) -> Self {
         seen.note(&file);
-        Self { seen: Some(file), ..self }
+        Self { seen: Some(vec![file].into()), ..self }
     }
 }
 
@@ -125,6 +131,11 @@ impl Output {
 pub struct Mistake(pub String);
 
 impl Mistake {
+    /// Whether a path was refused because it leads outside the workspace.
+    pub fn is_outside(&self) -> bool {
+        self.0.ends_with(&crate::FileError::Outside.to_string())
+    }
+
     pub(crate) fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }

@@ -26,6 +26,7 @@ use crate::{Refusal, halt::Halted, run::Run};
 
 pub use builtin::{definitions, is_builtin_tool, runs_in_order};
 pub use call::advance;
+pub use files::warn_of_instructions;
 pub use mcp::mcp_instructions;
 pub use tasks::{adopt_task, inspect_task, run_for_client, stop_task};
 
@@ -57,7 +58,8 @@ trait Tool: Send + Sync {
     /// journal by another way, as a client's answer does.
     async fn run(&self, run: &Run, started: StartProof) -> ToolOutcome;
 
-    /// For a tool that edits one file. The gate plans the edit, previews it and journals it; `run` only applies it.
+    /// For a tool that edits files. The gate plans the edit, previews it and journals it; `run` only applies it. The
+    /// plan's `change` has every path that the call would write or remove.
     fn edit(&self) -> Option<Edit> {
         None
     }

@@ -3,12 +3,14 @@
 mod bytes;
 mod editor;
 mod edits;
+mod headings;
 mod instructions;
 mod patches;
 mod paths;
 mod pictures;
 mod reading;
 mod searching;
+mod several_files;
 mod watching;
 
 use std::fs;
@@ -77,7 +79,8 @@ impl Project {
 
     fn grep(&self, pattern: &str, directory: Option<&str>, include: Option<&str>) -> Result<String, Mistake> {
         let (directory, include) = (directory.map(Into::into), include.map(Into::into));
-        self.workspace.grep(&GrepArgs { pattern: pattern.into(), directory, include }, &GO_ON).map(|output| output.text)
+        let args = GrepArgs { pattern: pattern.into(), directory, include, ..GrepArgs::default() };
+        self.workspace.grep(&args, &GO_ON).map(|output| output.text)
     }
 }
 

@@ -5,10 +5,12 @@
 mod file;
 mod mends;
 pub mod native;
+mod one_or_many;
 mod shape;
 
 pub use file::{FileEdit, FileSeen, SeenPart};
 pub use mends::Mends;
+pub use one_or_many::OneOrMany;
 use serde::{Deserialize, Serialize};
 pub use shape::Shape;
 
