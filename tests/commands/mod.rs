@@ -6,8 +6,10 @@ mod foreground;
 mod leaks;
 mod lifetime;
 mod mcp;
+mod reports;
 mod routes;
 mod subagents;
+mod waking;
 
 use std::{
     collections::VecDeque,

@@ -68,6 +68,31 @@ fn running_turns_over_all_nodes() {
 }
 
 #[test]
+fn a_tasks_end_waits_for_room_among_running_turns() {
+    let (rig, client) = limited(json!({"running_turns": 1}));
+    let sleeper = |client: &Client| {
+        rig.model.script(script![call("bash_run", json!({"command": "sleep 300", "run_in_background": true}))]);
+        let session = client.create(json!({"approval_policy": "yolo", "wake_on_task_end": true}));
+        let task = session.prompt("Go.").ok().end["running_tasks"][0].str().to_owned();
+        (session, format!("/tasks/{task}"))
+    };
+    let is_woken = |session: &Session| session.get("/turns").ok()["turns"][1]["status"] == "completed";
+    let (waiting, neighbour, gate) = (sleeper(&client), sleeper(&rig.server.tenant("other")), Gate::new());
+    rig.model.script(script![reply!["Working.", &gate]]);
+    let mut running = managed(&client).start("Go.");
+    running.until("StreamDelta");
+
+    for (session, task) in [&waiting, &neighbour] {
+        session.delete(task).ok();
+    }
+    wait_until("the other tenant's session is woken", || is_woken(&neighbour.0));
+    assert!(waiting.0.get("/turns").ok()["turns"][1].is_null());
+    gate.open();
+    running.turn().ok();
+    wait_until("the first is woken too", || is_woken(&waiting.0));
+}
+
+#[test]
 fn streams() {
     let (rig, client) = limited(json!({"streams": 2}));
     let session = managed(&client);

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use candor_protocol::{
-    OutputStream, Process, Redirected, Task, TaskId, TaskStatus,
+    FailedStage, OutputStream, Process, Redirected, Task, TaskId, TaskStatus,
     mask::{Mask, Masker},
 };
 use tokio::{
@@ -17,7 +17,8 @@ use crate::{
     log::Log,
     network::Facts,
     text::{self, Decoder, Excerpt},
-    wire::{self, CommandEnd, MAX_CHUNK_BYTES, ProcessReport, millis},
+    transcript::Transcript,
+    wire::{self, CommandEnd, ProcessReport, millis},
 };
 
 const MAX_LIVE_BYTES: usize = 256 << 10;
@@ -39,6 +40,8 @@ pub struct Capture {
     task_id: TaskId,
     stdout: Stream,
     stderr: Stream,
+    transcript: Transcript,
+    transcript_log: Option<Log>,
     live: mpsc::UnboundedSender<Progress>,
     live_budget: usize,
     began: Instant,
@@ -55,7 +58,17 @@ impl Capture {
         });
         let (live, updates) = mpsc::unbounded_channel();
         let now = Instant::now();
-        let capture = Self { task_id, stdout, stderr, live, live_budget: MAX_LIVE_BYTES, began: now, last_output: now };
+        let capture = Self {
+            task_id,
+            stdout,
+            stderr,
+            transcript: Transcript::default(),
+            transcript_log: Some(Log::of_transcript(&options.log_dir, task_id, options.settings.max_log_bytes)),
+            live,
+            live_budget: MAX_LIVE_BYTES,
+            began: now,
+            last_output: now,
+        };
         (capture, Running::new(task_id, updates))
     }
 
@@ -76,6 +89,7 @@ impl Capture {
     pub fn set_mask(&mut self, mask: &Mask) {
         self.stdout.masker.set_mask(mask.clone());
         self.stderr.masker.set_mask(mask.clone());
+        self.transcript.set_mask(mask);
     }
 
     /// All output comes through here, and is masked before it goes anywhere else.
@@ -84,7 +98,7 @@ impl Capture {
         let masker = self.masker(which);
         let is_idle = masker.mask().is_empty() && masker.held().is_empty();
         let masked = if is_idle { bytes } else { masker.push(&bytes).into() };
-        self.record_all(which, masked).await;
+        self.record(which, masked).await;
     }
 
     /// Lets out what the mask holds back of a terminal's output, if that is very little or `was_typed`. Without this, in
@@ -94,7 +108,7 @@ impl Capture {
         let masker = &mut self.stdout.masker;
         if masker.begun() <= MAX_UNHELD_BYTES || was_typed(masker.held()) {
             let shown = masker.show_held();
-            self.record_all(OutputStream::Stdout, shown.into()).await;
+            self.record(OutputStream::Stdout, shown.into()).await;
         }
     }
 
@@ -102,8 +116,9 @@ impl Capture {
     pub async fn flush(&mut self) {
         for which in [OutputStream::Stdout, OutputStream::Stderr] {
             let rest = self.masker(which).finish();
-            self.record_all(which, rest.into()).await;
+            self.record(which, rest.into()).await;
         }
+        append(&mut self.transcript_log, self.transcript.finish().into()).await;
     }
 
     fn masker(&mut self, which: OutputStream) -> &mut Masker {
@@ -113,27 +128,17 @@ impl Capture {
         }
     }
 
-    /// Masking can make a chunk longer than a log takes at once.
-    async fn record_all(&mut self, which: OutputStream, mut bytes: Bytes) {
-        while !bytes.is_empty() {
-            self.record(which, bytes.split_to(bytes.len().min(MAX_CHUNK_BYTES))).await;
-        }
-    }
-
     /// Output is logged before anyone is shown it.
     async fn record(&mut self, which: OutputStream, bytes: Bytes) {
+        if bytes.is_empty() {
+            return;
+        }
         let stream = match which {
             OutputStream::Stdout => &mut self.stdout,
             OutputStream::Stderr => &mut self.stderr,
         };
-        if let Some(mut log) = stream.log.take() {
-            let bytes = bytes.clone();
-            match spawn_blocking(move || log.append(&bytes).map(|()| log)).await {
-                Ok(Ok(log)) => stream.log = Some(log),
-                Ok(Err(error)) => tracing::warn!(%error, "a task's log cannot be written, and ends here"),
-                Err(_runtime_is_stopping) => {}
-            }
-        }
+        let plain = self.transcript.push(which, &bytes).into();
+        tokio::join!(append(&mut stream.log, bytes.clone()), append(&mut self.transcript_log, plain));
         stream.excerpt.push(&bytes);
         if self.live_budget > 0 {
             let text = stream.decoder.push(&bytes);
@@ -156,11 +161,14 @@ impl Capture {
 
     /// The task as it runs, as far as the server can tell by itself.
     pub fn view(&mut self) -> Task {
+        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr].map(|stream| stream.excerpt.text(text::left_out));
+        let output = self.transcript.text(self.task_id);
         Task {
             task_id: self.task_id,
             status: TaskStatus::Running,
-            stdout: self.stdout.excerpt.text(),
-            stderr: self.stderr.excerpt.text(),
+            output: (output.strip_prefix(&stdout) != Some(&stderr)).then_some(output),
+            stdout,
+            stderr,
             elapsed_ms: millis(self.began.elapsed()),
             silent_ms: Some(millis(self.last_output.elapsed())),
             ..Task::default()
@@ -173,9 +181,20 @@ impl Capture {
         self.show(OutputStream::Stdout, stdout);
         self.show(OutputStream::Stderr, stderr);
         let view = self.view();
-        let CommandEnd { status, exit_code, signal, elapsed_ms, redirected, redirect_not_found, processes } = ending
-            .filter(|ending| ending.status != TaskStatus::Running)
-            .unwrap_or(CommandEnd { status: TaskStatus::Lost, elapsed_ms: view.elapsed_ms, ..CommandEnd::default() });
+        let CommandEnd {
+            status,
+            exit_code,
+            signal,
+            elapsed_ms,
+            redirected,
+            redirect_not_found,
+            processes,
+            failed_stages,
+        } = ending.filter(|ending| ending.status != TaskStatus::Running).unwrap_or(CommandEnd {
+            status: TaskStatus::Lost,
+            elapsed_ms: view.elapsed_ms,
+            ..CommandEnd::default()
+        });
         let (redirected, processes) = (bounded_files(redirected), bounded_processes(processes));
         let task = Task {
             status,
@@ -185,12 +204,23 @@ impl Capture {
             redirected,
             redirect_not_found,
             processes,
+            failed_stages: bounded_stages(failed_stages),
             silent_ms: None,
             ..view
         };
         let mut task = facts.add_to(task);
         self.mask().apply_to_task(&mut task);
         let _ = self.live.send(Progress::Ended(task));
+    }
+}
+
+/// Gives the log up if the write fails.
+async fn append(slot: &mut Option<Log>, bytes: Bytes) {
+    let Some(mut log) = slot.take_if(|_| !bytes.is_empty()) else { return };
+    match spawn_blocking(move || log.append(&bytes).map(|()| log)).await {
+        Ok(Ok(log)) => *slot = Some(log),
+        Ok(Err(error)) => tracing::warn!(%error, "a task's log cannot be written, and ends here"),
+        Err(_runtime_is_stopping) => {}
     }
 }
 
@@ -218,4 +248,12 @@ fn bounded_processes(mut processes: Vec<Process>) -> Vec<Process> {
         text::keep_start(&mut process.command, wire::MAX_COMMAND_LINE_BYTES);
     }
     processes
+}
+
+fn bounded_stages(mut stages: Vec<FailedStage>) -> Vec<FailedStage> {
+    stages.truncate(wire::MAX_FAILED_STAGES);
+    for stage in &mut stages {
+        text::keep_start(&mut stage.command, wire::MAX_COMMAND_LINE_BYTES);
+    }
+    stages
 }

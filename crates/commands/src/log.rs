@@ -6,11 +6,12 @@
 use std::{
     fs::File,
     io,
+    ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
-use candor_protocol::{LogSlice, OutputStream, Task, TaskId, TaskStatus};
+use candor_protocol::{LogSlice, OutputStream, Task, TaskId, TaskStatus, task_text};
 use tokio::{sync::watch, task::spawn_blocking};
 
 use crate::{
@@ -74,6 +75,10 @@ fn path(log_dir: &Path, task: TaskId, stream: OutputStream) -> PathBuf {
     })
 }
 
+fn transcript_path(log_dir: &Path, task: TaskId) -> PathBuf {
+    log_dir.join(format!("{task}.output"))
+}
+
 /// The writing end. A stream that stays empty has no file.
 pub struct Log {
     path: PathBuf,
@@ -85,8 +90,17 @@ pub struct Log {
 
 impl Log {
     pub fn new(log_dir: &Path, task: TaskId, stream: OutputStream, cap: u64) -> Self {
+        Self::at(path(log_dir, task, stream), cap)
+    }
+
+    /// For both streams as the model reads them.
+    pub fn of_transcript(log_dir: &Path, task: TaskId, cap: u64) -> Self {
+        Self::at(transcript_path(log_dir, task), cap)
+    }
+
+    fn at(path: PathBuf, cap: u64) -> Self {
         let layout = Layout { cap: cap.max(MIN_CAP_BYTES), total: 0 };
-        Self { path: path(log_dir, task, stream), file: None, layout, readers: None }
+        Self { path, file: None, layout, readers: None }
     }
 
     /// The channel closes when this is dropped.
@@ -94,8 +108,12 @@ impl Log {
         self.readers = Some(readers);
     }
 
-    /// Takes at most [`MAX_CHUNK_BYTES`]. Blocks.
-    pub fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+    /// Blocks.
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        bytes.chunks(MAX_CHUNK_BYTES).try_for_each(|chunk| self.append_chunk(chunk))
+    }
+
+    fn append_chunk(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(File::create(&self.path)?),
@@ -172,7 +190,16 @@ pub async fn read_log(
     offset: u64,
     limit: usize,
 ) -> io::Result<LogSlice> {
-    let (path, limit) = (path(log_dir, task, stream), limit.clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES));
+    read_slice(path(log_dir, task, stream), offset, limit).await
+}
+
+/// As [`read_log`], for the text whose start and end are a task's `output`.
+pub async fn read_transcript(log_dir: &Path, task: TaskId, offset: u64, limit: usize) -> io::Result<LogSlice> {
+    read_slice(transcript_path(log_dir, task), offset, limit).await
+}
+
+async fn read_slice(path: PathBuf, offset: u64, limit: usize) -> io::Result<LogSlice> {
+    let limit = limit.clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
     let stretch =
         spawn_blocking(move || read_stretch(&path, offset, limit, Head::Read)).await.map_err(io::Error::other)??;
     let rest = if stretch.offset > offset { text::whole_start(&stretch.bytes) } else { &stretch.bytes };
@@ -200,17 +227,25 @@ pub fn read_terminal_log(log_dir: &Path, task: TaskId, offset: u64, limit: usize
 
 /// What is left of a task that the server lost sight of: the output that its logs hold, and what it reached.
 pub async fn recover(log_dir: &Path, task: TaskId) -> Task {
-    let paths = [OutputStream::Stdout, OutputStream::Stderr].map(|stream| path(log_dir, task, stream));
-    let read = |path: PathBuf| read_ends(&path).unwrap_or_else(|error| format!("[The log is unreadable: {error}]"));
     let log_dir = log_dir.to_owned();
-    let reading = spawn_blocking(move || (paths.map(read), network::recover(&log_dir, task)));
-    let ([stdout, stderr], facts) = reading.await.unwrap_or_default();
-    facts.add_to(Task { task_id: task, status: TaskStatus::Lost, stdout, stderr, ..Task::default() })
+    let reading = spawn_blocking(move || {
+        let unreadable = |error| format!("[The log is unreadable: {error}]");
+        let [stdout, stderr] = [OutputStream::Stdout, OutputStream::Stderr]
+            .map(|stream| read_ends(&path(&log_dir, task, stream), text::left_out).unwrap_or_else(unreadable));
+        let output = read_ends(&transcript_path(&log_dir, task), |gap| task_text::left_out(task, gap, None));
+        // The transcript lacks a last line that never ended. Streams that are plain text already can stand in for it.
+        let lacks_line = [&stdout, &stderr].iter().any(|text| !text.is_empty() && !text.ends_with('\n'));
+        let are_plain = [&stdout, &stderr].iter().all(|text| !text.contains(['\x1b', '\r']));
+        let output = output.ok().filter(|output| !(output.is_empty() || (lacks_line && are_plain)));
+        (Task { stdout, stderr, output, ..Task::default() }, network::recover(&log_dir, task))
+    });
+    let (logged, facts) = reading.await.unwrap_or_default();
+    facts.add_to(Task { task_id: task, status: TaskStatus::Lost, ..logged })
 }
 
-fn read_ends(path: &Path) -> io::Result<String> {
+fn read_ends(path: &Path, note: impl FnOnce(Range<u64>) -> String) -> io::Result<String> {
     let head = read_stretch(path, 0, HEAD_BYTES, Head::Read)?;
     let tail_start = head.total.saturating_sub(TAIL_BYTES as u64).max(head.bytes.len() as u64);
     let tail = read_stretch(path, tail_start, TAIL_BYTES, Head::Read)?;
-    Ok(text::join_ends(&head.bytes, &tail.bytes, head.total))
+    Ok(text::join_ends(&head.bytes, &tail.bytes, head.total, note))
 }

@@ -1,6 +1,6 @@
 //! Turns bytes into bounded text without splitting a character.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 /// How much of a stream's start a [`Task`](candor_protocol::Task) holds.
 pub const HEAD_BYTES: usize = 4 << 10;
@@ -33,14 +33,18 @@ pub fn keep_end(text: &mut String, max_bytes: usize) {
     text.drain(..text.ceil_char_boundary(text.len().saturating_sub(max_bytes)));
 }
 
-/// The start and the end of a stream of `total` bytes, with a note of what lies between.
-pub fn join_ends(head: &[u8], tail: &[u8], total: u64) -> String {
+/// The start and the end of a stream of `total` bytes, with a `note` on the offsets that lie between.
+pub fn join_ends(head: &[u8], tail: &[u8], total: u64, note: impl FnOnce(Range<u64>) -> String) -> String {
     if (head.len() + tail.len()) as u64 >= total {
         return lossy(&[head, tail].concat());
     }
     let (head, tail) = (whole_end(head), whole_start(tail));
-    let left_out = total - (head.len() + tail.len()) as u64;
-    format!("{}\n[… {left_out} bytes left out …]\n{}", lossy(head), lossy(tail))
+    format!("{}\n{}\n{}", lossy(head), note(head.len() as u64..total - tail.len() as u64), lossy(tail))
+}
+
+/// The note in one stream's excerpt.
+pub fn left_out(gap: Range<u64>) -> String {
+    format!("[… {} bytes left out …]", gap.end - gap.start)
 }
 
 /// Keeps the two ends of a stream.
@@ -60,8 +64,12 @@ impl Excerpt {
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
     }
 
-    pub fn text(&mut self) -> String {
-        join_ends(&self.head, self.tail.make_contiguous(), self.total)
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    pub fn text(&mut self, note: impl FnOnce(Range<u64>) -> String) -> String {
+        join_ends(&self.head, self.tail.make_contiguous(), self.total, note)
     }
 }
 

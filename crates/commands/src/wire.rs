@@ -7,7 +7,8 @@ use std::{collections::BTreeMap, io, path::PathBuf, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use candor_protocol::{
-    OutputStream, Process, Redirected, TaskId, TaskStatus, TerminalSize, encoding::base64_bytes, mask::Mask,
+    FailedStage, OutputStream, Process, Redirected, TaskId, TaskStatus, TerminalSize, encoding::base64_bytes,
+    mask::Mask,
 };
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -30,6 +31,7 @@ pub const MAX_REPORT_BYTES: usize = 256 << 10;
 
 pub const MAX_PROCESSES: usize = 20;
 pub const MAX_COMMAND_LINE_BYTES: usize = 200;
+pub const MAX_FAILED_STAGES: usize = 8;
 pub const MAX_REDIRECTED: usize = 4;
 pub const MAX_PATH_BYTES: usize = 1024;
 pub const MAX_TAIL_BYTES: usize = 4096;
@@ -162,6 +164,8 @@ pub struct CommandEnd {
     pub redirect_not_found: bool,
     /// Those that outlived the shell.
     pub processes: Vec<Process>,
+    #[serde(default)]
+    pub failed_stages: Vec<FailedStage>,
 }
 
 pub enum Frame<M> {

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     AgentId, ApprovalPolicy, ApprovalScope, CallEffect, CallId, CheckpointId, Effects, EventId, Failure, FailureCode,
-    OnRestart, OutputStream, Task, Timestamp, ToolKind, TurnId, Usage,
+    OnRestart, OutputStream, Task, TaskId, Timestamp, ToolKind, TurnId, Usage,
 };
 
 /// One server-sent event. Ignore the types and fields that you do not know.
@@ -67,10 +67,14 @@ events! {
         /// For a child: its `subagent` call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call_id: Option<CallId>,
+        /// The task whose end began the turn, which then has no prompt. Only with `wake_on_task_end`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        woken_by: Option<TaskId>,
     }
     /// A server has taken over a turn that another began. Only with `on_restart: continue`.
     TurnContinued { reason: ContinueReason }
-    /// The turn is going to fail with this code, and no restart will continue it. Only with `on_restart: continue`.
+    /// The turn is going to fail with this code, and no restart will continue it. Only with `on_restart: continue`,
+    /// or for a child that its parent has stopped.
     TurnStopping { code: FailureCode }
     /// A prompt joins the running turn, before its next model request.
     PromptSteered { prompt: String, images: Vec<ImageRef> }
@@ -145,6 +149,9 @@ events! {
         usage: Usage,
         /// How many calls were blocked, denied or left unapproved.
         denied_calls: u64,
+        /// The background tasks that run on: the session's, or for a child its own. Quiet ones are left out.
+        #[serde(default)]
+        running_tasks: Vec<TaskId>,
         /// The validated answer, if the prompt had an `output_schema`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         output: Option<Value>,

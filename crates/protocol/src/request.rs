@@ -85,6 +85,9 @@ pub struct SessionOptions {
     /// Model replies per turn, and per run of a child.
     #[schema(minimum = 1, maximum = 10000)]
     pub max_steps: u32,
+    /// A background task that ends while the session is idle starts a turn, unless the last one failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wake_on_task_end: bool,
     /// Never run, whatever the policy or an approval says.
     pub blocked_tools: Vec<String>,
     /// Once a call of one of these has started, its failure ends the turn.
@@ -129,6 +132,7 @@ impl Default for SessionOptions {
             title: None,
             metadata: Map::new(),
             max_steps: 200,
+            wake_on_task_end: false,
             blocked_tools: Vec::new(),
             fatal_tools: Vec::new(),
             client_tools: Vec::new(),

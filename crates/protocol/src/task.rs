@@ -8,14 +8,21 @@ use crate::{Reach, TaskId};
 pub struct Task {
     pub task_id: TaskId,
     pub status: TaskStatus,
-    /// The shell's own. A failure anywhere in a pipeline counts.
+    /// The shell's own. A failure anywhere in a pipeline counts, unless that ends in a test.
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     /// Head and tail, if it is long.
     pub stdout: String,
     /// Head and tail, if it is long.
     pub stderr: String,
+    /// Both streams as the model reads them: in order, without escape codes, and head and tail if that is long. Left out
+    /// where it is just `stdout` followed by `stderr`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
     pub elapsed_ms: u64,
+    /// Once it has exited: the first 8 stages of its pipelines that failed, whether or not that decided `exit_code`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_stages: Vec<FailedStage>,
     /// The end of each file that the command sends its output to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub redirected: Vec<Redirected>,
@@ -62,6 +69,15 @@ pub enum TaskStatus {
 pub struct Redirected {
     pub path: String,
     pub tail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FailedStage {
+    /// The start of it, as the script has it.
+    pub command: String,
+    pub exit_code: i32,
+    /// A later stage, such as `head`, may have closed the pipe, which some programs take for an error.
+    pub may_have_lost_reader: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -1,6 +1,8 @@
 //! A task in the words that the model reads.
 
-use crate::{Task, TaskStatus};
+use std::ops::Range;
+
+use crate::{FailedStage, LogSlice, Task, TaskId, TaskStatus};
 
 /// Put before the command line of a process that has left its command's session.
 pub const DAEMON_LABEL: &str = "[daemon] ";
@@ -15,29 +17,37 @@ const OUTLIVED: &str = "These processes outlived the shell. The exit code is not
 const REFUSED: &str = "It reaches only the hosts that the operator allows, so trying again will not help. If the work \
     needs one of these, tell the user which.";
 
-/// The status, both streams, redirected files, refused hosts, what is alive or was left running, and what to do next.
+/// What holds for a running task in any session.
+pub const WHILE_RUNNING: &str = "Its end is reported only at a later step, so if the result matters, wait for it before \
+    your last reply: call task_output with wait_seconds. To end it, task_stop.";
+
+/// How much is shown of a file to which a command that succeeded sent its output.
+const BRIEF_LINES: usize = 2;
+const BRIEF_BYTES: usize = 400;
+
+/// The status, failed stages, output, redirected files, refused hosts, what is alive or was left running, and what to do next.
 ///
 /// A running task's text holds times, so two looks at it never read as a repeated result.
 pub fn describe(task: &Task) -> String {
-    let mut parts = vec![headline(task)];
+    let verdict: Vec<_> = [headline(task)].into_iter().chain(task.failed_stages.iter().map(failed_stage)).collect();
+    let mut parts = vec![verdict.join("\n")];
     let outlived = task.status != TaskStatus::Running && !task.processes.is_empty();
     if outlived {
         let lines: Vec<_> = task.processes.iter().map(|process| format!("  {}", process.command)).collect();
         parts.push(format!("{OUTLIVED}\n{}", lines.join("\n")));
     }
-    for (name, text) in [("stdout", &task.stdout), ("stderr", &task.stderr)] {
-        if !text.is_empty() {
-            parts.push(format!("{name}:\n{}", text.trim_end_matches('\n')));
-        }
-    }
-    if task.stdout.is_empty() && task.stderr.is_empty() {
-        parts.push(no_output(task).into());
-    }
+    let output = task.output.clone().unwrap_or_else(|| [&*task.stdout, &task.stderr].concat());
+    parts.push(match output.as_str() {
+        "" => no_output(task).into(),
+        output => format!("Output:\n{}", output.trim_end_matches('\n')),
+    });
+    let went_well = task.succeeded() && task.failed_stages.is_empty() && !outlived;
     for file in &task.redirected {
         parts.push(match file.tail.trim_end_matches('\n') {
             "" if outlived => format!("Output is redirected to {}, which was empty when the shell exited.", file.path),
             "" => format!("Output is redirected to {}, which is empty.", file.path),
-            _ if task.stdout.ends_with(&file.tail) => format!("{} ends as stdout does.", file.path),
+            _ if output.ends_with(&file.tail) => format!("{} ends as the output does.", file.path),
+            tail if went_well => format!("Output is redirected to {}, which ends:\n{}", file.path, last_lines(tail)),
             tail => format!("Output is redirected to {}, which ends:\n{tail}", file.path),
         });
     }
@@ -51,6 +61,45 @@ pub fn describe(task: &Task) -> String {
     }
     parts.extend(next_step(task).map(String::from));
     parts.join("\n\n")
+}
+
+/// The status, and a part of the output that was asked for by its offset.
+pub fn describe_slice(task: &Task, asked: u64, slice: &LogSlice) -> String {
+    let LogSlice { offset, text, next_offset, total_bytes } = slice;
+    let mut text = match text.as_str() {
+        "" => format!("{}\n\nNothing at offset {asked}: the log holds {total_bytes} bytes.", headline(task)),
+        text => format!("{}\n\nOutput from offset {offset}, of {total_bytes} bytes:\n{text}", headline(task)),
+    };
+    // A slice also moves on past the rest of a character.
+    if *offset > asked.saturating_add(3) {
+        text += &format!("\n[The log was too long to keep what lay between offsets {asked} and {offset}.]");
+    }
+    if next_offset < total_bytes {
+        text += &format!("\n[… To read on, call task_output with offset {next_offset} …]");
+    }
+    text
+}
+
+/// Stands for the offsets `gap` of a task's output. `stderr_end` is given if the last of stderr lies in there.
+pub fn left_out(task: TaskId, gap: Range<u64>, stderr_end: Option<&str>) -> String {
+    let stderr = stderr_end.map(|end| format!(". In them, stderr ends:\n{}\n", end.trim_end()));
+    let (bytes, stderr) = (gap.end - gap.start, stderr.unwrap_or(" ".into()));
+    format!("[… {bytes} bytes left out; {} and offset {} reads them{stderr}…]", way_to_read(task), gap.start)
+}
+
+/// The only words in a finished command's result that differ from one run of it to the next.
+pub fn way_to_read(task: TaskId) -> String {
+    format!("task_output with task_id {task}")
+}
+
+fn failed_stage(FailedStage { command, exit_code, may_have_lost_reader }: &FailedStage) -> String {
+    let doubt = if *may_have_lost_reader { ", perhaps only because a later stage had stopped reading" } else { "" };
+    format!("In a pipeline, `{command}` failed with exit code {exit_code}{doubt}.")
+}
+
+fn last_lines(text: &str) -> &str {
+    let start = text.rmatch_indices('\n').nth(BRIEF_LINES - 1).map_or(0, |(at, _)| at + 1);
+    &text[start.max(text.ceil_char_boundary(text.len().saturating_sub(BRIEF_BYTES)))..]
 }
 
 fn headline(task: &Task) -> String {
@@ -111,9 +160,7 @@ fn next_step(task: &Task) -> Option<&'static str> {
              a daemon to close that pipe, which may never happen. End it with task_stop, and send the output to a file \
              instead of a pipe."
         }
-        TaskStatus::Running => {
-            "You will be told when it ends. To wait for that, call task_output with wait_seconds; to end it, task_stop."
-        }
+        TaskStatus::Running => WHILE_RUNNING,
         TaskStatus::TimedOut => {
             "It may have done part of its work: check before you run it again, with a longer timeout or with \
              run_in_background."

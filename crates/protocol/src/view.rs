@@ -33,6 +33,8 @@ pub struct Session {
     pub approval_policy: ApprovalPolicy,
     pub approval_timeout_seconds: u64,
     pub max_steps: u32,
+    #[serde(default)]
+    pub wake_on_task_end: bool,
     pub blocked_tools: Vec<String>,
     pub fatal_tools: Vec<String>,
     /// Their names.
@@ -64,6 +66,9 @@ pub struct Turn {
     pub prompt: String,
     /// What the root agent wrote, voided attempts left out.
     pub text: String,
+    /// Its last reply alone.
+    #[serde(default)]
+    pub final_text: String,
     /// The validated answer, if the prompt had an `output_schema`.
     pub output: Option<Value>,
     /// Children, retries and summaries included.
@@ -73,6 +78,9 @@ pub struct Turn {
     pub effects: Effects,
     pub failure: Option<Failure>,
     pub resumed_from: Option<TurnId>,
+    /// The task whose end began it. Only with `wake_on_task_end`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub woken_by: Option<crate::TaskId>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }
@@ -86,12 +94,14 @@ impl Turn {
             reason: None,
             prompt: String::new(),
             text: String::new(),
+            final_text: String::new(),
             output: None,
             usage: Usage::default(),
             cost: None,
             effects: Effects::unvouched(),
             failure: None,
             resumed_from: None,
+            woken_by: None,
             created_at: Timestamp::now(),
             ended_at: None,
         }

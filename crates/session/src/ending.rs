@@ -127,6 +127,8 @@ pub enum Cancel {
     /// It was queued behind a turn that failed.
     BehindFailure,
     ParentEnded,
+    /// Its parent called `task_stop`. Only in format 2.
+    ByParent,
 }
 
 /// How a turn lost its server.
@@ -185,6 +187,7 @@ impl Cause {
                 "The turn ahead of this one failed, so this one never ran. Read that failure, then prompt again."
             }
             Self::Cancelled(Cancel::ParentEnded) => "The subagent was stopped because its parent ended. Resume it.",
+            Self::Cancelled(Cancel::ByParent) => "The subagent was stopped with task_stop. Resume it to carry on.",
             Self::TimedOut => "The subagent ran past its timeout. Resume it to carry on.",
             Self::Interrupted(Interruption::Crash) => {
                 "The server that ran this turn crashed or lost its lease. Check the effects, then resume."

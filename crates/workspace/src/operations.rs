@@ -104,6 +104,8 @@ operations! {
     Owner Small fn mask_tasks(mask: Mask) -> ();
     /// Up to `limit` bytes of what a task printed.
     Read Large fn task_log(task: TaskId, stream: OutputStream, offset: u64, limit: usize) -> LogSlice;
+    /// The same, of both streams as the model reads them.
+    Read Medium fn task_transcript(task: TaskId, offset: u64, limit: usize) -> LogSlice;
     /// A terminal's output from `offset`, once there is some, the task is over, or `wait` has passed.
     Read Medium fn terminal_output(task: TaskId, offset: u64, wait: Duration) -> TerminalOutput;
     /// Queues input for a terminal.

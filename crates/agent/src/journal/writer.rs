@@ -1,6 +1,6 @@
 //! The locked part of a journal: a session's state, with the records that are on their way to the store.
 
-use std::{mem, ops::Deref, sync::Arc};
+use std::{mem, ops::Deref, sync::Arc, time::Instant};
 
 use candor_protocol::{CallId, SessionOptions, Timestamp, TurnId};
 use candor_session::{
@@ -35,6 +35,8 @@ pub struct JournalWriter {
     pub handed_over: bool,
     /// The turn that the store knows to be running on this node.
     pub committed_turn: Option<TurnId>,
+    /// No turn is started for a task's end before this, since a try is under way or was refused.
+    pub next_wake: Option<Instant>,
     pending: Pending,
 }
 
@@ -77,6 +79,7 @@ impl JournalWriter {
             abandoned: None,
             handed_over: false,
             committed_turn: None,
+            next_wake: None,
             pending: Pending::default(),
         }
     }
@@ -108,7 +111,12 @@ impl JournalWriter {
             // Background tasks on a runner go with the turn.
             return self.options.runner.is_none() && self.is_busy_outside_turn();
         }
-        if self.parked_until().is_some() { self.is_busy_outside_turn() } else { self.is_busy() }
+        if self.parked_until().is_some() { self.is_busy_outside_turn() } else { self.is_busy() || self.is_wake_due() }
+    }
+
+    /// Whether a task's end has yet to start its turn.
+    pub fn is_wake_due(&self) -> bool {
+        self.wake_due(&self.options).is_some()
     }
 
     pub fn options(&self) -> &Arc<SessionOptions> {

@@ -198,6 +198,7 @@ impl SessionManager {
             approval_policy: options.approval_policy,
             approval_timeout_seconds: options.approval_timeout_seconds,
             max_steps: options.max_steps,
+            wake_on_task_end: options.wake_on_task_end,
             blocked_tools: options.blocked_tools,
             fatal_tools: options.fatal_tools,
             client_tools: options.client_tools.into_iter().map(|tool| tool.name).collect(),

@@ -35,6 +35,7 @@ mod upkeep;
 mod uploads;
 mod usage;
 mod views;
+mod wake;
 
 use std::{sync::Arc, time::Duration};
 

@@ -47,8 +47,10 @@ impl SessionManager {
             for session in &sessions {
                 session.journal.write(|journal| {
                     running += usize::from(journal.halt.is_some());
+                    self.wake_if_due(session, journal);
                     // Its last daemon has gone, so any node may have it.
-                    if journal.held && !journal.is_busy() && !session.workspace.has_local_processes() {
+                    let has_work = journal.is_busy() || journal.is_wake_due();
+                    if journal.held && !has_work && !session.workspace.has_local_processes() {
                         journal.hurry();
                     }
                 });

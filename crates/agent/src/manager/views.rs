@@ -159,6 +159,7 @@ impl SessionHandle {
             }
         })
         .await?;
+        turn.final_text = turn.text.get(reply_began..).unwrap_or_default().to_owned();
         if turn.failure.is_some() && session.journal.read(|state| state.is_resumed_unvouched(id)) {
             for effects in
                 [&mut turn.effects].into_iter().chain(turn.failure.as_mut().map(|failure| &mut failure.effects))
@@ -266,6 +267,7 @@ fn fill_in(turn: &mut Turn, reply_began: &mut usize, entry: Entry) {
         Record::Began(prompt) => {
             (turn.status, turn.prompt, turn.resumed_from) =
                 (TurnStatus::Running, prompt.text.clone(), prompt.resumed_from);
+            turn.woken_by = prompt.woken_by;
         }
         Record::Asked { .. } => *reply_began = turn.text.len(),
         Record::Text(text) => turn.text.push_str(&text),

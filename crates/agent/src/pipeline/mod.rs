@@ -73,9 +73,16 @@ async fn run_to_ending(handle: &RunHandle, work: impl Future<Output = Result<Inf
         // The work is never dropped: it sees the latch, and stops what it started.
         std::future::pending().await
     };
+    let stopped_by_parent = async {
+        if let Ok(ending) = journal.until(|state| state.agent(agent).run.as_ref()?.stopping.clone()).await {
+            handle.stop(ending);
+        }
+        std::future::pending().await
+    };
     let panicked = tokio::select! {
         outcome = AssertUnwindSafe(work).catch_unwind() => outcome.is_err(),
         never = alarm => never,
+        never = stopped_by_parent, if !agent.is_root() => never,
     };
     if panicked || !handle.halt.is_tripped() {
         handle.fail(Cause::Internal);

@@ -39,7 +39,9 @@ pub async fn save_state(handle: &RunHandle) {
 
     session.journal.write(|journal| {
         closing.ending = halt.ending(&origin).unwrap_or(closing.ending.clone());
-        let background_call = journal.agent(by.agent).run.as_ref().filter(|run| run.background).map(|run| run.call);
+        // A child that its parent stopped has not failed by its own fault.
+        let run = journal.agent(by.agent).run.as_ref();
+        let background_call = run.filter(|run| run.background && run.stopping.is_none()).map(|run| run.call);
         journal.append_all(|state| state.close_run(*by, &closing));
         if by.agent.is_root() {
             // In the same commit, so that the session is free by the time that anyone sees the ending.

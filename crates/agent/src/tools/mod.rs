@@ -4,6 +4,7 @@
 
 mod builtin;
 mod call;
+mod children;
 mod client;
 mod edit;
 mod files;

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use candor_commands::{Command, Progress, StartError, describe};
-use candor_protocol::{CallId, CallState, Outcome, Task, TaskId, TaskRequest, TaskStatus};
+use candor_protocol::{CallId, CallState, Outcome, Task, TaskId, TaskRequest, TaskStatus, task_text};
 use candor_session::{
     State,
     ending::{Cause, Fatal, Interruption},
@@ -22,6 +22,9 @@ use crate::{
     live::{LiveSession, WIND_DOWN},
     run::Run,
 };
+
+const WAKES: &str = "Its end is reported at a later step. After your last reply, it starts a new turn, if the session's \
+    limits allow one.";
 
 /// A client's own command: journalled and confined like any other, in the background and outside any turn.
 pub async fn run_for_client(
@@ -141,7 +144,12 @@ pub(super) async fn follow(session: &Arc<LiveSession>, by: Author, call: CallId,
 pub(super) fn leave_running(session: &Arc<LiveSession>, by: Author, call: CallId, running: Running) -> Task {
     let tty = session.journal.read(|state| has_tty(state, call));
     let task = Task { task_id: TaskId(call.0), status: TaskStatus::Running, tty, ..Task::default() };
-    let text = format!("Started in the background as {}. You will be told when it ends.", task.task_id);
+    let wakes = by.agent.is_root() && session.journal.read(|journal| journal.options().wake_on_task_end);
+    let text = format!(
+        "Started in the background as {}. {}",
+        task.task_id,
+        if wakes { WAKES } else { task_text::WHILE_RUNNING }
+    );
     session
         .journal
         .write(|journal| journal.settle(call, CallResult::new(Outcome::Running, false, text).with_data(&task)));
@@ -193,7 +201,8 @@ pub(super) fn report(run: &Run, task: Result<Task, Refusal>) -> CallResult {
         Err(refusal) => {
             let ids: Vec<_> = run.session.journal.read(|state| {
                 let known = state.calls.running().filter(|(_, call)| !call.is_quiet);
-                known.map(|(id, _)| TaskId(id.0).to_string()).collect()
+                let children = state.running_children().filter(|(_, child)| child.parent == run.by.agent);
+                known.map(|(id, _)| TaskId(id.0).to_string()).chain(children.map(|(id, _)| id.to_string())).collect()
             });
             CallResult::failed(format!("{refusal} The tasks that are running: [{}]", ids.join(", ")))
         }

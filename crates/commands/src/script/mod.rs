@@ -4,10 +4,12 @@ mod guards;
 mod pipelines;
 mod redirects;
 mod shape;
+mod stages;
 mod syntax;
 
 use std::{collections::BTreeMap, path::Path, process::Command};
 
+pub use pipelines::Stage;
 pub use redirects::{Target, UNKNOWN};
 pub use shape::{Shape, shape};
 
@@ -45,14 +47,16 @@ impl Dialect {
     }
 }
 
-/// Makes `command`, which runs `shell`, run `script`. Returns the files that the script sends output to.
+/// Makes `command`, which runs `shell`, run `script`. Returns the files that the script sends output to, and the
+/// stages of its pipelines, which write to the descriptor `report` if they fail.
 pub fn load(
     command: &mut Command,
     shell: &str,
     script: &str,
     cwd: &Path,
     env: &BTreeMap<String, String>,
-) -> Vec<Target> {
+    report: Option<i32>,
+) -> (Vec<Target>, Vec<Stage>) {
     let dialect = Dialect::of(shell);
     // Other shells write a plain redirection as bash does, so their scripts are worth a try too.
     let tree = script.contains(['|', '>']).then(|| syntax::parse(script)).flatten();
@@ -61,16 +65,20 @@ pub fn load(
         Dialect::Sh => Some("(set -o pipefail) 2>/dev/null && set -o pipefail"),
         Dialect::PowerShell | Dialect::Other => None,
     };
+    let mut stages = Vec::new();
     if let Some(pipefail) = pipefail {
-        let forgiving = tree.as_ref().and_then(|tree| pipelines::forgive_sigpipe(tree, script));
-        let forgiving = forgiving.as_deref().filter(|script| script.len() <= MAX_VARIABLE_BYTES);
-        command.arg("-c").arg(format!("{pipefail}; {EVALUATE}")).env(VARIABLE, forgiving.unwrap_or(script));
+        // Only bash can name a descriptor above 9.
+        let report = report.filter(|_| dialect == Dialect::Bash);
+        let wrapped = tree.as_ref().and_then(|tree| pipelines::wrap(tree, script, report));
+        let (wrapped, found) = wrapped.filter(|(script, _)| script.len() <= MAX_VARIABLE_BYTES).unzip();
+        stages = found.unwrap_or_default();
+        command.arg("-c").arg(format!("{pipefail}; {EVALUATE}")).env(VARIABLE, wrapped.as_deref().unwrap_or(script));
     } else if dialect == Dialect::PowerShell {
         command.args(["-NoLogo", "-NoProfile", "-NonInteractive", "-Command", POWERSHELL]).env(VARIABLE, script);
     } else {
         command.arg("-c").arg(script);
     }
-    tree.map(|tree| redirects::targets(&tree, script, cwd, env)).unwrap_or_default()
+    (tree.map(|tree| redirects::targets(&tree, script, cwd, env)).unwrap_or_default(), stages)
 }
 
 pub fn is_variable_name(name: &str) -> bool {

@@ -19,6 +19,7 @@ use super::{
     processes,
 };
 use crate::{
+    plain_text,
     script::{Target, UNKNOWN},
     text,
     wire::{MAX_PATH_BYTES, MAX_REDIRECTED, MAX_TAIL_BYTES, millis},
@@ -169,7 +170,11 @@ fn tail_text(file: &OpenFile, start: u64, mask: &Mask) -> Option<String> {
     let bytes = file.last_bytes(start..file.about.len(), MAX_TAIL_BYTES + mask.longest())?;
     let bytes = mask.apply(&bytes, bytes.len().saturating_sub(MAX_TAIL_BYTES)..usize::MAX);
     let bytes = if length > MAX_TAIL_BYTES as u64 { text::whole_start(&bytes) } else { &bytes };
-    Some(if bytes.contains(&0) { format!("[{length} bytes, not text]") } else { text::lossy(bytes) })
+    if bytes.contains(&0) {
+        return Some(format!("[{length} bytes, not text]"));
+    }
+    // A value with a colour code in it is whole only once that is gone.
+    Some(text::lossy(&mask.apply(&plain_text::of(bytes), 0..usize::MAX)))
 }
 
 fn identity(about: &Metadata) -> Identity {

@@ -14,6 +14,7 @@ mod seccomp;
 mod shell_process;
 mod sockets;
 mod spawn;
+mod stage_reports;
 
 use std::{
     collections::HashMap,

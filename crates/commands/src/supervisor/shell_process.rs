@@ -17,6 +17,7 @@ use super::{
     pty::Pty,
     pump::{Pump, Pumps},
     spawn::Spawned,
+    stage_reports::StageReports,
 };
 use crate::wire::{CommandEnd, ProcessReport, millis};
 
@@ -33,6 +34,7 @@ pub struct ShellProcess {
     pub pty: Option<Pty>,
     files: OutputFiles,
     mask: Mask,
+    stage_reports: Option<StageReports>,
     /// `None` once the shell is reaped, after which its number may be another process's.
     exit: Option<oneshot::Sender<WaitStatus>>,
     cut_off: Option<oneshot::Sender<TaskStatus>>,
@@ -46,11 +48,11 @@ impl ShellProcess {
         time_limit: Duration,
         pumps: &Pumps,
     ) -> (Self, impl Future<Output = CommandEnd> + use<>) {
-        let Spawned { pid, stdout, stderr, pty, files, mask } = shell;
+        let Spawned { pid, stdout, stderr, pty, files, mask, stage_reports } = shell;
         let stdout = pumps.start(task, OutputStream::Stdout, stdout);
         let stderr = stderr.map(|stderr| pumps.start(task, OutputStream::Stderr, stderr));
         let ((exit, exited), (cut_off, cause)) = (oneshot::channel(), oneshot::channel());
-        let shell = Self { pid, pty, files, mask, exit: Some(exit), cut_off: Some(cut_off) };
+        let shell = Self { pid, pty, files, mask, stage_reports, exit: Some(exit), cut_off: Some(cut_off) };
         let ending = async move {
             let ending = outcome(pid, time_limit, exited, cause).await;
             tokio::join!(stdout.drain(), OptionFuture::from(stderr.map(Pump::drain)));
@@ -64,7 +66,10 @@ impl ShellProcess {
         let left = if ending.status == TaskStatus::Exited { left } else { &[] };
         let processes = self.list(left);
         let Tails { redirected, redirect_not_found, .. } = self.files.tails(&self.mask);
-        CommandEnd { redirected, redirect_not_found, processes, ..ending }
+        // The stages of a command that was killed did not fail by themselves.
+        let reports = self.stage_reports.filter(|_| ending.status == TaskStatus::Exited);
+        let failed_stages = reports.map(|reports| reports.failed(&self.mask)).unwrap_or_default();
+        CommandEnd { redirected, redirect_not_found, processes, failed_stages, ..ending }
     }
 
     pub fn note_exit(&mut self, pid: Pid, status: WaitStatus) {

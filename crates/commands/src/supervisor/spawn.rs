@@ -17,9 +17,16 @@ use rustix::{
 };
 use tokio::net::unix::pipe;
 
-use super::{files::OutputFiles, limits, mask::Mask, pty::Pty};
+use super::{
+    files::OutputFiles,
+    limits,
+    mask::Mask,
+    pty::Pty,
+    stage_reports::{ReportPipe, StageReports},
+};
 use crate::{
-    cpu, script,
+    cpu,
+    script::{self, Stage},
     wire::{Limits, Outbox, Refusal, Setup, Start},
 };
 
@@ -28,6 +35,8 @@ pub struct Prepared {
     command: Command,
     files: OutputFiles,
     mask: Mask,
+    stages: Vec<Stage>,
+    report: Option<ReportPipe>,
 }
 
 /// A shell that has started. The supervisor's loop reaps it.
@@ -39,18 +48,24 @@ pub struct Spawned {
     pub pty: Option<Pty>,
     pub files: OutputFiles,
     pub mask: Mask,
+    /// Absent if the script has no pipeline.
+    pub stage_reports: Option<StageReports>,
 }
 
 pub fn prepare(setup: &Setup, start: &Start, mark: &File) -> Result<Prepared, Refusal> {
     let cwd = working_folder(&setup.workspace, start.cwd.as_deref())?;
     let mut command = Command::new(&setup.shell);
     command.env_clear().envs(&start.env).env("PWD", &cwd).current_dir(&cwd).stdin(Stdio::null());
-    let targets = script::load(&mut command, &setup.shell, &start.script, &cwd, &start.env);
+    let report = start.script.contains('|').then(ReportPipe::open).transpose().map_err(Refusal::spawn_failed)?;
+    let number = report.as_ref().map(ReportPipe::number);
+    let (targets, stages) = script::load(&mut command, &setup.shell, &start.script, &cwd, &start.env, number);
     isolate(&mut command, setup.limits, setup.cpu_group);
     Ok(Prepared {
         command,
         files: OutputFiles::new(targets, &setup.workspace, mark),
         mask: Mask::new(&start.hidden, start.secrets.patterns()),
+        report: report.filter(|_| !stages.is_empty()),
+        stages,
     })
 }
 
@@ -68,7 +83,9 @@ impl Prepared {
         };
         match self.command.spawn() {
             Ok(child) => {
-                Ok(Spawned { pid: Pid::from_child(&child), stdout, stderr, pty, files: self.files, mask: self.mask })
+                let Self { files, mask, stages, report, .. } = self;
+                let stage_reports = report.map(|pipe| pipe.listen(stages));
+                Ok(Spawned { pid: Pid::from_child(&child), stdout, stderr, pty, files, mask, stage_reports })
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Refusal::ShellMissing),
             Err(error) => Err(Refusal::spawn_failed(error)),

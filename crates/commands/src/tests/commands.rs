@@ -5,10 +5,10 @@ use super::*;
 #[tokio::test]
 async fn the_status_comes_from_the_process() {
     let session = Session::new();
-    let task = session.run("echo BUILD SUCCESSFUL; echo broken >&2; exit 37").await;
+    let task = session.run("echo BUILD SUCCESSFUL; sleep 0.1; echo broken >&2; exit 37").await;
     assert_eq!((task.status, task.exit_code), (TaskStatus::Exited, Some(37)));
     assert_eq!((task.stdout.as_str(), task.stderr.as_str()), ("BUILD SUCCESSFUL\n", "broken\n"));
-    assert_eq!(describe(&task), "Failed with exit code 37.\n\nstdout:\nBUILD SUCCESSFUL\n\nstderr:\nbroken");
+    assert_eq!(describe(&task), "Failed with exit code 37.\n\nOutput:\nBUILD SUCCESSFUL\nbroken");
     assert!(!session.shell.has_processes());
 
     let killed = session.run("kill -9 $$").await;

@@ -78,8 +78,8 @@ async fn any_split_of_any_text_reads_back_at_its_offsets() {
             decoded += &decoder.push(piece);
         }
         assert_eq!(decoded, text);
-        assert!(!excerpt.text().contains('\u{FFFD}'));
-        assert_eq!(recover(logs.path(), TaskId(1)).await.stdout, excerpt.text());
+        assert!(!excerpt.text(text::left_out).contains('\u{FFFD}'));
+        assert_eq!(recover(logs.path(), TaskId(1)).await.stdout, excerpt.text(text::left_out));
 
         let (mut offset, mut kept) = (0, 0);
         while offset < text.len() as u64 {

@@ -12,6 +12,7 @@ mod sandbox;
 mod seccomp;
 mod shapes;
 mod shells;
+mod transcripts;
 mod untrusted;
 
 use std::{

@@ -27,6 +27,66 @@ async fn a_failure_counts_and_a_reader_that_has_had_enough_does_not() {
 }
 
 #[tokio::test]
+async fn a_test_decides_its_pipeline_and_an_empty_search_is_no_failure() {
+    let session = Session::new();
+    let cases = [
+        ("red | grep -q RED", 0),
+        ("red | grep -q GREEN", 1),
+        ("red 2>&1 | tee log | LC_ALL=C /bin/grep -Eiq 'red|blue'", 0),
+        ("cd . && red 2>&1 | cat 2>&1 | grep RED --quiet && true", 0),
+        ("red |& grep -q RED", 0),
+        ("red | # why\n grep -q RED", 0),
+        ("red | (grep -q RED)", 0),
+        ("red | grep RED > /dev/null", 0),
+        ("red | grep -c RED | xargs test 1 -eq", 0),
+        ("red | [ -n \"$(cat)\" ]", 0),
+        ("red | cmp -s - <(echo RED)", 0),
+        ("time red | grep -q RED", 0),
+        ("set -e; red | grep -q RED && exit 7", 7),
+        ("if red | grep RED; then exit 7; fi", 7),
+        ("! red | grep RED", 1),
+        ("if red | grep -v noise; then exit 7; fi", 0),
+        ("if true; then red | grep RED; fi", 3),
+        ("red | grep RED", 3),
+        ("red | grep -eq -e RED", 3),
+        ("red | grep -q RED | cat", 3),
+        ("red | tee log && exit 7", 3),
+        ("grep x /dev/null | wc -l", 0),
+        ("set -e; echo a | grep x | sort | wc -l; exit 7", 7),
+        ("echo /dev/null | xargs -r grep x | wc -l", 0),
+        ("grep x missing | wc -l", 2),
+        ("red | grep x | wc -l", 3),
+        ("echo a | grep x", 1),
+    ];
+    for (script, code) in cases {
+        let task = session.run(&format!("red() {{ echo RED; return 3; }}; {script}")).await;
+        assert_eq!(task.exit_code, Some(code), "{script}: {task:?}");
+    }
+}
+
+#[tokio::test]
+async fn each_failed_stage_is_named_once() {
+    let session = Session::new();
+    let cases: [(&str, &[(&str, i32, bool)]); 7] = [
+        ("(exit 4) 2>&1 | cat | sh -c 'exit 5' > log; true", &[("(exit 4)", 4, false), ("sh -c 'exit 5'", 5, false)]),
+        ("for i in 1 2 3; do false | cat; done 2> /dev/null", &[("false", 1, false)]),
+        ("false | grep -q x || true", &[("false", 1, true)]),
+        ("trap '' PIPE; yes | head -1", &[("yes", 1, true)]),
+        ("yes | head -1", &[]),
+        ("echo a | grep x | grep y", &[]),
+        ("false", &[]),
+    ];
+    for (script, meant) in cases {
+        let task = session.run(script).await;
+        let named = task.failed_stages.iter().map(|it| (it.command.as_str(), it.exit_code, it.may_have_lost_reader));
+        assert_eq!(named.collect::<Vec<_>>(), meant, "{script}");
+    }
+    let text = describe(&session.run("false | head -1; true").await);
+    assert!(text.starts_with("Exit code 0.\nIn a pipeline, `false` failed with exit code 1, perhaps only"), "{text}");
+    assert_eq!(session.run(&"false | cat; ".repeat(20)).await.failed_stages.len(), 8);
+}
+
+#[tokio::test]
 async fn wrapping_changes_nothing_else() {
     let pieces = [
         "echo a",
@@ -59,6 +119,13 @@ async fn wrapping_changes_nothing_else() {
         "echo a\n\\echo b | cat",
         "echo a > /dev/null b | cat",
         "{ echo g; } 2>&1 | cat | cat",
+        "echo a | cat > /dev/null - && echo b | cat 2>&- -",
+        "echo a | cat - /dev/fd/3 3<<EOF\nb\nEOF\n:",
+        "echo a | while read -r l; do echo $l; done < /dev/null",
+        "set -- p q; echo $2 | cat | sed s/q/$1/",
+        "echo \"`false | cat`\" | (cat; exit 2)",
+        "(shopt -s lastpipe; echo z | read v; echo $v)",
+        "(true | sh -c 'echo $$ > p' & wait; [ $! = $(cat p) ])",
     ];
     let session = Session::new();
     let mut random = fastrand::Rng::with_seed(7);

@@ -74,7 +74,7 @@ async fn a_file_that_is_not_found_is_still_mentioned() {
 #[tokio::test]
 async fn what_tee_has_shown_is_not_told_twice() {
     let task = Session::new().run("echo a | tee log").await;
-    assert_eq!(describe(&task), "Exit code 0.\n\nstdout:\na\n\nlog ends as stdout does.");
+    assert_eq!(describe(&task), "Exit code 0.\n\nOutput:\na\n\nlog ends as the output does.");
 }
 
 #[tokio::test]

@@ -104,7 +104,8 @@ impl Mask {
         let files = task.redirected.iter_mut().flat_map(|file| [&mut file.path, &mut file.tail]);
         let processes = task.processes.iter_mut().map(|process| &mut process.command);
         let hosts = task.hosts.iter_mut().map(|contact| &mut contact.host);
-        files.chain(processes).chain(hosts).for_each(|text| self.apply(text));
+        let stages = task.failed_stages.iter_mut().map(|stage| &mut stage.command);
+        files.chain(processes).chain(hosts).chain(stages).for_each(|text| self.apply(text));
     }
 }
 

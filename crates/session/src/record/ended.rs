@@ -1,6 +1,6 @@
 //! What the journal stores of a run's ending.
 
-use candor_protocol::{BlockReason, Effects, Failure, Usage, stored::SnapshotId};
+use candor_protocol::{BlockReason, Effects, Failure, TaskId, Usage, stored::SnapshotId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ pub struct Ended {
     pub after: Option<SnapshotId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refused>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub running_tasks: Vec<TaskId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -80,11 +80,12 @@ impl Entry {
 
 fn begin(prompt: &Prompt) -> EventBody {
     let images = image_refs(&prompt.images);
-    EventBody::TurnBegin { prompt: prompt.text.clone(), images, resumed_from: prompt.resumed_from, call_id: None }
+    let Prompt { resumed_from, woken_by, .. } = *prompt;
+    EventBody::TurnBegin { prompt: prompt.text.clone(), images, resumed_from, call_id: None, woken_by }
 }
 
 fn child_begin(call: CallId, goal: String, resumed_from: Option<TurnId>) -> EventBody {
-    EventBody::TurnBegin { prompt: goal, images: Vec::new(), resumed_from, call_id: Some(call) }
+    EventBody::TurnBegin { prompt: goal, images: Vec::new(), resumed_from, call_id: Some(call), woken_by: None }
 }
 
 fn attempted(attempt: Attempt) -> EventBody {
@@ -134,8 +135,9 @@ fn ending(ended: Ended, is_root: bool) -> EventBody {
         }
         Verdict::Failed(failure) => return EventBody::SubagentFailed { failure: failure.abridged() },
     };
-    let Ended { usage, denied_calls, .. } = ended;
-    EventBody::TurnEnd { completion_status, reason, effects: effects.abridged(), usage, denied_calls, output }
+    let Ended { usage, denied_calls, running_tasks, .. } = ended;
+    let effects = effects.abridged();
+    EventBody::TurnEnd { completion_status, reason, effects, usage, denied_calls, running_tasks, output }
 }
 
 fn image_refs(images: &[StoredImage]) -> Vec<ImageRef> {

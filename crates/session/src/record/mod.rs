@@ -34,6 +34,9 @@ pub const RESTART: &str = "restart";
 
 /// The oldest format whose readers understand these options.
 pub fn format_of(options: &SessionOptions) -> u32 {
+    if options.wake_on_task_end {
+        return 2;
+    }
     let has_environment = options.git.is_some() || !options.env.is_empty() || options.sealed_secrets.is_some();
     if options.on_restart.is_some() || options.runner.is_some() || has_environment { 2 } else { 1 }
 }
@@ -112,6 +115,7 @@ pub enum Record {
         reason: ContinueReason,
     },
     /// The turn must fail like this, whichever server writes its ending. Only a turn that continues needs one.
+    /// By a child, it ends only that child's run.
     Stopping {
         cause: Cause,
         origin: Box<Origin>,

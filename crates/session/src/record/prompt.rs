@@ -1,6 +1,6 @@
 //! What the journal stores of a prompt.
 
-use candor_protocol::{Budget, OnRestart, TurnId};
+use candor_protocol::{Budget, OnRestart, TaskId, TurnId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,6 +15,9 @@ pub struct Prompt {
     pub images: Vec<StoredImage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumed_from: Option<TurnId>,
+    /// The task whose end began the turn. Only in format 2, which `wake_on_task_end` has raised the session to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub woken_by: Option<TaskId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
     pub budget: Budget,

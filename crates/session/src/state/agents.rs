@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::{Calls, Conversation, Item, RunProgress};
 use crate::{
+    ending::Ending,
     record::{CallResult, Verdict},
     text::clip,
 };
@@ -45,6 +46,8 @@ pub struct ChildRun {
     pub deadline: Option<Timestamp>,
     pub usage: Usage,
     pub denied_calls: u64,
+    /// How it must end, if its parent has stopped it.
+    pub stopping: Option<Ending>,
 }
 
 /// The `result` of a `subagent` call.
@@ -70,7 +73,10 @@ struct ReportedCall {
 
 impl Report {
     pub fn running(agent_id: AgentId) -> CallResult {
-        let text = format!("Subagent {agent_id} is running. Its report will reach you by itself; do not wait for it.");
+        let text = format!(
+            "Subagent {agent_id} is running. Its report will reach you by itself, even after your last reply. With this \
+             id, task_output waits for it and task_stop stops it."
+        );
         let (status, report, retry) = (TurnStatus::Running, String::new(), String::new());
         let data = Self { agent_id, status, reason: None, report, calls: Vec::new(), failure: None, retry };
         CallResult::new(Outcome::Running, false, text).with_data(data)
@@ -109,6 +115,12 @@ impl Report {
         }
         let (reason, failure) = (verdict.reason(), verdict.failure().map(Failure::abridged));
         Self { agent_id, status, reason, report, calls, failure, retry: wire_name(verdict.effects().retry) }
+    }
+
+    /// The child whose final report a call's result holds, if it holds one.
+    pub(super) fn child_in(result: &CallResult) -> Option<AgentId> {
+        let data = result.data.as_ref().filter(|data| data["status"] != wire_name(TurnStatus::Running))?;
+        data["agent_id"].as_str()?.parse().ok()
     }
 
     pub fn has_failed(&self) -> bool {

@@ -144,7 +144,9 @@ impl State {
             Ending::Failed(cause, origin) => Verdict::Failed(cause.failure((**origin).clone(), effects)),
         };
         let Timestamp(began_at) = began.map(|(_, at)| at).unwrap_or_default();
+        let running = self.calls.running().filter(|(_, call)| !call.is_quiet && self.is_under(call.by.agent, agent));
         Ended {
+            running_tasks: running.map(|(id, _)| TaskId(id.0)).collect(),
             verdict,
             usage,
             denied_calls,

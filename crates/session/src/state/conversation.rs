@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc};
 
-use candor_protocol::{CallId, EventId, TaskId, stored::native::Native};
+use candor_protocol::{AgentId, CallId, EventId, TaskId, stored::native::Native};
 
 use super::notices;
 use crate::{
@@ -79,6 +79,16 @@ pub enum Urgency {
     /// It can wait for the next turn.
     Later,
     TaskNews(TaskId),
+    /// As `TaskNews`, of a model's own task that failed. It needs a reply.
+    TaskFailed(TaskId),
+    /// A background child's report. It needs a reply.
+    Report(AgentId),
+}
+
+impl Urgency {
+    fn task(self) -> Option<TaskId> {
+        if let Self::TaskNews(task) | Self::TaskFailed(task) = self { Some(task) } else { None }
+    }
 }
 
 impl Item {
@@ -141,7 +151,19 @@ impl Conversation {
     }
 
     pub fn needs_reply(&self) -> bool {
-        self.inbox.iter().any(|mail| mail.urgency == Urgency::NeedsReply)
+        self.inbox.iter().any(|mail| !matches!(mail.urgency, Urgency::Later | Urgency::TaskNews(_)))
+    }
+
+    /// The tasks of whose end the model has yet to be told.
+    pub(super) fn ended_tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.inbox.iter().filter_map(|mail| mail.urgency.task())
+    }
+
+    /// Takes back the latest report of a child, which the model has read as a call's result.
+    pub(super) fn withdraw_report(&mut self, child: AgentId) {
+        if let Some(place) = self.inbox.iter().rposition(|mail| mail.urgency == Urgency::Report(child)) {
+            self.inbox.remove(place);
+        }
     }
 
     /// A prompt. Unless it `adds_to` the request being worked on, it takes that one's place.
@@ -189,7 +211,7 @@ impl Conversation {
 
     /// Moves the news of tasks that this agent will not now read to one that will.
     pub(super) fn take_task_news(&mut self) -> Self {
-        let inbox = self.inbox.extract_if(.., |mail| matches!(mail.urgency, Urgency::TaskNews(_))).collect();
+        let inbox = self.inbox.extract_if(.., |mail| mail.urgency.task().is_some()).collect();
         Self { inbox, ..Self::default() }
     }
 
@@ -237,7 +259,7 @@ impl Conversation {
             Some(StateUpdate::Todos(todos)) => self.todos.clone_from(todos),
             Some(StateUpdate::Found(names)) => self.remember_tools(names),
             Some(StateUpdate::Rules(rules)) => rules.iter().for_each(|rule| self.learn_rule(at, rule)),
-            Some(StateUpdate::TaskRead(task)) => self.inbox.retain(|mail| mail.urgency != Urgency::TaskNews(*task)),
+            Some(StateUpdate::TaskRead(task)) => self.inbox.retain(|mail| mail.urgency.task() != Some(*task)),
             Some(StateUpdate::Denied | StateUpdate::Answered(_) | StateUpdate::SettledByRestart) | None => {}
         }
     }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use candor_protocol::{AgentId, CallId, CallState, CheckpointId, ContinueReason, Stage, Task, ToolKind, TurnId};
+use candor_protocol::{
+    AgentId, CallId, CallState, CheckpointId, ContinueReason, Stage, Task, TaskStatus, ToolKind, TurnId,
+};
 
 use super::{
     Agent, Checkpoint, Conversation, Exchange, FileSpan, Gate, OpenCall, Report, RunProgress, State, agents::ChildRun,
@@ -23,6 +25,7 @@ impl State {
     pub fn apply(&mut self, entry: &Entry) {
         (self.head, self.head_at) = (entry.id, entry.at);
         let (at, agent, turn) = (entry.id, entry.by.agent, entry.by.turn.unwrap_or_default());
+        self.note_for_waking(entry);
         match &entry.record {
             Record::Queued { prompt, interrupts } => {
                 self.turns.admit(turn, entry, prompt);
@@ -47,7 +50,11 @@ impl State {
                 }
             }
             Record::Stopping { cause, origin } => {
-                self.turns.stopping = Some(Ending::Failed(cause.clone(), origin.clone()));
+                let ending = Some(Ending::Failed(cause.clone(), origin.clone()));
+                match &mut self.agent_mut(agent).run {
+                    Some(child) => child.stopping = ending,
+                    None => self.turns.stopping = ending,
+                }
             }
             Record::ChildBegan { call, goal, background, timeout_seconds, .. } => {
                 self.child_began(entry, *call, goal, *background, timeout_seconds.map(Duration::from_secs));
@@ -188,6 +195,9 @@ impl State {
     fn prompted(&mut self, entry: &Entry, prompt: &Prompt, steers: bool) {
         match prompt.resumed_from {
             Some(_) => self.root.conversation.notify(entry.id, notices::RESUME, Urgency::NeedsReply),
+            None if prompt.woken_by.is_some() => {
+                self.root.conversation.notify(entry.id, notices::WOKEN, Urgency::NeedsReply);
+            }
             None => self.root.conversation.request(entry.id, notices::prompt(prompt), prompt.images.clone(), steers),
         }
     }
@@ -229,6 +239,11 @@ impl State {
             self.each_run_above(entry.by.agent, |run| run.denied_calls += 1);
         }
         self.turns.crashes = 0;
+        if self.calls.get(call).is_some_and(|call| matches!(&*call.name, "task_output" | "task_stop"))
+            && let Some(child) = Report::child_in(result)
+        {
+            self.conversation(entry.by.agent).withdraw_report(child);
+        }
         let was_last = self.calls.open().all(|(_, call)| call.by != entry.by);
         let Agent { conversation, progress, files_seen, .. } = self.agent_mut(entry.by.agent);
         conversation.settle(entry.id, call, result);
@@ -244,7 +259,9 @@ impl State {
         let Some(call) = self.calls.get(CallId(task.task_id.0)).filter(|call| !call.is_quiet) else { return };
         let notice = notices::task_ended(task, call);
         let reader = if self.agent(entry.by.agent).run.is_some() { entry.by.agent } else { AgentId::ROOT };
-        self.conversation(reader).notify(entry.id, &notice, Urgency::TaskNews(task.task_id));
+        let has_failed = call.by.turn.is_some() && !task.succeeded() && task.status != TaskStatus::Stopped;
+        let urgency = if has_failed { Urgency::TaskFailed(task.task_id) } else { Urgency::TaskNews(task.task_id) };
+        self.conversation(reader).notify(entry.id, &notice, urgency);
     }
 
     fn turn_ended(&mut self, entry: &Entry, id: TurnId, ended: &Ended) {
@@ -295,6 +312,7 @@ impl State {
             deadline: timeout.map(|timeout| entry.at.plus(timeout)),
             usage: Default::default(),
             denied_calls: 0,
+            stopping: None,
         });
         (child.stage, child.report, child.last_turn) = (Stage::LoadState, None, entry.by.turn);
     }
@@ -308,7 +326,7 @@ impl State {
         let (parent, task_news) = (self.agent(id).parent, self.conversation(id).take_task_news());
         self.conversation(parent).receive(task_news);
         if run.background {
-            self.conversation(parent).notify(entry.id, &report.text(), Urgency::NeedsReply);
+            self.conversation(parent).notify(entry.id, &report.text(), Urgency::Report(id));
         }
         let child = self.agent_mut(id);
         (child.report, child.progress, child.files_seen) = (Some(report), RunProgress::default(), Default::default());

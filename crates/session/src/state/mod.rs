@@ -15,6 +15,7 @@ mod step;
 mod takeover;
 mod turns;
 mod undo;
+mod waking;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -68,6 +69,7 @@ pub struct State {
     pub closed: bool,
     /// Whether a process was still alive when the last foreground command ended.
     has_daemons: bool,
+    waking: waking::Waking,
 }
 
 #[derive(Debug)]

@@ -20,6 +20,8 @@ const FILES_PUT_BACK: &str = "The files that you changed are put back, but for i
     background tasks wrote. Read files again before you edit.";
 
 pub const RESUME: &str = "Carry on with the request from where you stopped. Do not repeat work that is done.";
+pub const WOKEN: &str = "The user has sent nothing new: a background task's end woke you. Carry on with the request if \
+    that calls for it, or else say briefly how the task went.";
 pub const PROCESSES_ENDED: &str =
     "The server restarted. Every process that earlier commands left running has ended: start again any that you need.";
 pub const REFUSED: &str = "What stood here is left out, because the provider refused a request that held it.";

@@ -2,6 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use candor_protocol::{TaskId, task_text};
+
 use super::Exchange;
 
 const WARN_AT: usize = 3;
@@ -52,7 +54,9 @@ impl Repeats {
 
 fn fingerprint(call: &Exchange) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (&call.name, &call.arguments, &call.result).hash(&mut hasher);
+    (&call.name, &call.arguments).hash(&mut hasher);
+    // Long output names its own task, which is new each time.
+    call.result.split(&task_text::way_to_read(TaskId(call.id.0))).for_each(|part| part.hash(&mut hasher));
     call.images.iter().for_each(|image| image.blob.hash(&mut hasher));
     hasher.finish()
 }

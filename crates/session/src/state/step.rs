@@ -51,6 +51,9 @@ impl State {
         if let Some(ending) = &self.turns.stopping {
             return Step::End(if agent.is_root() { ending.clone() } else { ending.for_child(self.origin(agent)) });
         }
+        if let Some(ending) = self.agent(agent).run.as_ref().and_then(|run| run.stopping.clone()) {
+            return Step::End(ending);
+        }
         let deadline = self.deadline(agent, situation.options);
         if deadline.is_some_and(|deadline| deadline <= situation.now) {
             return Step::End(self.out_of_time(agent));

@@ -3,3 +3,4 @@
 mod continuing;
 mod script;
 mod server;
+mod waking;

@@ -69,6 +69,10 @@ impl LocalWorkspace {
         candor_commands::read_log(&self.log_dir(), task, stream, offset, limit).await.map_err(WorkspaceError::Disk)
     }
 
+    pub async fn task_transcript(&self, task: TaskId, offset: u64, limit: usize) -> Result<LogSlice, WorkspaceError> {
+        candor_commands::read_transcript(&self.log_dir(), task, offset, limit).await.map_err(WorkspaceError::Disk)
+    }
+
     /// Whether a command has been run through this handle, so that dropping it would end a supervisor.
     pub fn has_shell(&self) -> bool {
         self.shell().is_some()

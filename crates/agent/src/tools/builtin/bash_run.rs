@@ -16,8 +16,9 @@ pub const ABOUT: About = About {
     name: "bash_run",
     kind: ToolKind::Exec,
     description: "Run a shell command in the workspace; returns its exit code and output. Each call gets a new \
-        shell with no input. For servers and long jobs use run_in_background, not `&`: you get a \
-        task_id, and are told when it ends.",
+        shell with no input. A pipeline fails if any stage does (a grep with no match before the last does \
+        not count), but one that ends in a test, like `grep -q`, has that test's status. For servers and long jobs use \
+        run_in_background, not `&`.",
     example: r#"{"command": "make test", "timeout": 300}"#,
 };
 

@@ -1,0 +1,93 @@
+//! What a stage of a pipeline is for, as far as its words say: a search, a test, or a reader that may stop early.
+
+use tree_sitter::Node;
+
+use super::syntax;
+
+/// Programs that exit with 1 when they find nothing.
+const SEARCHES: [&str; 8] = ["ack", "ag", "egrep", "fgrep", "grep", "pgrep", "rg", "zgrep"];
+/// Programs that run the one named after them.
+const LAUNCHERS: [&str; 5] = ["command", "env", "git", "time", "xargs"];
+/// What `xargs` exits with when its program failed for any batch.
+const XARGS_FAILED: i32 = 123;
+
+/// A stage's program and arguments. A word that only running the script could tell is empty.
+pub struct Words {
+    program: String,
+    arguments: Vec<String>,
+    is_under_xargs: bool,
+}
+
+impl Words {
+    /// For a group, those of its last command, whose status the group has.
+    pub fn of(stage: Node, script: &str) -> Self {
+        let last = || syntax::named_children(stage).into_iter().rfind(|part| part.kind() != "comment");
+        let inner = match stage.kind() {
+            "subshell" | "compound_statement" => last(),
+            "redirected_statement" => stage.child_by_field_name("body"),
+            _ => None,
+        };
+        if let Some(inner) = inner {
+            return Self::of(inner, script);
+        }
+        let words = syntax::fields(stage, "name").into_iter().chain(syntax::fields(stage, "argument"));
+        let mut words: Vec<_> = words.map(|word| syntax::value(word, script, &|_| None).unwrap_or_default()).collect();
+        if stage.kind() == "test_command" {
+            words = vec!["test".into()];
+        }
+        let is_under_xargs = words.first().is_some_and(|word| name(word) == "xargs");
+        if words.first().is_some_and(|word| LAUNCHERS.contains(&name(word))) {
+            let is_program = |word: &String| word.starts_with(char::is_alphabetic) && !word.contains('=');
+            words.drain(..words.iter().skip(1).position(is_program).map_or(0, |place| place + 1));
+        }
+        let mut words = words.into_iter();
+        let program = name(&words.next().unwrap_or_default()).to_owned();
+        Self { program, arguments: words.take_while(|word| word != "--").collect(), is_under_xargs }
+    }
+
+    /// For a search: the status with which it says that it found nothing.
+    pub fn nothing_found(&self) -> Option<i32> {
+        SEARCHES.contains(&self.program.as_str()).then_some(if self.is_under_xargs { XARGS_FAILED } else { 1 })
+    }
+
+    /// Whether it is run for its status, and not for what it prints.
+    pub fn is_test(&self) -> bool {
+        match self.program.as_str() {
+            "test" => true,
+            "cmp" => self.has_option('s', &["--quiet", "--silent"]),
+            "diff" => self.has_option('q', &["--brief"]),
+            "jq" => self.has_option('e', &["--exit-status"]),
+            _ => self.nothing_found().is_some() && self.has_option('q', &["--quiet", "--silent"]),
+        }
+    }
+
+    /// Whether it looks for something. With `-v`, a search only takes noise away.
+    pub fn looks_for_match(&self) -> bool {
+        self.nothing_found().is_some() && !self.has_option('v', &["--invert-match"])
+    }
+
+    /// Whether it may exit before it has read all of its input.
+    pub fn may_stop_reading(&self) -> bool {
+        let mentions = |text: &str| self.arguments.iter().any(|word| word.contains(text));
+        match self.program.as_str() {
+            "cmp" | "head" | "read" | "test" | "true" | ":" => true,
+            "sed" => self.arguments.iter().any(|word| word.trim_end_matches([';', '}', ' ']).ends_with(['q', 'Q'])),
+            "awk" => mentions("exit"),
+            _ if self.nothing_found().is_none() => false,
+            _ => self.is_test() || self.has_option('l', &[]) || self.has_option('m', &[]) || mentions("--max-count"),
+        }
+    }
+
+    fn has_option(&self, short: char, long: &[&str]) -> bool {
+        let is_in_cluster = |word: &str| {
+            let letters = word.strip_prefix('-').unwrap_or_default().chars();
+            // All that follows `-e` is a pattern.
+            letters.take_while(|&it| it == short || (it.is_ascii_alphabetic() && it != 'e')).any(|it| it == short)
+        };
+        self.arguments.iter().any(|word| long.contains(&word.as_str()) || is_in_cluster(word))
+    }
+}
+
+fn name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}
