@@ -2902,6 +2902,11 @@ components:
             - $ref: '#/components/schemas/CallId'
               description: 'For a child: its `subagent` call.'
             - type: 'null'
+          woken_by:
+            oneOf:
+            - $ref: '#/components/schemas/TaskId'
+              description: The task whose end began the turn, which then has no prompt. Only with `wake_on_task_end`.
+            - type: 'null'
           type:
             type: string
             enum:
@@ -2919,7 +2924,9 @@ components:
             enum:
             - TurnContinued
       - type: object
-        description: 'The turn is going to fail with this code, and no restart will continue it. Only with `on_restart: continue`.'
+        description: |-
+          The turn is going to fail with this code, and no restart will continue it. Only with `on_restart: continue`,
+          or for a child that its parent has stopped.
         required:
         - code
         - type
@@ -3246,6 +3253,11 @@ components:
             format: int64
             description: How many calls were blocked, denied or left unapproved.
             minimum: 0
+          running_tasks:
+            type: array
+            items:
+              $ref: '#/components/schemas/TaskId'
+            description: 'The background tasks that run on: the session''s, or for a child its own. Quiet ones are left out.'
           output:
             description: The validated answer, if the prompt had an `output_schema`.
           type:
@@ -3432,6 +3444,22 @@ components:
             type: string
             enum:
             - SessionClosed
+    FailedStage:
+      type: object
+      required:
+      - command
+      - exit_code
+      - may_have_lost_reader
+      properties:
+        command:
+          type: string
+          description: The start of it, as the script has it.
+        exit_code:
+          type: integer
+          format: int32
+        may_have_lost_reader:
+          type: boolean
+          description: A later stage, such as `head`, may have closed the pipe, which some programs take for an error.
     Failure:
       type: object
       description: Why a turn failed, and what may already have happened. It holds no prompt, argument, result or provider text.
@@ -4586,6 +4614,8 @@ components:
           type: integer
           format: int32
           minimum: 0
+        wake_on_task_end:
+          type: boolean
         blocked_tools:
           type: array
           items:
@@ -4689,6 +4719,10 @@ components:
           default: 200
           maximum: 10000
           minimum: 1
+        wake_on_task_end:
+          type: boolean
+          description: A background task that ends while the session is idle starts a turn, unless the last one failed.
+          default: false
         blocked_tools:
           type: array
           items:
@@ -4860,7 +4894,7 @@ components:
           - integer
           - 'null'
           format: int32
-          description: The shell's own. A failure anywhere in a pipeline counts.
+          description: The shell's own. A failure anywhere in a pipeline counts, unless that ends in a test.
         signal:
           type:
           - integer
@@ -4872,10 +4906,22 @@ components:
         stderr:
           type: string
           description: Head and tail, if it is long.
+        output:
+          type:
+          - string
+          - 'null'
+          description: |-
+            Both streams as the model reads them: in order, without escape codes, and head and tail if that is long. Left out
+            where it is just `stdout` followed by `stderr`.
         elapsed_ms:
           type: integer
           format: int64
           minimum: 0
+        failed_stages:
+          type: array
+          items:
+            $ref: '#/components/schemas/FailedStage'
+          description: 'Once it has exited: the first 8 stages of its pipelines that failed, whether or not that decided `exit_code`.'
         redirected:
           type: array
           items:
@@ -5341,6 +5387,9 @@ components:
         text:
           type: string
           description: What the root agent wrote, voided attempts left out.
+        final_text:
+          type: string
+          description: Its last reply alone.
         output:
           description: The validated answer, if the prompt had an `output_schema`.
         usage:
@@ -5361,6 +5410,11 @@ components:
         resumed_from:
           oneOf:
           - $ref: '#/components/schemas/TurnId'
+          - type: 'null'
+        woken_by:
+          oneOf:
+          - $ref: '#/components/schemas/TaskId'
+            description: The task whose end began it. Only with `wake_on_task_end`.
           - type: 'null'
         created_at:
           $ref: '#/components/schemas/Timestamp'

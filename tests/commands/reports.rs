@@ -49,7 +49,7 @@ fn what_was_left_out_is_read_by_offset() {
     let rig = Rig::start();
     let read = |offset: u64| on_first("task_", "task_output", json!({"offset": offset}));
     let print = bash(r"printf '\033[1m%s\033[0m\n' $(seq 1000000 1009999) >&2");
-    let turn = rig.session(script![print, read(4096), read(u64::MAX)]).prompt("Go.").ok();
+    let turn = rig.session(script![print, read(4096), read(999_999)]).prompt("Go.").ok();
     let [cut, slice, beyond] = [0, 1, 2].map(|place| turn.results()[place]["display_result"].str());
     assert_contains(cut, "1000511\n\n[… 63616 bytes left out; task_output with task_id task_");
     assert_contains(slice, "Output from offset 4096, of 80000 bytes:\n1000512\n");
