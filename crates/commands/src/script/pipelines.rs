@@ -146,14 +146,9 @@ impl<'a> Found<'a> {
     fn end_of_last(&self, last: Node<'a>) -> Option<usize> {
         // `$!` must be the program's own number, and under `lastpipe` the stage runs in the script's shell.
         let is_background = ancestors(last).any(|outer| outer.next_sibling().is_some_and(|next| next.kind() == "&"));
-        // Its redirections stay outside the wrapper, where no argument may follow them.
-        let is_plain = |&redirection: &Node| {
-            redirection.kind() == "file_redirect"
-                && syntax::fields(redirection, "destination").len() == 1
-                && !syntax::text(redirection, self.script).contains("&-")
-        };
-        let is_safe = !is_background && !self.script.contains("lastpipe") && redirections(last).iter().all(is_plain);
-        is_safe.then(|| last.end_byte())
+        let redirections = redirections(last);
+        let is_safe = !is_background && !self.script.contains("lastpipe") && !redirections.iter().any(is_heredoc);
+        is_safe.then(|| redirections.last().unwrap_or(&last).end_byte())
     }
 
     /// What to wrap of a stage, and whether that is shell code and not one program.
@@ -185,15 +180,32 @@ impl<'a> Found<'a> {
 }
 
 fn pipe_at(bar: Node) -> Option<Pipe> {
-    let before = matches!(bar.kind(), "|" | "|&").then(|| bar.prev_sibling())??;
+    if !matches!(bar.kind(), "|" | "|&") {
+        return None;
+    }
     let after = std::iter::successors(bar.next_sibling(), Node::next_sibling).find(|node| node.kind() != "comment");
+    let reader = after.and_then(|after| command_at_edge(after, |parts| parts.first().copied()));
+    let Some(before) = bar.prev_sibling() else {
+        // The grammar puts the `| b` of `a <<EOF | b` inside the here-document.
+        let statement = bar.parent()?.parent().filter(is_heredoc)?.parent()?;
+        // Bash prints the text of these anew, and can misplace a here-document that has been wrapped.
+        let is_reprinted = |it: Node| it.kind().ends_with("_substitution") || it.kind() == "function_definition";
+        let can_wrap = bar.kind() == "|" && !ancestors(bar).any(is_reprinted);
+        return Some(Pipe {
+            writer: command_at_edge(statement, Vec::pop)?,
+            end: can_wrap.then(|| bar.start_byte()),
+            reader,
+        });
+    };
     let writer = command_at_edge(before, Vec::pop)?;
     let redirections = redirections(writer);
     // `|&` acts after the stage's own redirections, and would act before them once they are wrapped.
-    let can_wrap = (bar.kind() == "|" || redirections.is_empty())
-        && redirections.iter().all(|redirection| redirection.kind() != "heredoc_redirect");
-    let reader = after.and_then(|after| command_at_edge(after, |parts| parts.first().copied()));
+    let can_wrap = (bar.kind() == "|" || redirections.is_empty()) && !redirections.iter().any(is_heredoc);
     Some(Pipe { writer, end: can_wrap.then(|| before.end_byte()), reader })
+}
+
+fn is_heredoc(redirection: &Node) -> bool {
+    redirection.kind() == "heredoc_redirect"
 }
 
 /// The grammar reads `a && b 2>&1 | c` as if all of `a && b` were piped. To bash, only `b` is.
