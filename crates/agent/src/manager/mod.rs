@@ -37,6 +37,7 @@ mod upkeep;
 mod uploads;
 mod usage;
 mod views;
+mod wake;
 
 use std::{sync::Arc, time::Duration};
 

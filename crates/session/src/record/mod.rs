@@ -41,7 +41,7 @@ pub const UNUSABLE: [&str; 2] = ["lost_call", "unknown_stop"];
 
 /// The oldest format whose readers understand these options.
 pub fn format_of(options: &SessionOptions) -> u32 {
-    if options.fallback_models.is_some() {
+    if options.fallback_models.is_some() || options.wake_on_task_end {
         return 2;
     }
     let has_environment = options.git.is_some() || !options.env.is_empty() || options.sealed_secrets.is_some();
@@ -123,6 +123,7 @@ pub enum Record {
         reason: ContinueReason,
     },
     /// The turn must fail like this, whichever server writes its ending. Only a turn that continues needs one.
+    /// By a child, it ends only that child's run.
     Stopping {
         cause: Cause,
         origin: Box<Origin>,
