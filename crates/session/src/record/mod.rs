@@ -41,12 +41,17 @@ pub const UNUSABLE: [&str; 2] = ["lost_call", "unknown_stop"];
 
 /// The oldest format whose readers understand these options.
 pub fn format_of(options: &SessionOptions) -> u32 {
-    if options.fallback_models.is_some() || options.wake_on_task_end {
-        return 2;
-    }
-    let has_environment = options.git.is_some() || !options.env.is_empty() || options.sealed_secrets.is_some();
-    let has_mcp_details = !options.mcp_details.is_empty();
-    if options.on_restart.is_some() || options.runner.is_some() || has_environment || has_mcp_details { 2 } else { 1 }
+    let newer = [
+        options.on_restart.is_some(),
+        options.runner.is_some(),
+        options.git.is_some(),
+        !options.env.is_empty(),
+        options.sealed_secrets.is_some(),
+        options.fallback_models.is_some(),
+        !options.mcp_details.is_empty(),
+        options.wake_on_task_end,
+    ];
+    if newer.contains(&true) { 2 } else { 1 }
 }
 
 /// Whose record it is.
