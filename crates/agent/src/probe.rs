@@ -4,7 +4,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use candor_models::{Fault, FaultKind, Image, Model, Piece, Request, RetrySettings, Stop, ToolSpec};
+use candor_models::{Fault, FaultKind, Image, Loading, Model, Piece, Request, RetrySettings, Stop, ToolSpec};
 use candor_protocol::{CallId, Usage};
 use candor_session::{
     record::{LearntLimits, StoredImage},
@@ -13,6 +13,7 @@ use candor_session::{
 
 use crate::{
     context::{self, ContextLimits, Plan, RequestRepair, RequestSize},
+    run::spec_for,
     tools,
 };
 
@@ -43,14 +44,10 @@ pub struct ProbeReply {
 
 impl Probe {
     pub fn new(model: Model, retry: RetrySettings) -> Self {
-        let tools = tools::definitions().iter().map(|tool| ToolSpec {
-            name: tool.name.clone(),
-            description: tool.description.clone(),
-            parameters: tool.parameters.clone(),
-        });
+        let tools = tools::definitions().iter().map(|tool| spec_for(&model, tool, Loading::Listed)).collect();
         // There is no next turn to wait for, so a refusal that names nothing is guessed at at once.
         let conversation = Conversation::after_refusal();
-        Self { model, retry, tools: tools.collect(), conversation, image: None, learnt: LearntLimits::default() }
+        Self { model, retry, tools, conversation, image: None, learnt: LearntLimits::default() }
     }
 
     /// What the provider's refusals have shown so far.
@@ -123,6 +120,7 @@ impl Probe {
             tools: &self.tools,
             cache_key: "candor-doctor",
             max_output_tokens: limits.output_cap(&size),
+            strict_roles: limits.learnt.strict_roles,
         };
         let mut stream = self.model.clone().mended(mends).stream(&request).await?;
         let (mut text, mut thinking) = (String::new(), String::new());

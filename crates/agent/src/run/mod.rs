@@ -32,9 +32,7 @@ use crate::{
 
 pub use outage::ModelChain;
 pub use request::{BYTES_PER_TOKEN, RequestUsage, provider_cause, tokens_in};
-pub use toolbox::Toolbox;
-#[cfg(test)]
-pub use toolbox::spec_for;
+pub use toolbox::{Toolbox, spec_for};
 
 /// Past this many in a turn, further ones are only logged.
 const MAX_WARNINGS: usize = 64;

@@ -316,7 +316,17 @@ impl Generator {
             2 => Cause::ContextOverflow,
             roll => {
                 let kind = FaultKind::Rejected(if roll == 3 { Rejection::Policy } else { Rejection::Invalid });
-                provider_cause(&Fault { kind, status: Some(400), request_id: None, retry_after: None }, 1)
+                provider_cause(
+                    &Fault {
+                        kind,
+                        status: Some(400),
+                        request_id: None,
+                        retry_after: None,
+                        tokens_per_minute: None,
+                        blame: None,
+                    },
+                    1,
+                )
             }
         };
         self.close(by, Ending::failed(cause, self.journal.origin(by.agent)));

@@ -152,12 +152,12 @@ impl Conversation {
 
     /// An empty one that [was refused](Self::was_refused).
     pub fn after_refusal() -> Self {
-        Self { refusals: 1, ..Self::default() }
+        Self { refusals: Refusals::one(), ..Self::default() }
     }
 
     /// Whether the provider refused the last turn, and has not replied since.
     pub fn was_refused(&self) -> bool {
-        self.refusals > 0
+        self.refusals.is_recent()
     }
 
     /// Whether a trim of old output would shorten this result.

@@ -35,6 +35,16 @@ pub(super) struct Refusals {
 }
 
 impl Refusals {
+    /// As after one turn that was refused with no reason given.
+    pub fn one() -> Self {
+        Self { strikes: 1, ..Self::default() }
+    }
+
+    /// Whether the latest turn was refused.
+    pub fn is_recent(&self) -> bool {
+        self.strikes > 0
+    }
+
     pub fn note_request(&mut self, model: &str) {
         if self.model != model {
             (self.model, self.is_history_untried) = (model.to_owned(), true);
