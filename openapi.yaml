@@ -489,6 +489,21 @@ paths:
                 type: string
         default:
           $ref: '#/components/responses/Refusal'
+  /models:
+    get:
+      tags:
+      - tenant
+      summary: Lists the known models that you are allowed and have a key for. A provider may serve others, which work too.
+      operationId: list_models
+      responses:
+        '200':
+          description: All of them.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelList'
+        default:
+          $ref: '#/components/responses/Refusal'
   /openapi.json:
     get:
       tags:
@@ -4022,6 +4037,40 @@ components:
       - special
       - too_deep
       - git
+    ListedModel:
+      type: object
+      required:
+      - id
+      - provider
+      - default
+      properties:
+        id:
+          type: string
+          description: '`PROVIDER/NAME`, as a session''s `model` takes it.'
+        provider:
+          type: string
+        default:
+          type: boolean
+          description: Whether a session that names no model gets this one.
+        context_window:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: Tokens, input and output together. Null if unknown.
+          minimum: 0
+        max_output_tokens:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The cap that requests carry. Null leaves it to the provider.
+          minimum: 0
+        images:
+          type:
+          - boolean
+          - 'null'
+          description: Whether it takes images. Null if unknown.
     LogSlice:
       type: object
       description: A stretch of one of a task's logs.
@@ -4233,6 +4282,16 @@ components:
           type:
           - string
           - 'null'
+    ModelList:
+      type: object
+      required:
+      - models
+      properties:
+        models:
+          type: array
+          items:
+            $ref: '#/components/schemas/ListedModel'
+          description: In the order of their ids.
     NewCheckpoint:
       allOf:
       - $ref: '#/components/schemas/Checkpoint'

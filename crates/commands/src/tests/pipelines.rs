@@ -70,7 +70,9 @@ async fn a_test_decides_its_pipeline_and_an_empty_search_is_no_failure() {
 #[tokio::test]
 async fn each_failed_stage_is_named_once() {
     let session = Session::new();
-    let cases: [(&str, &[(&str, i32, bool)]); 7] = [
+    /// A stage, its status, and whether it may only have lost its reader.
+    type Stage = (&'static str, i32, bool);
+    let cases: [(&str, &[Stage]); 7] = [
         ("(exit 4) 2>&1 | cat | sh -c 'exit 5' > log; true", &[("(exit 4)", 4, false), ("sh -c 'exit 5'", 5, false)]),
         ("for i in 1 2 3; do false | cat; done 2> /dev/null", &[("false", 1, false)]),
         ("false | grep -q x || true", &[("false", 1, true)]),
