@@ -44,7 +44,8 @@ pub struct ProbeReply {
 
 impl Probe {
     pub fn new(model: Model, retry: RetrySettings) -> Self {
-        let tools = tools::definitions().iter().map(|tool| spec_for(&model, tool, Loading::Listed)).collect();
+        let tools = tools::definitions_for(&Default::default());
+        let tools = tools.iter().map(|tool| spec_for(&model, tool, Loading::Listed)).collect();
         // There is no next turn to wait for, so a refusal that names nothing is guessed at at once.
         let conversation = Conversation::after_refusal();
         Self { model, retry, tools, conversation, image: None, learnt: LearntLimits::default() }

@@ -43,6 +43,7 @@ pub fn blocked(reason: Option<BlockReason>) -> Line {
         Some(BlockReason::MaxOutput) => "The reply reached the model's output limit.",
         Some(BlockReason::Refusal) => "The model or its provider refused.",
         Some(BlockReason::InvalidOutput) => "The reply could not be used, or did not fit the output schema.",
+        Some(BlockReason::ChecksFailed) => "The checks still fail after three rounds.",
         None => "",
     };
     vec![Tone::Doubt.of(format_args!("■ Blocked ({}). ", wire_name(reason))), Tone::Plain.of(why)]

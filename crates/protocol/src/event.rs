@@ -92,8 +92,14 @@ events! {
     /// Text that the model wrote, and nothing else.
     StreamDelta { content: String, role: Role }
     ThinkingDelta { text: String }
-    /// The model has begun a call.
-    ToolCallOpened { call_id: CallId, tool_name: String }
+    /// The model has begun a call, or the server one of the session's `checks`.
+    ToolCallOpened {
+        call_id: CallId,
+        tool_name: String,
+        /// Present if the call is a check.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        check: Option<crate::CheckTime>,
+    }
     /// The whole call, once the model's reply is complete.
     ToolCallDelta {
         call_id: CallId,
@@ -111,6 +117,11 @@ events! {
     ApprovalResponse { request_id: String, approved: bool, feedback: Option<String>, scope: ApprovalScope }
     /// Committed before the tool runs. For a client tool, the signal to claim and run it.
     ToolStarted { call_id: CallId, tool_name: String, kind: ToolKind }
+    /// Answer it with `POST …/answers`. Its call's `ToolResultDelta` says that it is no longer open.
+    QuestionAsked {
+        #[serde(flatten)]
+        question: crate::Question,
+    }
     /// A client has taken on a call of a client tool.
     ToolClaimed { call_id: CallId }
     /// A command's live output, capped.
@@ -324,4 +335,5 @@ pub enum BlockReason {
     MaxOutput,
     Refusal,
     InvalidOutput,
+    ChecksFailed,
 }

@@ -1,5 +1,6 @@
 //! What Candor's clients send and receive, as plain data. This crate does no I/O.
 
+mod check;
 mod effects;
 pub mod encoding;
 mod environment;
@@ -12,6 +13,7 @@ pub mod mask;
 mod mcp;
 mod options;
 mod preview;
+mod question;
 mod request;
 pub mod stored;
 mod task;
@@ -23,6 +25,7 @@ mod usage;
 mod view;
 mod webhook;
 
+pub use check::*;
 pub use effects::*;
 pub use environment::*;
 pub use event::*;
@@ -32,6 +35,7 @@ pub use left_out::*;
 pub use mcp::{McpEntry, McpServer, McpServerView};
 pub use options::*;
 pub use preview::*;
+pub use question::*;
 pub use request::*;
 pub use task::*;
 pub use tenant::*;

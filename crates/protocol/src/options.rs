@@ -65,6 +65,16 @@ session_options! {
     #[serde(rename = "mcp_servers", with = "crate::mcp::as_entries")]
     #[schema(value_type = Vec<McpEntry>)]
     pub mcp_details: Vec<McpServer>,
+    /// Commands that the server runs after edits, or before a turn that changed something may be `completed`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(max_items = 16)]
+    pub checks: Vec<crate::Check>,
+    /// Offers the tool `ask_user`. A question waits as long as an approval does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ask_user: bool,
+    /// Offers the tool `web_fetch`, which reaches the hosts that commands can.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub web_fetch: bool,
     /// For all of the session's turns together.
     pub budget: Budget,
     /// What becomes of a turn whose server stops, crashes or loses its lease. By default, as `cluster.on_restart` says.
@@ -107,6 +117,9 @@ impl Default for SessionOptions {
             client_tool_timeout_seconds: 300,
             mcp_servers: Vec::new(),
             mcp_details: Vec::new(),
+            checks: Vec::new(),
+            ask_user: false,
+            web_fetch: false,
             budget: Budget::default(),
             on_restart: None,
             runner: None,
@@ -195,6 +208,14 @@ pub struct SessionPatch {
     pub budget: Option<Budget>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_restart: Option<OnRestart>,
+    /// Replaces the session's list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 16)]
+    pub checks: Option<Vec<crate::Check>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ask_user: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub web_fetch: Option<bool>,
     /// Sets these names, and removes those that are null.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, Option<String>>,

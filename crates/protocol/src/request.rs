@@ -45,6 +45,14 @@ choice!(ApprovalScope {
     Session = "session",
 });
 
+choice!(CheckTime {
+    /// After each reply in which a file tool changed a file.
+    AfterEdit = "after_edit",
+    /// Before a turn that may have changed something is `completed`.
+    #[default]
+    BeforeEnd = "before_end",
+});
+
 choice!(IfBusy {
     #[default]
     Reject = "reject",

@@ -47,6 +47,15 @@ pub struct Session {
     /// Those of them that are its own, or are required.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mcp_details: Vec<McpServerView>,
+    #[serde(default)]
+    pub checks: Vec<crate::Check>,
+    #[serde(default)]
+    pub ask_user: bool,
+    #[serde(default)]
+    pub web_fetch: bool,
+    /// The questions that wait for an answer, children's included. Only from `GET /sessions/{id}`, and with `ask_user`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_questions: Option<Vec<crate::PendingQuestion>>,
     pub budget: Budget,
     /// The session's own choice, or else the server's.
     #[serde(default)]

@@ -1,4 +1,4 @@
-//! How a tool is described to a model, whether a call's arguments are right, and the client for MCP servers.
+//! How a tool is described to a model, whether a call's arguments are right, and the clients for MCP servers and web pages.
 //!
 //! This crate runs no built-in tool, and knows nothing of sessions or the journal.
 
@@ -7,6 +7,7 @@ pub mod mcp;
 mod released;
 mod schema;
 mod search;
+pub mod web;
 
 pub use definition::{Definition, Source};
 pub use released::{Builtin, builtins};

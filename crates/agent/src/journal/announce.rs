@@ -23,7 +23,7 @@ pub fn announcements(
     entries.iter().filter_map(announce).collect()
 }
 
-/// A child's beginning and ending are not its turn's, but its approval needs a person as much as the root's does.
+/// A child's beginning and ending are not its turn's, but its approval or question needs a person as much as the root's does.
 fn kind_of(entry: &Entry) -> Option<WebhookEvent> {
     Some(match &entry.record {
         Record::Began(_) | Record::Withdrawn(_) => WebhookEvent::TurnBegin,
@@ -33,6 +33,7 @@ fn kind_of(entry: &Entry) -> Option<WebhookEvent> {
         },
         Record::ApprovalAsked { .. } => WebhookEvent::ApprovalRequest,
         Record::ApprovalAnswered(_) => WebhookEvent::ApprovalResponse,
+        Record::QuestionAsked(_) => WebhookEvent::QuestionAsked,
         Record::TaskEnded(_) => WebhookEvent::TaskEnded,
         Record::Closed => WebhookEvent::SessionClosed,
         _ => return None,

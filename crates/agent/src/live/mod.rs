@@ -3,6 +3,7 @@
 mod images;
 mod own_servers;
 mod owner;
+mod relays;
 
 use std::{
     collections::HashMap,

@@ -5,15 +5,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use async_trait::async_trait;
 use candor_commands::Program;
 use candor_protocol::{McpServer, SessionOptions};
-use candor_store::TenantId;
-use candor_tools::mcp::{Connection, Relay, Route, ServerSettings, Stream};
-use candor_workspace::{Confinement, Peer, Workspace};
+use candor_tools::mcp::{Connection, ServerSettings};
+use candor_workspace::{Confinement, Peer};
 
 use super::LiveSession;
-use crate::{Refusal, Tenant, lock, services::Services};
+use crate::{Refusal, Tenant, lock};
 
 /// By name. None starts or connects until it is used, and each ends when it is dropped.
 #[derive(Default)]
@@ -64,45 +62,15 @@ impl LiveSession {
                 Terms { server, peer, confinement: self.services.confinement(tenant, options.runner.as_deref()) };
             let connection = match earlier.remove(&terms.server.name) {
                 Some((earlier, connection)) if earlier == terms => connection,
-                _ => Arc::new(self.connection(&terms, settings, options.runner.clone())),
+                _ => Arc::new(self.connection(&terms, settings, tenant, options.runner.clone())),
             };
             own.insert(terms.server.name.clone(), (terms, connection));
         }
         Ok(())
     }
 
-    fn connection(&self, terms: &Terms, mut settings: ServerSettings, runner: Option<String>) -> Connection {
-        let is_unconfined =
-            runner.is_none() && terms.confinement == Confinement::Owner && !self.services.settings.sandbox.always;
-        // Such commands have this process's own network and proxy variables, and so does a client with no relay.
-        if !(is_unconfined && matches!(terms.peer, Peer::Host { .. })) {
-            let (services, workspace) = (self.services.clone(), self.workspace.clone());
-            let route =
-                ThroughWorkspace { services, workspace, tenant: self.tenant.clone(), runner, peer: terms.peer.clone() };
-            settings.relay = Some(Arc::new(Relay::new(route, self.tenant.as_str())));
-        }
+    fn connection(&self, terms: &Terms, mut settings: ServerSettings, tenant: &Tenant, runner: Option<String>) -> Connection {
+        settings.relay = self.relay_to(terms.peer.clone(), tenant, runner).map(Arc::new);
         Connection::new(terms.server.name.clone(), Arc::new(settings))
-    }
-}
-
-struct ThroughWorkspace {
-    services: Arc<Services>,
-    workspace: Workspace,
-    tenant: TenantId,
-    runner: Option<String>,
-    peer: Peer,
-}
-
-#[async_trait]
-impl Route for ThroughWorkspace {
-    async fn connect(&self) -> Result<Box<dyn Stream>, String> {
-        // Read again, since a host may have been taken off its list during the turn.
-        let tenant = Tenant::load(&self.services.store, &self.tenant).await.map_err(|refusal| {
-            tracing::warn!(%refusal, "a tenant's policy cannot be read");
-            "the tenant's policy could not be read"
-        })?;
-        let confinement = self.services.confinement(&tenant, self.runner.as_deref());
-        let connected = self.workspace.connect(&self.peer, confinement).await.map_err(|error| error.to_string())?;
-        Ok(Box::new(connected.map_err(|error| error.to_string())?))
     }
 }

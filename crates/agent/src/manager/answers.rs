@@ -68,7 +68,7 @@ pub async fn answer_call(session: &Arc<LiveSession>, request: ToolResultRequest)
 }
 
 fn pending_client_call(journal: &JournalWriter, id: CallId) -> Result<&Call, Refusal> {
-    let is_pending = |call: &&Call| call.state == CallState::Started && is_in_time(journal, id);
+    let is_pending = |call: &&Call| call.state == CallState::Started && !call.is_question() && is_in_time(journal, id);
     let call = journal.calls.get(id).filter(is_pending);
     call.ok_or_else(|| {
         Refusal::conflict("not_pending", "call_id: no such call of a client tool is waiting for a result.")
@@ -76,6 +76,6 @@ fn pending_client_call(journal: &JournalWriter, id: CallId) -> Result<&Call, Ref
 }
 
 /// Whether the call waits for an answer, and its time is not up. A parked turn may not have noticed that yet.
-fn is_in_time(journal: &JournalWriter, id: CallId) -> bool {
+pub(super) fn is_in_time(journal: &JournalWriter, id: CallId) -> bool {
     journal.answer_deadline(id, journal.options()).is_some_and(|deadline| Timestamp::now() < deadline)
 }

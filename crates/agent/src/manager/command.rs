@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{SessionManager, admission, answers, history, options, undo, uploads::Staged};
+use super::{SessionManager, admission, answers, history, options, questions, undo, uploads::Staged};
 use crate::{Refusal, live::LiveSession, pipeline, tools};
 
 const ROUTING_PAUSE: Duration = Duration::from_millis(20);
@@ -40,6 +40,7 @@ pub enum Command {
     Approve(ApproveRequest),
     Claim(CallId),
     AnswerCall(ToolResultRequest),
+    AnswerQuestion(candor_protocol::AnswerRequest),
     Update(SessionPatch),
     /// An encrypted `Update`, on its way to another node.
     SealedUpdate(String),
@@ -166,6 +167,7 @@ impl SessionManager {
             Command::Approve(request) => answers::approve(session, request).await.map(reply),
             Command::Claim(call) => answers::claim(session, call).await.map(reply),
             Command::AnswerCall(request) => answers::answer_call(session, request).await.map(reply),
+            Command::AnswerQuestion(request) => questions::answer(session, request).await.map(reply),
             Command::Update(patch) => history::update(session, patch).await.map(reply),
             Command::SealedUpdate(sealed) => history::update(session, self.unsealed(row, &sealed)?).await.map(reply),
             Command::Compact => history::compact(session).await.map(reply),

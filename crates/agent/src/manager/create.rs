@@ -206,6 +206,10 @@ impl SessionManager {
             client_tools: options.client_tools.into_iter().map(|tool| tool.name).collect(),
             mcp_servers,
             mcp_details: options.mcp_details.into_iter().map(Into::into).collect(),
+            checks: options.checks,
+            ask_user: options.ask_user,
+            web_fetch: options.web_fetch,
+            pending_questions: None,
             budget: options.budget,
             runner: options.runner,
             git: options.git.map(|git| GitOrigin {

@@ -40,10 +40,14 @@ pub async fn update(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<(
             title: patch.title.or(old.title),
             metadata: patch.metadata.unwrap_or(old.metadata),
             approval_policy: patch.approval_policy.unwrap_or(old.approval_policy),
+            checks: patch.checks.unwrap_or(old.checks),
+            ask_user: patch.ask_user.unwrap_or(old.ask_user),
+            web_fetch: patch.web_fetch.unwrap_or(old.web_fetch),
             budget: patch.budget.unwrap_or(old.budget),
             on_restart: patch.on_restart.or(old.on_restart),
             ..old
         };
+        super::control::validate(&options)?;
         let (model, title) = (session.services.settings.model_of(&options).to_owned(), options.title.clone());
         let SessionOptions { approval_policy, on_restart, .. } = options;
         journal.append(Author::SESSION, Record::Updated { model, title, approval_policy, on_restart });

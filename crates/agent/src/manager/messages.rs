@@ -183,7 +183,7 @@ impl Fold {
             (EventBody::ProviderRetry { .. }, Some(reply)) => {
                 *reply = message(Role::Assistant, String::new(), Vec::new())
             }
-            (EventBody::ToolCallOpened { call_id, tool_name }, Some(message)) => {
+            (EventBody::ToolCallOpened { call_id, tool_name, .. }, Some(message)) => {
                 let (arguments, kind, output, result) = Default::default();
                 message.tool_calls.push(MessageCall { call_id, tool_name, arguments, kind, output, result });
                 self.calls.extend(reply.map(|place| (call_id, place)));

@@ -53,6 +53,7 @@ impl SessionManager {
         let clients = check_client_tools(options)?;
         let known: Vec<_> = tools::definitions().iter().map(|tool| tool.name.clone()).chain(clients).collect();
         check_tool_names("blocked_tools", &mut options.blocked_tools, &known)?;
+        super::control::validate(options)?;
         check_tool_names("fatal_tools", &mut options.fatal_tools, &known)
     }
 

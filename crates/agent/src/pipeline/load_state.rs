@@ -6,6 +6,7 @@ use candor_protocol::{SessionOptions, Stage, mask::PLACEHOLDER};
 use candor_session::{
     ending::{Cause, Fatal},
     record::Prompt,
+    state::notices,
 };
 use candor_tools::Schema;
 
@@ -23,7 +24,7 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let Resolved { tenant, options, models } = resolved;
     let settled = handle.session.settle_mcp(&tenant, &options);
     settled.map_err(|error| handle.fail_in(Stage::LoadState, storage_failed(error)))?;
-    let toolbox = Toolbox::gather(tools::definitions(), &handle.session, &tenant, &options).await;
+    let toolbox = Toolbox::gather(&tools::definitions_for(&options), &handle.session, &tenant, &options).await;
     report_unreachable(handle, &toolbox, &options)?;
     // It compiled when the prompt was admitted. Its error would quote the schema, which is payload, and is not logged.
     let Ok(output_schema) = prompt.output_schema.as_ref().map(Schema::compile).transpose() else {
@@ -41,7 +42,9 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let mut servers = tools::mcp_instructions(&handle.session, &toolbox);
     mask.apply(&mut servers);
     let secrets = about_secrets(&options);
-    let parts = [SYSTEM_PROMPT, &servers, &workspace, &secrets, options.instructions.as_deref().unwrap_or_default()];
+    let mut checks = notices::checks(&options.checks).unwrap_or_default();
+    mask.apply(&mut checks);
+    let parts = [SYSTEM_PROMPT, &servers, &workspace, &secrets, &checks, options.instructions.as_deref().unwrap_or_default()];
     let system_prompt =
         parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
     Ok(TurnSetup { tenant, options, models, toolbox, system_prompt, branch, output_schema, before: Default::default() })

@@ -69,7 +69,7 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
     let arguments = blocking(move || checker.check(&text)).await.map_err(ToolError::Mistake)?;
     let tool = tool_for(run, definition, &arguments)?;
     if let Gate::Started(_) = open.gate {
-        // After a restart: a `subagent` call that is without its child, or a call that a runner keeps the record of.
+        // After a restart: a call that is without its child or its question, or one that a runner keeps the record of.
         return Ok(GateDecision::Started(tool, StartProof { call: id, edit: None, is_resumed: true }));
     }
     run.halt.unless_tripped(tool.prepare(run)).await??;
@@ -95,6 +95,9 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
 fn look_up(run: &Run, id: CallId) -> Result<(String, String, OpenCall), Halted> {
     run.halt.check()?;
     run.session.journal.read(|state| {
+        if let Some((arguments, open)) = state.check_arguments(id).zip(state.calls.get_open(id)) {
+            return Ok((candor_session::record::CHECK_TOOL.to_owned(), arguments.to_owned(), open.clone()));
+        }
         let call = state.agent(run.by.agent).conversation.latest_calls().iter().find(|call| call.id == id);
         let (call, open) = call.zip(state.calls.get_open(id)).ok_or(Halted)?;
         Ok((call.name.clone(), call.arguments.clone(), open.clone()))

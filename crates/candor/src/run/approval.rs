@@ -28,9 +28,13 @@ impl Keyboard {
         Receiver::from_owned_fd_unchecked(tty.ok()?).ok().map(Self)
     }
 
-    pub fn ask(&self, approval: &Approval) {
-        // What was typed before the question is no answer to it.
+    /// What was typed before a question is no answer to it.
+    pub fn discard_typed(&self) {
         let _ = tcflush(&self.0, QueueSelector::IFlush);
+    }
+
+    pub fn ask(&self, approval: &Approval) {
+        self.discard_typed();
         match &approval.preview {
             Some(diff) if !diff.trim().is_empty() => diff.lines().for_each(|line| quote(diff_tone(line), line)),
             _ => show_arguments(&approval.tool_call),
@@ -56,7 +60,7 @@ impl Keyboard {
     }
 
     /// None after Ctrl-D, or once the terminal is gone.
-    async fn line(&self) -> Option<String> {
+    pub async fn line(&self) -> Option<String> {
         let mut line = [0; MAX_LINE_BYTES];
         loop {
             self.0.readable().await.ok()?;

@@ -14,7 +14,7 @@ const MAX_RESULT_LETTERS: usize = 200;
 /// Output with no line break is shown once there is this much of it.
 const MAX_PARTIAL_BYTES: usize = 4096;
 /// The argument that says most about a call is the first of these that it has.
-const SUBJECTS: [&str; 6] = ["command", "path", "pattern", "goal", "query", "task_id"];
+const SUBJECTS: [&str; 7] = ["command", "path", "pattern", "goal", "query", "task_id", "url"];
 
 #[derive(Default)]
 pub struct Calls {

@@ -6,13 +6,14 @@ mod calls;
 mod follow;
 mod input;
 mod interrupt;
+mod question;
 mod view;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use candor_protocol::{
-    ApprovalPolicy, OnRestart, PromptRequest, ResumeRequest, Session, SessionOptions, SessionPatch, TurnId,
+    ApprovalPolicy, Check, CheckTime, OnRestart, PromptRequest, ResumeRequest, Session, SessionOptions, SessionPatch, TurnId,
 };
 use clap::{
     Args,
@@ -32,6 +33,8 @@ use crate::{
 const MAX_TITLE_LETTERS: usize = 80;
 /// A person at a terminal may be away for a while, and with no terminal the answer comes at once.
 const APPROVAL_TIMEOUT_SECONDS: u64 = 3600;
+/// A test suite often needs more than a command's usual two minutes.
+const CHECK_TIMEOUT_SECONDS: u64 = 1800;
 
 const EXIT_STATUSES: &str = "\
 Exit status:
@@ -72,6 +75,15 @@ pub struct Run {
     /// Let the new session use this configured MCP server. Repeat it for more
     #[arg(long, value_name = "NAME", conflicts_with = "session")]
     mcp: Vec<String>,
+    /// A command that must pass before a turn of the new session that changed something is completed. Repeat it for more
+    #[arg(long = "check", value_name = "COMMAND", conflicts_with = "session")]
+    checks: Vec<String>,
+    /// Let the new session's model ask you questions
+    #[arg(long, conflicts_with = "session")]
+    ask_user: bool,
+    /// Let the new session's model fetch web pages
+    #[arg(long, conflicts_with = "session")]
+    web_fetch: bool,
     /// Print each event as a line of JSON
     #[arg(long)]
     json: bool,
@@ -177,6 +189,11 @@ impl Run {
         let folder = self.repo_path.clone().or(here).map(std::path::absolute).transpose();
         let folder = folder.context("cannot find the folder to work in")?;
         let folder = folder.as_ref().map(|folder| folder.to_str().context("the folder's path must be UTF-8"));
+        let check = |command: &String| Check {
+            command: command.clone(),
+            when: CheckTime::BeforeEnd,
+            timeout: Some(CHECK_TIMEOUT_SECONDS),
+        };
         let options = SessionOptions {
             repo_path: folder.transpose()?.map(str::to_owned),
             approval_policy: self.approval_policy.unwrap_or_default(),
@@ -185,6 +202,9 @@ impl Run {
             fallback_models: self.fallback_models.clone(),
             title: prompt.map(|request| gist(&request.prompt, MAX_TITLE_LETTERS)),
             mcp_servers: self.mcp.clone(),
+            checks: self.checks.iter().map(check).collect(),
+            ask_user: self.ask_user,
+            web_fetch: self.web_fetch,
             ..SessionOptions::default()
         };
         Ok(link.client.send(link.client.once(&["sessions"]).json(&options)).await?)

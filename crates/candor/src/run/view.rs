@@ -62,6 +62,7 @@ impl<'a> View<'a> {
                 self.calls.remember(*call_id, event.agent_id, tool_name, arguments);
             }
             EventBody::ApprovalRequest { approval } => self.calls.announce(approval.tool_call.call_id),
+            EventBody::QuestionAsked { question } => self.calls.announce(question.call_id),
             _ if self.is_json => {}
             _ => self.narrate(event),
         }
@@ -88,6 +89,9 @@ impl<'a> View<'a> {
                     self.calls.interrupt();
                     self.answer.add(content);
                 }
+            }
+            EventBody::ToolCallOpened { check: Some(when), .. } => {
+                self.note(Tone::Faint, format!("· {who}A check ({}):", wire_name(when)));
             }
             EventBody::ToolCallOpened { .. } => self.activity = "Writing a call",
             EventBody::ToolStarted { call_id, kind, .. } => self.calls.start(*call_id, *kind),

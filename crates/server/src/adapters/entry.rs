@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use candor_agent::{Accepted, Idempotency, Refusal, RefusalKind, SessionHandle, Watch};
 use candor_protocol::{
-    Effects, Event, EventBody, EventId, FailureCode, IfBusy, PromptRequest, ResumeRequest, Retry, Stage, Turn, TurnId,
+    AnswerRequest, Effects, Event, EventBody, EventId, FailureCode, IfBusy, PromptRequest, ResumeRequest, Retry, Stage, Turn, TurnId,
     TurnStatus,
 };
 
@@ -240,9 +240,14 @@ fn was_withdrawn(turn: &Turn) -> bool {
 
 /// An answer that comes too late is no error: the response tells what happened instead.
 async fn carry_on(session: &SessionHandle, answer: Answer) -> Result<Entry, Problem> {
-    let (turn, asked_at) = question(session, &answer).await?;
+    let (turn, asked_at, is_ask_user) = question(session, &answer).await?;
     let given = match answer.clone() {
         Answer::Approval(_, request) => session.approve(request).await,
+        Answer::Question(request) => session.answer_question(request).await,
+        Answer::ToolResult(result) if is_ask_user => {
+            let request = AnswerRequest { call_id: result.call_id, answer: result.content, declined: result.is_error };
+            session.answer_question(request).await
+        }
         Answer::ToolResult(result) => session.answer_call(result).await,
     };
     let answer = match given {
@@ -255,8 +260,9 @@ async fn carry_on(session: &SessionHandle, answer: Answer) -> Result<Entry, Prob
     Ok(entry)
 }
 
-/// The turn and the event that `answer` answers. It lies between the opening of its call and that call's result.
-async fn question(session: &SessionHandle, answer: &Answer) -> Result<(TurnId, EventId), Problem> {
+/// The turn and the event that `answer` answers, and whether that is a `QuestionAsked`. It lies
+/// between the opening of its call and that call's result.
+async fn question(session: &SessionHandle, answer: &Answer) -> Result<(TurnId, EventId, bool), Problem> {
     let (call, client_tools) = (answer.call(), session.describe()?.client_tools);
     let asks = |event: &Event| match (&event.body, answer) {
         (EventBody::ApprovalRequest { approval }, Answer::Approval(_, given)) => {
@@ -265,13 +271,17 @@ async fn question(session: &SessionHandle, answer: &Answer) -> Result<(TurnId, E
         (EventBody::ToolStarted { call_id, tool_name, .. }, Answer::ToolResult(_)) => {
             *call_id == call && client_tools.contains(tool_name)
         }
+        (EventBody::QuestionAsked { question }, Answer::Question(_) | Answer::ToolResult(_)) => question.call_id == call,
         _ => false,
     };
     let mut watch = session.watch(call.0).through(session.row().head);
     while let Some(events) = watch.next().await {
         for event in events.iter() {
             match &event.body {
-                _ if asks(event) => return event.turn_id.zip(event.id).ok_or_else(never_asked),
+                body if asks(event) => {
+                    let (turn, id) = event.turn_id.zip(event.id).ok_or_else(never_asked)?;
+                    return Ok((turn, id, matches!(body, EventBody::QuestionAsked { .. })));
+                }
                 EventBody::ToolResultDelta { call_id, .. } if *call_id == call => return Err(never_asked()),
                 EventBody::Error { failure, provisional: true } => {
                     return Err(Refusal::unavailable("storage_unavailable", &failure.error).into());

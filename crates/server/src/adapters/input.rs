@@ -1,6 +1,6 @@
 //! What a frontend's request comes down to, whichever protocol it is in.
 
-use candor_protocol::{ApproveRequest, Budget, CallId, IfBusy, ImageUpload, SessionOptions, ToolResultRequest};
+use candor_protocol::{AnswerRequest, ApproveRequest, Budget, CallId, IfBusy, ImageUpload, SessionOptions, ToolResultRequest};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -48,7 +48,9 @@ pub struct UserMessage {
 #[derive(Clone)]
 pub enum Answer {
     Approval(CallId, ApproveRequest),
+    /// Of a client tool, or of `ask_user` where the protocol hands that out as one.
     ToolResult(ToolResultRequest),
+    Question(AnswerRequest),
 }
 
 impl UserMessage {
@@ -88,6 +90,7 @@ impl Answer {
         match self {
             Self::Approval(call, _) => *call,
             Self::ToolResult(result) => result.call_id,
+            Self::Question(answer) => answer.call_id,
         }
     }
 }
@@ -98,5 +101,5 @@ pub fn unusable_attachment() -> Problem {
 }
 
 pub fn never_asked() -> Problem {
-    Problem::invalid("messages", "this answers an approval or a client tool's call that the session never asked for")
+    Problem::invalid("messages", "this answers an approval, a question or a client tool's call that the session never asked for")
 }

@@ -11,7 +11,7 @@ use std::{
 
 use axum::{body::Body, response::Response};
 use candor_agent::SessionHandle;
-use candor_protocol::{Approval, CallId, Event, EventBody, EventId, ToolCall};
+use candor_protocol::{Approval, CallId, Event, EventBody, EventId, ToolCall, ToolKind};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
@@ -52,6 +52,8 @@ pub trait Writer: Send + 'static {
 /// What a turn needs of the client.
 pub enum Question<'a> {
     Approve(&'a Approval),
+    /// A call of `ask_user`.
+    Answer(&'a ToolCall, &'a candor_protocol::Question),
     /// A call of a client tool. If it `was_claimed` before, the client may give its result, but must not run it.
     Run {
         call: &'a ToolCall,
@@ -235,6 +237,11 @@ impl<W: Writer> Relay<W> {
                 let is_open = pending.ok().is_none_or(|page| page.items.iter().any(|each| each.approval == *approval));
                 if is_open { Asks::Yes } else { Asks::No }
             }
+            EventBody::QuestionAsked { question } => {
+                let pending = self.session.questions().await;
+                let is_open = pending.ok().is_none_or(|all| all.iter().any(|each| each.question == *question));
+                if is_open { Asks::Yes } else { Asks::No }
+            }
             EventBody::ToolStarted { call_id, tool_name, .. } if self.client_tools.contains(tool_name) => {
                 match self.session.claim(*call_id).await {
                     Ok(()) => Asks::Yes,
@@ -254,6 +261,9 @@ impl<W: Writer> Relay<W> {
                 return;
             }
             EventBody::ApprovalRequest { approval } => (approval.tool_call.call_id, Some(approval)),
+            // It is announced with its question, which follows.
+            EventBody::ToolStarted { tool_name, kind: ToolKind::Read, .. } if tool_name == "ask_user" => return,
+            EventBody::QuestionAsked { question } => (question.call_id, None),
             EventBody::ToolStarted { call_id, .. } | EventBody::ToolResultDelta { call_id, .. } => (*call_id, None),
             _ => return self.writer.show(out, event),
         };
@@ -264,8 +274,12 @@ impl<W: Writer> Relay<W> {
             self.writer.announce(out, event, call, asks != Asks::No);
         }
         if asks != Asks::No {
-            let run = Question::Run { call, was_claimed: asks == Asks::Again };
-            self.writer.ask(out, event, approval.map_or(run, Question::Approve));
+            let question = match &event.body {
+                EventBody::ApprovalRequest { approval } => Question::Approve(approval),
+                EventBody::QuestionAsked { question } => Question::Answer(call, question),
+                _ => Question::Run { call, was_claimed: asks == Asks::Again },
+            };
+            self.writer.ask(out, event, question);
         } else if matches!(event.body, EventBody::ToolResultDelta { .. }) {
             self.writer.show(out, event);
             self.calls.remove(&id);

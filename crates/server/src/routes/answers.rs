@@ -1,7 +1,7 @@
-//! What a client tells a running turn: approvals, and the results of its own tools.
+//! What a client tells a running turn: approvals, answers to questions, and the results of its own tools.
 
 use axum::Json;
-use candor_protocol::{ApproveRequest, CallId, ClaimRequest, PendingApproval, ToolResultRequest};
+use candor_protocol::{AnswerRequest, ApproveRequest, CallId, ClaimRequest, PendingApproval, ToolResultRequest};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
@@ -20,6 +20,7 @@ pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(approve))
         .routes(routes!(list_approvals))
+        .routes(routes!(answer_question))
         .routes(routes!(claim_call))
         .routes(routes!(answer_call))
 }
@@ -91,6 +92,15 @@ struct CallRef {
     /// `ok`.
     status: &'static str,
     call_id: CallId,
+}
+
+/// Answers a `QuestionAsked`. The same answer again is 200; any other to a question that is not pending is 409.
+#[utoipa::path(post, path = "/sessions/{id}/answers", tag = "approvals", params(SessionId), request_body = AnswerRequest,
+    responses((status = 200, description = "It is journalled.", body = CallRef)))]
+async fn answer_question(session: Owned, Body(request): Body<AnswerRequest>) -> Reply<CallRef> {
+    let call_id = request.call_id;
+    session.answer_question(request).await?;
+    Ok(Json(CallRef { status: "ok", call_id }))
 }
 
 /// Claims a call of a client tool. Only the first to ask gets 200, and only it should run the call.

@@ -47,7 +47,7 @@ async fn create_session(
 /// Reads a session.
 #[utoipa::path(get, path = "/sessions/{id}", tag = "sessions", params(SessionId), responses((status = 200, description = "The session.", body = Session)))]
 async fn get_session(session: Owned) -> Reply<Session> {
-    Ok(Json(session.describe()?))
+    Ok(Json(session.describe_with_questions().await?))
 }
 
 /// Changes a session's options. The title, metadata and approval policy can also be changed while a turn runs.

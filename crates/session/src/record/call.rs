@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use super::{StoredImage, is_default};
 
+/// The tool whose calls the session's `checks` are.
+pub const CHECK_TOOL: &str = "bash_run";
+
 /// What an approval with the scope `session` would allow from then on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Grant {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use candor_protocol::{CallId, CheckpointId, Completion, Event, EventBody, ImageRef, Phase, Role, ToolResult, TurnId};
 use serde_json::{Map, Value};
 
-use super::{Attempt, AttemptOutcome, CallResult, Ended, Entry, Gauge, Prompt, Record, StoredImage, Verdict};
+use super::{Attempt, AttemptOutcome, CHECK_TOOL, CallResult, Ended, Entry, Gauge, Prompt, Record, StoredImage, Verdict};
 
 impl Entry {
     pub fn into_event(self, session_id: &Arc<str>) -> Event {
@@ -24,7 +24,10 @@ impl Entry {
             Record::Asked { gauge, .. } => status(Phase::Thinking, gauge),
             Record::Text(content) => EventBody::StreamDelta { content, role: Role::Assistant },
             Record::Thinking(text) => EventBody::ThinkingDelta { text },
-            Record::CallOpened { name, .. } => EventBody::ToolCallOpened { call_id: CallId(id), tool_name: name },
+            Record::CallOpened { name, .. } => EventBody::ToolCallOpened { call_id: CallId(id), tool_name: name, check: None },
+            Record::CheckOpened { when, .. } => {
+                EventBody::ToolCallOpened { call_id: CallId(id), tool_name: CHECK_TOOL.to_owned(), check: Some(when) }
+            }
             Record::Attempted(attempt) => attempted(*attempt),
             Record::CallMade { call, name, arguments, .. } => whole_call(call, name, arguments),
             Record::Retrying { attempt, delay_ms, code, discard_after, .. } => {
@@ -41,6 +44,7 @@ impl Entry {
                 scope: answer.scope,
             },
             Record::Started { call, name, kind, .. } => EventBody::ToolStarted { call_id: call, tool_name: name, kind },
+            Record::QuestionAsked(question) => EventBody::QuestionAsked { question: *question },
             Record::Claimed { call } => EventBody::ToolClaimed { call_id: call },
             Record::Output { call, stream, text } => EventBody::ToolOutputDelta { call_id: call, stream, text },
             Record::Settled { call, name, result } => {

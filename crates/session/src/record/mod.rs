@@ -48,6 +48,9 @@ pub fn format_of(options: &SessionOptions) -> u32 {
         !options.env.is_empty(),
         options.sealed_secrets.is_some(),
         options.fallback_models.is_some(),
+        !options.checks.is_empty(),
+        options.ask_user,
+        options.web_fetch,
         !options.mcp_details.is_empty(),
         options.wake_on_task_end,
     ];
@@ -158,6 +161,11 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         idempotency: Option<Box<Idempotency>>,
     },
+    /// The server opens a `bash_run` call of its own. `place` counts the session's checks for that time, from 0.
+    CheckOpened {
+        when: candor_protocol::CheckTime,
+        place: usize,
+    },
     Attempted(Box<Attempt>),
     CallMade {
         call: CallId,
@@ -217,6 +225,7 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         edit: Option<OneOrMany<FileEdit>>,
     },
+    QuestionAsked(Box<candor_protocol::Question>),
     Claimed {
         call: CallId,
     },
@@ -299,6 +308,7 @@ impl Record {
         match self {
             Self::Queued { prompt, .. } | Self::Began(prompt) if prompt.on_restart == OnRestart::Continue => 2,
             Self::Switched { .. } => 2,
+            Self::CheckOpened { .. } | Self::QuestionAsked(_) => 2,
             Self::Continued { .. } | Self::Stopping { .. } | Self::RevertUndone { .. } => 2,
             Self::Warned(_) => 2,
             // An older reader would not know that these files were edited, and so would not undo them all.

@@ -6,14 +6,14 @@ use std::{
 };
 
 use candor_protocol::{
-    AgentId, CallEffect, CallId, CallState, EventId, Outcome, Reach, SessionOptions, Task, TaskStatus, Timestamp,
+    AgentId, CallEffect, CallId, CallState, EventId, Outcome, PendingQuestion, Question, Reach, SessionOptions, Task, TaskStatus, Timestamp,
     ToolKind,
     stored::{FileEdit, OneOrMany},
 };
 use serde::Deserialize;
 
 use crate::{
-    record::{Answer, Author, CallResult, Record, StateUpdate},
+    record::{Answer, Author, CallResult, Entry, Record, StateUpdate},
     text::start,
 };
 
@@ -52,6 +52,8 @@ pub struct Call {
     pub has_tty: bool,
     /// A client's own command that no model is told of.
     pub is_quiet: bool,
+    /// One of the session's `checks`, which no model made.
+    pub is_check: bool,
     pub is_settled_by_restart: bool,
     /// The record that says how it came out.
     pub outcome_at: Option<EventId>,
@@ -68,6 +70,8 @@ pub struct OpenCall {
     pub in_order: bool,
     /// For an edit: the change that was shown for approval, and then the one that started.
     pub edit: Option<OneOrMany<FileEdit>>,
+    /// For `ask_user`, once it has asked.
+    pub question: Option<Box<PendingQuestion>>,
 }
 
 /// How far a call has come on its way to running.
@@ -94,6 +98,16 @@ impl Call {
     /// Whether all that it does is to begin a child in the journal. With no such record, it has done nothing.
     pub fn is_subagent(&self) -> bool {
         self.name == "subagent"
+    }
+
+    /// Whether all that it does is to put a question in the journal. A client's tool of that name is no read.
+    pub fn is_question(&self) -> bool {
+        self.name == "ask_user" && self.kind == Some(ToolKind::Read)
+    }
+
+    /// Whether it only gets a web page.
+    pub fn is_fetch(&self) -> bool {
+        self.name == "web_fetch"
     }
 
     /// Whether a runner carries it out and keeps its record, so that any node can take it up where another left off.
@@ -148,6 +162,15 @@ impl Calls {
         self.get(id).is_some_and(|call| call.is_quiet)
     }
 
+    pub fn is_check(&self, id: CallId) -> bool {
+        self.get(id).is_some_and(|call| call.is_check)
+    }
+
+    /// Those that have no answer yet, oldest call first.
+    pub fn questions(&self) -> impl Iterator<Item = &PendingQuestion> {
+        self.open.values().filter_map(|open| open.question.as_deref())
+    }
+
     pub fn is_open(&self, id: CallId) -> bool {
         self.open.contains_key(&id)
     }
@@ -195,6 +218,7 @@ impl Calls {
             in_background: false,
             has_tty: false,
             is_quiet: false,
+            is_check: false,
             is_settled_by_restart: false,
             outcome_at: None,
             output_bytes: 0,
@@ -222,6 +246,13 @@ impl Calls {
     pub(super) fn advance(&mut self, id: CallId, gate: Gate, edit: &Option<OneOrMany<FileEdit>>) {
         if let Some(open) = self.open.get_mut(&id) {
             (open.gate, open.edit) = (gate, edit.clone());
+        }
+    }
+
+    pub(super) fn asked(&mut self, entry: &Entry, question: &Question) {
+        if let Some(open) = self.open.get_mut(&question.call_id) {
+            let (question, turn_id, agent_id) = (question.clone(), entry.by.turn, entry.by.agent);
+            open.question = Some(Box::new(PendingQuestion { question, turn_id, agent_id, asked_at: entry.at }));
         }
     }
 

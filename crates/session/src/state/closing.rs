@@ -115,6 +115,8 @@ impl State {
                 let text = format!("{}\n{}", CallResult::unknown("it was cut off").text, describe(&task));
                 CallResult::new(Outcome::Unknown, true, text).with_data(task)
             }
+        } else if call.is_question() && call.state.has_started() {
+            CallResult::failed("The turn ended before an answer came.")
         } else if call.state.has_started() {
             CallResult::unknown("the turn ended while this call ran")
         } else {

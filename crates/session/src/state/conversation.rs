@@ -78,6 +78,8 @@ pub enum Urgency {
     NeedsReply,
     /// It can wait for the next turn.
     Later,
+    /// As `Later`, but it holds a command's output. The checks decide whether the model is asked again.
+    CheckFailed,
     TaskNews(TaskId),
     /// As `TaskNews`, of a model's own task that failed. It needs a reply.
     TaskFailed(TaskId),
@@ -166,7 +168,7 @@ impl Conversation {
     }
 
     pub fn needs_reply(&self) -> bool {
-        self.inbox.iter().any(|mail| !matches!(mail.urgency, Urgency::Later | Urgency::TaskNews(_)))
+        self.inbox.iter().any(|mail| !matches!(mail.urgency, Urgency::Later | Urgency::CheckFailed | Urgency::TaskNews(_)))
     }
 
     /// The tasks of whose end the model has yet to be told.

@@ -71,6 +71,11 @@ impl State {
             Record::Thinking(text) => self.wrote(entry).draft().thinking.push_str(text),
             Record::CallOpened { name, kind, .. } => self.calls.opened(CallId(at), entry.by, name, *kind),
             Record::Attempted(attempt) => self.attempted(entry, attempt),
+            Record::CheckOpened { when, place } => self.check_opened(entry, *when, *place),
+            Record::CallMade { call, arguments, .. } if self.calls.is_check(*call) => {
+                self.advance(entry, Stage::RunTools);
+                self.check_made(agent, *call, arguments);
+            }
             Record::CallMade { call, name, arguments, native_id, cut, in_order } => {
                 self.calls.made(*call, arguments, OpenCall { cut: *cut, in_order: *in_order, ..OpenCall::default() });
                 if entry.by.turn.is_some() {
@@ -133,6 +138,7 @@ impl State {
                     (turn.touched_files, turn.before) = (true, before.clone());
                 }
             }
+            Record::QuestionAsked(question) => self.calls.asked(entry, question),
             Record::Claimed { call } => self.calls.update(*call, |call| call.claimed = true),
             Record::Output { call, text, .. } => self.calls.update(*call, |call| call.output_bytes += text.len()),
             Record::Settled { call, result, .. } => self.settled(entry, *call, result),
@@ -168,6 +174,7 @@ impl State {
             Record::Closed => self.closed = true,
         }
         self.requests.apply(entry);
+        self.note_for_checks(entry);
         self.agent_mut(agent).progress.apply(entry);
     }
 
@@ -254,6 +261,9 @@ impl State {
             self.each_run_above(entry.by.agent, |run| run.denied_calls += 1);
         }
         self.turns.crashes = 0;
+        if self.calls.is_check(call) {
+            return self.check_settled(entry, call, result);
+        }
         if self.calls.get(call).is_some_and(|call| matches!(&*call.name, "task_output" | "task_stop"))
             && let Some(child) = Report::child_in(result)
         {

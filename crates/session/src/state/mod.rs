@@ -3,6 +3,7 @@
 mod agents;
 mod approvals;
 mod calls;
+mod checks;
 mod closing;
 mod conversation;
 mod fold;
@@ -73,6 +74,8 @@ pub struct State {
     /// Whether a process was still alive when the last foreground command ended.
     has_daemons: bool,
     waking: waking::Waking,
+    /// The last record at which the latest turn, or one that it carries on from, may have changed something.
+    changed_at: Option<EventId>,
 }
 
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use candor_protocol::{AgentId, BlockReason, CallId, Failure, Task, TaskId, TaskStatus, task_text::describe};
+use candor_protocol::{AgentId, BlockReason, CallId, Check, CheckTime, Failure, Task, TaskId, TaskStatus, task_text::describe};
 
 use super::{Call, SkillRead};
 use crate::{
@@ -15,6 +15,8 @@ pub const BLOB_PREFIX: &str = "blob:";
 /// Older calls in doubt are named without their arguments.
 const DOUBTS_IN_FULL: usize = 20;
 const MAX_DOUBTS: usize = 500;
+/// How much of a check's command the system prompt shows.
+const CHECK_BYTES: usize = 200;
 
 const DOUBT: &str = "- unknown: ";
 
@@ -61,6 +63,7 @@ pub fn blocked(reason: BlockReason) -> Option<&'static str> {
     match reason {
         BlockReason::MaxOutput => Some("Your last reply was cut off at the output limit."),
         BlockReason::RepeatedCalls => Some("You were stopped for repeating a call. Take another approach."),
+        BlockReason::ChecksFailed => Some("You were stopped, because the checks kept failing."),
         _ => None,
     }
 }
@@ -101,6 +104,32 @@ pub fn task_ended(task: &Task, call: &Call) -> String {
     let whose = if call.by.turn.is_some() { "Your background task" } else { "The user's command" };
     let doubt = if task.status == TaskStatus::Exited { "" } else { " It was cut off, so its outcome is unknown." };
     format!("{whose} {} has ended: {}{doubt}\n{}", task.task_id, call.brief, describe(task))
+}
+
+/// For the system prompt, so that the model neither runs them itself nor is surprised by their output.
+pub fn checks(checks: &[Check]) -> Option<String> {
+    let line = |check: &Check| match check.when {
+        CheckTime::AfterEdit => format!("\n- After edits: {}", start(&check.command, CHECK_BYTES)),
+        CheckTime::BeforeEnd => format!("\n- Before the work counts as done: {}", start(&check.command, CHECK_BYTES)),
+    };
+    let lines: String = checks.iter().map(line).collect();
+    (!lines.is_empty()).then(|| format!("These checks are run for you, and you are told if one fails:{lines}"))
+}
+
+pub fn check_failed(arguments: &str, result: &str) -> String {
+    format!("A check did not pass: {arguments}\n{result}")
+}
+
+pub fn not_done(rounds_left: u32) -> String {
+    format!(
+        "The work is not done until the checks pass. Fix the cause, not the check, and then give your whole answer \
+         again. Tries left: {rounds_left}."
+    )
+}
+
+/// The result of a question that has no answer. `why` is a sentence, or several.
+pub fn unanswered(why: &str) -> String {
+    format!("{why} Go on with your best judgement and say what you assumed, or stop if a wrong guess would do harm.")
 }
 
 pub fn approved_with(feedback: &str) -> String {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use candor_protocol::{EventId, Timestamp};
 
-use super::repeats::Repeats;
+use super::{checks::CheckProgress, repeats::Repeats};
 use crate::record::{
     AttemptOutcome, CheckedOutput, Entry, LearntLimits, RATE_LIMIT_WAIT, RESTART, Record, STALLED, StopReason, UNUSABLE,
 };
@@ -31,6 +31,7 @@ pub struct RunProgress {
     /// How often the model has been told that its answer does not fit the `output_schema`.
     pub(super) bad_outputs: u32,
     pub(super) repeats: Repeats,
+    pub(super) checks: CheckProgress,
     /// The last attempt was at a summary, so a retry that follows is the summary's and not the request's.
     is_summarising: bool,
 }

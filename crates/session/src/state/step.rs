@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use candor_protocol::{AgentId, BlockReason, CallId, SessionOptions, Timestamp, ToolKind};
 
-use super::{Exchange, Report, State, calls::Gate};
+use super::{Exchange, Report, State, calls::Gate, notices};
 use crate::{
     ending::{Cause, Ending, Fatal},
     record::{Answer, CallResult, CheckedOutput, Record, StopReason},
@@ -89,8 +89,12 @@ impl State {
     }
 
     fn step_in_time(&self, agent: AgentId, situation: Situation<'_>) -> Step {
+        if let Some(step) = self.step_of_round(agent, situation) {
+            return step;
+        }
         let (progress, conversation) = (&self.agent(agent).progress, &self.agent(agent).conversation);
         let ask = |nudge| self.ask(agent, situation, nudge);
+        let complete = |output| self.check_ending(agent, situation).unwrap_or(Step::End(Ending::Completed { output }));
         let Some(reply) = &progress.reply else {
             return match &progress.retry {
                 Some((at, _)) if situation.now < *at => Step::Wait(Some(*at)),
@@ -102,15 +106,15 @@ impl State {
             _ if reply.has_calls => match self.step_of_calls(conversation.latest_calls(), situation) {
                 Some(step) => step,
                 None if progress.repeats.is_stuck() => self.block(agent, BlockReason::RepeatedCalls),
-                None => ask(progress.repeats.warning()),
+                None => self.check_edits(agent, situation.options).unwrap_or_else(|| ask(progress.repeats.warning())),
             },
             StopReason::Paused => ask(None),
             StopReason::MaxOutput => self.block(agent, BlockReason::MaxOutput),
             StopReason::Done if conversation.needs_reply() => ask(None),
             StopReason::Done if self.has_running_children(agent) => Step::Wait(None),
             StopReason::Done => match &reply.output {
-                None => Step::End(Ending::Completed { output: None }),
-                Some(CheckedOutput::Valid(output)) => Step::End(Ending::Completed { output: Some(output.clone()) }),
+                None => complete(None),
+                Some(CheckedOutput::Valid(output)) => complete(Some(output.clone())),
                 Some(_) if progress.bad_outputs >= OUTPUT_RETRIES => self.block(agent, BlockReason::InvalidOutput),
                 Some(CheckedOutput::Invalid(mistake)) => {
                     ask(Some(format!("That answer is not valid: {mistake}\nReply with only the corrected JSON.")))
@@ -120,7 +124,7 @@ impl State {
     }
 
     /// Another request, if the limits on steps and spending allow one.
-    fn ask(&self, agent: AgentId, situation: Situation<'_>, nudge: Option<String>) -> Step {
+    pub(super) fn ask(&self, agent: AgentId, situation: Situation<'_>, nudge: Option<String>) -> Step {
         let progress = &self.agent(agent).progress;
         if progress.replies >= situation.options.max_steps {
             self.block(agent, BlockReason::MaxSteps)
@@ -153,9 +157,13 @@ impl State {
         Some(if ready.is_empty() { Step::Wait(until) } else { Step::RunCalls(ready) })
     }
 
-    /// When the wait for an approval, or for a client's answer, is over. An answer that comes later is refused.
+    /// When the wait for an approval, or for a person's or a client's answer, is over. An answer that comes later is refused.
     pub fn answer_deadline(&self, id: CallId, options: &SessionOptions) -> Option<Timestamp> {
-        match self.calls.get_open(id)?.gate {
+        let open = self.calls.get_open(id)?;
+        if let Some(pending) = &open.question {
+            return Some(pending.asked_at.plus(Duration::from_secs(pending.question.timeout_seconds)));
+        }
+        match open.gate {
             Gate::Asked { deadline, .. } => Some(deadline),
             Gate::Started(at) if self.calls.get(id)?.is_for_client(options) => {
                 Some(at.plus(Duration::from_secs(options.client_tool_timeout_seconds)))
@@ -164,7 +172,7 @@ impl State {
         }
     }
 
-    fn step_of_call(&self, id: CallId, Situation { options, now, .. }: Situation<'_>) -> Option<Step> {
+    pub(super) fn step_of_call(&self, id: CallId, Situation { options, now, .. }: Situation<'_>) -> Option<Step> {
         let (call, open, deadline) = (self.calls.get(id)?, self.calls.get_open(id)?, self.answer_deadline(id, options));
         let settle = |result| Step::Append(Box::new(call.settled(id, result)));
         Some(match &open.gate {
@@ -179,12 +187,16 @@ impl State {
                 let seconds = options.client_tool_timeout_seconds;
                 settle(CallResult::unknown(&format!("the client did not answer within {seconds} s")))
             }
+            Gate::Started(_) if open.question.is_some() => {
+                let why = format!("Nobody answered within {} s.", options.approval_timeout_seconds);
+                settle(CallResult::failed(notices::unanswered(&why)))
+            }
             Gate::Started(_) => match call.child.map(|child| (child, self.agent(child))) {
                 Some((id, child)) if child.run.as_ref().is_some_and(|run| run.background) => {
                     settle(Report::running(id))
                 }
                 Some((_, child)) => child.report.as_ref().map_or(Step::Wait(None), |report| settle(report.result())),
-                None if call.is_subagent() || call.is_on_runner(options) => Step::RunCalls(vec![id]),
+                None if call.is_subagent() || call.is_question() || call.is_on_runner(options) => Step::RunCalls(vec![id]),
                 None => Step::Wait(None),
             },
         })

@@ -35,6 +35,7 @@ impl State {
         let is_here = |call: &Call| {
             call.state.has_started()
                 && !call.is_subagent()
+                && !call.is_question()
                 && !call.is_for_client(options)
                 && !call.is_on_runner(options)
         };

@@ -64,7 +64,7 @@ impl Relay {
     }
 
     /// Why the last request failed, if that is known better here.
-    pub(super) fn cause(&self) -> Option<String> {
+    pub(crate) fn cause(&self) -> Option<String> {
         lock(&self.shared.refusal).clone().or_else(|| self.has_cut_off().then(|| SENT_TOO_MUCH.to_owned()))
     }
 
@@ -77,7 +77,7 @@ impl Relay {
     }
 
     /// The name of the Unix socket that leads to an HTTP server. It is abstract, so a crash leaves no file behind.
-    pub(super) fn socket(&self) -> Result<String, String> {
+    pub(crate) fn socket(&self) -> Result<String, String> {
         let mut entrance = lock(&self.entrance);
         if let Some((name, _)) = &*entrance {
             return Ok(name.clone());

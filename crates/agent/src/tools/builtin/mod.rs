@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use candor_protocol::SessionOptions;
 use candor_tools::Definition;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -32,6 +33,8 @@ builtins! {
     todo_write::TodoWrite,
     todo_read::TodoRead,
     subagent::Subagent,
+    ask_user::AskUser,
+    web_fetch::WebFetch,
     search_tools::SearchTools,
 }
 
@@ -77,9 +80,20 @@ pub fn definitions() -> &'static [Arc<Definition>] {
     &DEFINITIONS
 }
 
-/// Whether the server has a tool of this name.
+/// The tools that a session has only if it switches them on, and whether it has. Each has the name of its option.
+pub fn optional_tools(options: &SessionOptions) -> [(&'static str, bool); 2] {
+    [(ask_user::ABOUT.name, options.ask_user), (web_fetch::ABOUT.name, options.web_fetch)]
+}
+
+/// Those of the [`definitions`] that a session with these options has.
+pub fn definitions_for(options: &SessionOptions) -> Vec<Arc<Definition>> {
+    let optional = optional_tools(options);
+    definitions().iter().filter(|tool| !optional.contains(&(tool.name.as_str(), false))).cloned().collect()
+}
+
+/// Whether the server gives every session a tool of this name.
 pub fn is_builtin_tool(name: &str) -> bool {
-    find(name).is_some()
+    find(name).is_some() && !optional_tools(&SessionOptions::default()).contains(&(name, false))
 }
 
 /// See [`Tool::runs_in_order`].

@@ -1,6 +1,6 @@
 //! What `HttpAgent` sends. The protocol is open, so fields of no use here are passed over.
 
-use candor_protocol::{ApprovalScope, ApproveRequest, ClientTool, ToolResultRequest};
+use candor_protocol::{AnswerRequest, ApprovalScope, ApproveRequest, ClientTool, ToolResultRequest};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -11,6 +11,9 @@ use crate::{
     body::shorten,
     problem::Problem,
 };
+
+/// In the id of a question's interrupt, it takes the place of an approval's request id.
+pub const QUESTION: &str = "question";
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -77,7 +80,10 @@ enum ResumeStatus {
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ResumePayload {
-    approved: bool,
+    /// For an approval.
+    approved: Option<bool>,
+    /// For a question.
+    answer: Option<String>,
     feedback: Option<String>,
     #[serde(default)]
     scope: ApprovalScope,
@@ -132,7 +138,7 @@ impl RunAgentInput {
         // `HttpAgent` insists on answering an interrupt even when the user has moved on and written again.
         let has_moved_on = last["role"] == "user" && self.messages.iter().any(|message| event_of(message).is_some());
         let input = if !self.resume.is_empty() && !has_moved_on && !regenerate {
-            Some(Input::Answer(approval(std::mem::take(&mut self.resume))?))
+            Some(Input::Answer(interrupt_answer(std::mem::take(&mut self.resume))?))
         } else if self.resume.iter().any(|entry| matches!(entry.status, ResumeStatus::Resolved)) {
             let fix = "with a new message or `regenerate`, an interrupt can only be `cancelled`. Resolve it in a run of its own";
             return Err(Problem::invalid("resume", fix));
@@ -191,21 +197,26 @@ fn tool_result(Message { content, tool_call_id, error, .. }: Message) -> Result<
 }
 
 /// An interrupt's id is `CALL_ID:REQUEST_ID`.
-fn approval(entries: Vec<ResumeEntry>) -> Result<Answer, Problem> {
+fn interrupt_answer(entries: Vec<ResumeEntry>) -> Result<Answer, Problem> {
     let Ok([ResumeEntry { interrupt_id, status, payload }]) = <[_; 1]>::try_from(entries) else {
         return Err(Problem::invalid("resume", "expected one entry, since a run ends with one interrupt"));
     };
     let named = interrupt_id.split_once(':').and_then(|(call, request)| Some((call.parse().ok()?, request.to_owned())));
     let (call, request_id) =
         named.ok_or_else(|| Problem::invalid("resume[0].interruptId", "expected the id of an interrupt"))?;
-    let ResumePayload { approved, feedback, scope } = match (status, payload) {
-        (ResumeStatus::Cancelled, _) => ResumePayload::default(),
-        (ResumeStatus::Resolved, Some(payload)) => payload,
-        (ResumeStatus::Resolved, None) => {
-            return Err(Problem::invalid("resume[0].payload", r#"expected {"approved": true} or {"approved": false}"#));
-        }
-    };
-    Ok(Answer::Approval(call, ApproveRequest { request_id, approved, feedback, scope }))
+    let ResumePayload { approved, answer, feedback, scope } = payload.unwrap_or_default();
+    let wrong = |fix| Err(Problem::invalid("resume[0].payload", fix));
+    let question = |answer, declined| Ok(Answer::Question(AnswerRequest { call_id: call, answer, declined }));
+    let is_question = request_id == QUESTION;
+    let approval = |approved, feedback, scope| Ok(Answer::Approval(call, ApproveRequest { request_id, approved, feedback, scope }));
+    match (status, approved, answer) {
+        (ResumeStatus::Cancelled, ..) if is_question => question(String::new(), true),
+        (ResumeStatus::Resolved, None, Some(answer)) if is_question => question(answer, false),
+        _ if is_question => wrong(r#"expected {"answer": "some text"}"#),
+        (ResumeStatus::Cancelled, ..) => approval(false, None, ApprovalScope::Once),
+        (ResumeStatus::Resolved, Some(approved), None) => approval(approved, feedback, scope),
+        _ => wrong(r#"expected {"approved": true} or {"approved": false}"#),
+    }
 }
 
 impl Content {

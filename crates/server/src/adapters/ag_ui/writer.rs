@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use candor_protocol::{AgentId, Approval, CallId, Event, EventBody, EventId, Phase, ToolCall, ToolResult, Usage};
 use serde_json::{Value, json};
 
-use super::transcript::{Transcript, call_message_id, event_of, message_id};
+use super::{request::QUESTION, transcript::{Transcript, call_message_id, event_of, message_id}};
 use crate::adapters::{
     entry::Place,
     input::Answer,
@@ -143,6 +143,9 @@ impl Writer for RunWriter {
         let outcome = match question {
             Question::Approve(approval) => {
                 json!({"type": "interrupt", "interrupts": [interrupt(approval, self.run_of(event.agent_id))]})
+            }
+            Question::Answer(_, question) => {
+                json!({"type": "interrupt", "interrupts": [question_interrupt(question, self.run_of(event.agent_id))]})
             }
             Question::Run { call, .. } => json!({"type": "success", "pendingToolCallIds": [call.call_id]}),
         };
@@ -301,6 +304,25 @@ fn interrupt(approval: &Approval, by: Option<CallId>) -> Value {
             },
         },
         "metadata": approval,
+    });
+    drop_nulls(&mut interrupt);
+    interrupt
+}
+
+fn question_interrupt(question: &candor_protocol::Question, by: Option<CallId>) -> Value {
+    let mut interrupt = json!({
+        "id": format!("{}:{QUESTION}", question.call_id),
+        "reason": "input_required",
+        "message": question.question,
+        "toolCallId": question.call_id,
+        "subagentRunId": by,
+        "responseSchema": {
+            "type": "object",
+            "required": ["answer"],
+            "additionalProperties": false,
+            "properties": {"answer": {"type": "string", "examples": question.options}},
+        },
+        "metadata": question,
     });
     drop_nulls(&mut interrupt);
     interrupt

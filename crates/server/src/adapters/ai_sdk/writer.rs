@@ -70,6 +70,12 @@ impl Writer for ChunkWriter {
                 "toolCallId": approval.tool_call.call_id,
                 "approvalDescriptor": {"preview": approval.preview, "timeout_seconds": approval.timeout_seconds},
             }),
+            // The SDK's way to ask a person is a tool that the page runs.
+            Question::Answer(call, question) => {
+                let mut chunk = tool_input(event, call, false);
+                chunk["input"] = json!({"question": question.question, "options": question.options});
+                chunk
+            }
             Question::Run { call, was_claimed } => {
                 let mut chunk = tool_input(event, call, was_claimed);
                 chunk["toolMetadata"]["claimed"] = json!(was_claimed);
