@@ -114,6 +114,8 @@ fn stopped(rig: &Rig) -> Session {
 fn undone(rig: &Rig) -> Session {
     let session = rig.session_with(json!({"repo_path": null}), script![bash("echo written > notes.txt")]);
     fs::write(session.workspace().join("notes.txt"), "mine\n").unwrap();
+    // Not UTF-8, so the turn has a `Notice`.
+    fs::write(session.workspace().join("AGENTS.md"), b"caf\xe9\n").unwrap();
     let turn = session.prompt("Write.").ok();
     let revert = session.post(&format!("/turns/{}/revert", turn.id), json!({})).ok();
     session.post(&format!("/reverts/{}/undo", revert["revert_id"].str()), json!({})).ok();

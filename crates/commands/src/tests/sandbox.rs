@@ -32,7 +32,8 @@ async fn the_host_is_out_of_sight() {
          ln -s {secret} link; ln -s /proc/self/environ own; false && : > link > own > {secret}; ls /proc/self/fd"
     );
     let task = session.run(&script).await;
-    assert_eq!(task.stdout, "0\n1\n2\n3\n");
+    // 231 is the pipe on which a pipeline's stages report, and 3 is the listing itself.
+    assert_eq!(task.stdout, "0\n1\n2\n231\n3\n");
     assert!(task.redirected.iter().all(|file| file.tail.is_empty()), "{task:?}");
 }
 

@@ -27,7 +27,7 @@ fn no_path_leads_outside() {
     }
     project.link("dangling", "../out/new");
     refused(project.edit(write("dangling", "x")), "outside");
-    assert_eq!(project.grep("CANARY", None, None).unwrap(), "No matches.");
+    assert!(project.grep("CANARY", None, None).unwrap().starts_with("No matches.\n[Links are not followed"));
     assert_eq!(fs::read_dir(&absolute).unwrap().count(), 1);
 }
 
