@@ -25,6 +25,7 @@ export async function startServer(binary: string, flags: string[]): Promise<Serv
   const env = {
     ...process.env,
     PATH: `${rust}/bin:${node}:${process.env.PATH}`,
+    TMPDIR: folder,
     CANDOR_API_KEY: key,
     CANDOR_DATA_DIR: join(folder, "data"),
     CANDOR_DATABASE_URL: "",
