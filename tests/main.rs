@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "in a test, a failed unwrap is a failed test")]
 
 mod adapters;
+mod checks;
 mod cli;
 mod commands;
 mod editor;
@@ -13,7 +14,9 @@ mod isolation;
 mod outbound;
 mod own_mcp;
 mod providers;
+mod questions;
 mod restarts;
 mod runners;
 mod trust;
 mod turns;
+mod web_fetch;

@@ -130,3 +130,42 @@ fn a_result_that_comes_too_late_gives_way_to_what_the_model_read() {
     assert_lacks(rest.one("MESSAGES_SNAPSHOT").to_string(), "late");
     assert_eq!(rest.one("TOOL_CALL_RESULT")["metadata"]["outcome"], "unknown");
 }
+
+#[test]
+fn the_ai_sdk_is_handed_a_question_as_a_tool_to_run() {
+    let rig = Rig::start();
+    let session = rig.session_with(json!({"ask_user": true}), script![crate::questions::ask(), "Thanks."]);
+    let asked = Chunks::of(rig.server.post(CHAT, chat(&session.id, "Go.", json!({}))));
+    let handed = *asked.all("tool-input-available").last().unwrap();
+    handed
+        .assert_fits(json!({"providerExecuted": false, "toolName": "ask_user", "input": {"options": ["plum", "fig"]}}));
+    let part = json!({"type": "tool-ask_user", "toolCallId": handed["toolCallId"], "state": "output-available", "output": "quince"});
+    assert_eq!(Chunks::of(rig.server.post(CHAT, chat_answer(&session.id, part))).text(), "Thanks.");
+    assert_contains(rig.model.last().news(), "quince");
+    let replay = Chunks::of(rig.server.get(&format!("/ai-sdk/chat/{}/stream?turn=turn_1", session.id)));
+    assert_eq!(
+        (replay.text().as_str(), &replay.one("tool-input-available")["providerExecuted"]),
+        ("Thanks.", &json!(true))
+    );
+}
+
+#[test]
+fn in_ag_ui_a_question_is_an_interrupt() {
+    let rig = Rig::start();
+    for (status, payload, told) in
+        [("resolved", json!({"answer": "quince"}), "quince"), ("cancelled", Value::Null, "declined")]
+    {
+        let session = rig.session_with(json!({"ask_user": true}), script![crate::questions::ask(), "Thanks."]);
+        let request = run(&session.id, "Go.", json!({}));
+        let asked = Chunks::of(rig.server.post(AG_UI, request.clone()));
+        let interrupt = &asked.one("RUN_FINISHED")["outcome"]["interrupts"][0];
+        interrupt.assert_fits(json!({"reason": "input_required", "message": "Which fruit?"}));
+        let resume = |status, payload| {
+            let resume = json!([{"interruptId": interrupt["id"], "status": status, "payload": payload}]);
+            rig.server.post(AG_UI, with(request.clone(), "resume", resume))
+        };
+        resume("resolved", json!({"approved": true})).refused(422);
+        assert_eq!(Chunks::of(resume(status, payload)).text(), "Thanks.");
+        assert_contains(rig.model.last().news(), told);
+    }
+}

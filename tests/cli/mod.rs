@@ -1,10 +1,12 @@
 //! `candor run`, `candor sessions` and `candor completions`, as a person at a terminal and a script use them.
 
 mod approvals;
+mod checks;
 mod endings;
 mod interruptions;
 mod mistakes;
 mod output;
+mod questions;
 mod restarts;
 mod sessions;
 

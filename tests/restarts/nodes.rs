@@ -114,3 +114,29 @@ fn a_command_that_a_short_freeze_killed_is_never_built_upon() {
     turn_of(&session, &started).failed("interrupted");
     assert!(!rig.exists("after"));
 }
+
+#[test]
+fn a_question_is_parked_and_outlives_its_node_and_is_answered_on_another() {
+    let (rig, other) = cluster();
+    let here = rig.session_with(json!({"ask_user": true}), script![crate::questions::ask()]);
+    let asked = here.start("Go.").until("QuestionAsked");
+    until_parked(&rig, &here);
+    rig.server.crash();
+    let there = other.attach(&here.id);
+    there.get("").ok().assert_fits(json!({"pending_questions": [{"call_id": asked["call_id"]}]}));
+    there.post("/answers", json!({"call_id": asked["call_id"], "answer": "quince"})).ok();
+    turn_of(&there, &asked).ok().one("QuestionAsked");
+    assert_contains(rig.model.last().news(), "quince");
+}
+
+#[test]
+fn a_question_holds_up_no_deploy() {
+    let rig = continuing().toml("cluster.drain_ms = 600000").start();
+    let session = rig.session_with(json!({"ask_user": true}), script![crate::questions::ask()]);
+    let asked = session.start("Go.").until("QuestionAsked");
+    rig.server.stop();
+    rig.server.start();
+    session.post("/answers", json!({"call_id": asked["call_id"], "declined": true})).ok();
+    turn_of(&session, &asked).ok().one("QuestionAsked");
+    assert_contains(rig.model.last().news(), "declined");
+}

@@ -122,3 +122,13 @@ fn wrong_settings_are_refused_by_name_and_no_secret_is_quoted() {
         assert_lacks(refusal, "CANARY");
     }
 }
+
+#[test]
+fn a_question_is_announced_without_its_words() {
+    let receiver = Receiver::answering(OK);
+    let rig = telling(&[receiver.url()]).start();
+    let session = rig.session_with(json!({"ask_user": true}), script![crate::questions::ask()]);
+    let asked = session.start("Go.").until("QuestionAsked");
+    let told = &receiver.accepted(1)[0];
+    assert_lacks(told.assert_fits(json!({"type": "QuestionAsked", "event_id": asked["id"]})).to_string(), "fruit");
+}

@@ -112,7 +112,9 @@ fn stopped(rig: &Rig) -> Session {
 }
 
 fn undone(rig: &Rig) -> Session {
-    let session = rig.session_with(json!({"repo_path": null}), script![bash("echo written > notes.txt")]);
+    let checks = json!([{"when": "before_end", "command": "true"}]);
+    let options = json!({"repo_path": null, "checks": checks, "ask_user": true, "approval_timeout_seconds": 1});
+    let session = rig.session_with(options, script![crate::questions::ask(), bash("echo written > notes.txt")]);
     fs::write(session.workspace().join("notes.txt"), "mine\n").unwrap();
     // Not UTF-8, so the turn has a `Notice`.
     fs::write(session.workspace().join("AGENTS.md"), b"caf\xe9\n").unwrap();

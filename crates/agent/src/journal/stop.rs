@@ -43,7 +43,8 @@ impl JournalWriter {
 
     /// As [`Self::fail_turn`], if the session lists the call's tool in `fatal_tools`. A check's failure is for the model.
     pub fn fail_if_listed(&mut self, id: CallId) {
-        if self.calls.get(id).is_some_and(|call| !call.is_check && lists_tool(&self.options().fatal_tools, &call.name)) {
+        if self.calls.get(id).is_some_and(|call| !call.is_check && lists_tool(&self.options().fatal_tools, &call.name))
+        {
             self.fail_turn(id, Fatal::Listed);
         }
     }

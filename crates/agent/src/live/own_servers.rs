@@ -69,7 +69,13 @@ impl LiveSession {
         Ok(())
     }
 
-    fn connection(&self, terms: &Terms, mut settings: ServerSettings, tenant: &Tenant, runner: Option<String>) -> Connection {
+    fn connection(
+        &self,
+        terms: &Terms,
+        mut settings: ServerSettings,
+        tenant: &Tenant,
+        runner: Option<String>,
+    ) -> Connection {
         settings.relay = self.relay_to(terms.peer.clone(), tenant, runner).map(Arc::new);
         Connection::new(terms.server.name.clone(), Arc::new(settings))
     }

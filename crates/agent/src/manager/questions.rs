@@ -51,7 +51,8 @@ pub async fn answer(session: &Arc<LiveSession>, request: AnswerRequest) -> Resul
         }
         let is_open = journal.calls.questions().any(|pending| pending.question.call_id == call_id);
         if !is_open || !is_in_time(journal, call_id) {
-            let detail = "call_id: no such question is pending. It was answered otherwise, timed out, or its turn ended.";
+            let detail =
+                "call_id: no such question is pending. It was answered otherwise, timed out, or its turn ended.";
             return Err(Refusal::conflict("not_pending", detail));
         }
         let result = match declined {

@@ -44,7 +44,8 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let secrets = about_secrets(&options);
     let mut checks = notices::checks(&options.checks).unwrap_or_default();
     mask.apply(&mut checks);
-    let parts = [SYSTEM_PROMPT, &servers, &workspace, &secrets, &checks, options.instructions.as_deref().unwrap_or_default()];
+    let parts =
+        [SYSTEM_PROMPT, &servers, &workspace, &secrets, &checks, options.instructions.as_deref().unwrap_or_default()];
     let system_prompt =
         parts.map(str::trim).into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
     Ok(TurnSetup { tenant, options, models, toolbox, system_prompt, branch, output_schema, before: Default::default() })

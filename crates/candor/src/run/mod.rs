@@ -13,7 +13,8 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use candor_protocol::{
-    ApprovalPolicy, Check, CheckTime, OnRestart, PromptRequest, ResumeRequest, Session, SessionOptions, SessionPatch, TurnId,
+    ApprovalPolicy, Check, CheckTime, OnRestart, PromptRequest, ResumeRequest, Session, SessionOptions, SessionPatch,
+    TurnId,
 };
 use clap::{
     Args,

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use candor_agent::{Accepted, Idempotency, Refusal, RefusalKind, SessionHandle, Watch};
 use candor_protocol::{
-    AnswerRequest, Effects, Event, EventBody, EventId, FailureCode, IfBusy, PromptRequest, ResumeRequest, Retry, Stage, Turn, TurnId,
-    TurnStatus,
+    AnswerRequest, Effects, Event, EventBody, EventId, FailureCode, IfBusy, PromptRequest, ResumeRequest, Retry, Stage,
+    Turn, TurnId, TurnStatus,
 };
 
 use super::{
@@ -271,7 +271,9 @@ async fn question(session: &SessionHandle, answer: &Answer) -> Result<(TurnId, E
         (EventBody::ToolStarted { call_id, tool_name, .. }, Answer::ToolResult(_)) => {
             *call_id == call && client_tools.contains(tool_name)
         }
-        (EventBody::QuestionAsked { question }, Answer::Question(_) | Answer::ToolResult(_)) => question.call_id == call,
+        (EventBody::QuestionAsked { question }, Answer::Question(_) | Answer::ToolResult(_)) => {
+            question.call_id == call
+        }
         _ => false,
     };
     let mut watch = session.watch(call.0).through(session.row().head);

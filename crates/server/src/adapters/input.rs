@@ -1,6 +1,8 @@
 //! What a frontend's request comes down to, whichever protocol it is in.
 
-use candor_protocol::{AnswerRequest, ApproveRequest, Budget, CallId, IfBusy, ImageUpload, SessionOptions, ToolResultRequest};
+use candor_protocol::{
+    AnswerRequest, ApproveRequest, Budget, CallId, IfBusy, ImageUpload, SessionOptions, ToolResultRequest,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -101,5 +103,8 @@ pub fn unusable_attachment() -> Problem {
 }
 
 pub fn never_asked() -> Problem {
-    Problem::invalid("messages", "this answers an approval, a question or a client tool's call that the session never asked for")
+    Problem::invalid(
+        "messages",
+        "this answers an approval, a question or a client tool's call that the session never asked for",
+    )
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use candor_protocol::{CallId, CheckpointId, Completion, Event, EventBody, ImageRef, Phase, Role, ToolResult, TurnId};
 use serde_json::{Map, Value};
 
-use super::{Attempt, AttemptOutcome, CHECK_TOOL, CallResult, Ended, Entry, Gauge, Prompt, Record, StoredImage, Verdict};
+use super::{
+    Attempt, AttemptOutcome, CHECK_TOOL, CallResult, Ended, Entry, Gauge, Prompt, Record, StoredImage, Verdict,
+};
 
 impl Entry {
     pub fn into_event(self, session_id: &Arc<str>) -> Event {
@@ -24,7 +26,9 @@ impl Entry {
             Record::Asked { gauge, .. } => status(Phase::Thinking, gauge),
             Record::Text(content) => EventBody::StreamDelta { content, role: Role::Assistant },
             Record::Thinking(text) => EventBody::ThinkingDelta { text },
-            Record::CallOpened { name, .. } => EventBody::ToolCallOpened { call_id: CallId(id), tool_name: name, check: None },
+            Record::CallOpened { name, .. } => {
+                EventBody::ToolCallOpened { call_id: CallId(id), tool_name: name, check: None }
+            }
             Record::CheckOpened { when, .. } => {
                 EventBody::ToolCallOpened { call_id: CallId(id), tool_name: CHECK_TOOL.to_owned(), check: Some(when) }
             }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use candor_protocol::{
-    AgentId, CallEffect, CallId, CallState, EventId, Outcome, PendingQuestion, Question, Reach, SessionOptions, Task, TaskStatus, Timestamp,
-    ToolKind,
+    AgentId, CallEffect, CallId, CallState, EventId, Outcome, PendingQuestion, Question, Reach, SessionOptions, Task,
+    TaskStatus, Timestamp, ToolKind,
     stored::{FileEdit, OneOrMany},
 };
 use serde::Deserialize;

@@ -50,7 +50,8 @@ fn make(call: CallId, check: &Check) -> Step {
     if let Some(seconds) = check.timeout {
         arguments["timeout"] = seconds.into();
     }
-    let (name, arguments, (native_id, cut, in_order)) = (CHECK_TOOL.to_owned(), arguments.to_string(), Default::default());
+    let (name, arguments, (native_id, cut, in_order)) =
+        (CHECK_TOOL.to_owned(), arguments.to_string(), Default::default());
     Step::Append(Box::new(Record::CallMade { call, name, arguments, native_id, cut, in_order }))
 }
 
@@ -116,7 +117,8 @@ impl State {
         checks.has_edited &= when != CheckTime::AfterEdit;
         let earlier = checks.latest.take().filter(|_| place > 0);
         let (began, has_failed) = earlier.map_or((entry.id, false), |round| (round.began, round.has_failed));
-        checks.latest = Some(Round { when, began, place, call: Some(call), arguments: None, has_failed, is_told: false });
+        checks.latest =
+            Some(Round { when, began, place, call: Some(call), arguments: None, has_failed, is_told: false });
     }
 
     /// Whoever set the check has approved it.
@@ -126,7 +128,8 @@ impl State {
     }
 
     pub(super) fn check_settled(&mut self, entry: &Entry, call: CallId, result: &CallResult) {
-        let CheckProgress { latest: Some(round), failed_rounds, .. } = &mut self.agent_mut(entry.by.agent).progress.checks
+        let CheckProgress { latest: Some(round), failed_rounds, .. } =
+            &mut self.agent_mut(entry.by.agent).progress.checks
         else {
             return;
         };

@@ -168,7 +168,9 @@ impl Conversation {
     }
 
     pub fn needs_reply(&self) -> bool {
-        self.inbox.iter().any(|mail| !matches!(mail.urgency, Urgency::Later | Urgency::CheckFailed | Urgency::TaskNews(_)))
+        self.inbox
+            .iter()
+            .any(|mail| !matches!(mail.urgency, Urgency::Later | Urgency::CheckFailed | Urgency::TaskNews(_)))
     }
 
     /// The tasks of whose end the model has yet to be told.

@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-use candor_protocol::{AgentId, BlockReason, CallId, Check, CheckTime, Failure, Task, TaskId, TaskStatus, task_text::describe};
+use candor_protocol::{
+    AgentId, BlockReason, CallId, Check, CheckTime, Failure, Task, TaskId, TaskStatus, task_text::describe,
+};
 
 use super::{Call, SkillRead};
 use crate::{

@@ -196,7 +196,9 @@ impl State {
                     settle(Report::running(id))
                 }
                 Some((_, child)) => child.report.as_ref().map_or(Step::Wait(None), |report| settle(report.result())),
-                None if call.is_subagent() || call.is_question() || call.is_on_runner(options) => Step::RunCalls(vec![id]),
+                None if call.is_subagent() || call.is_question() || call.is_on_runner(options) => {
+                    Step::RunCalls(vec![id])
+                }
                 None => Step::Wait(None),
             },
         })

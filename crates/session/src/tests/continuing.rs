@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use candor_protocol::{CallId, ContinueReason, Outcome, TurnId, wire_name};
 
 use super::{
+    checks::audit,
     script::Script,
     server::{Server, World},
 };
@@ -45,6 +46,26 @@ fn on_a_runner_a_cut_in_the_middle_of_a_command_changes_nothing() {
         }
     }
     assert!(cut_commands > 50, "{cut_commands}");
+}
+
+#[test]
+fn a_cut_repeats_no_check_and_no_question_and_never_makes_an_unchecked_turn_completed() {
+    let mut seen = BTreeSet::new();
+    for script in (0..SEEDS / 2).map(|seed| Script { has_checks: true, has_runner: seed % 2 == 0, ..Script::new(seed) })
+    {
+        let whole = Server::new(script).run();
+        seen.extend(endings(&whole.journal).into_values());
+        for length in 1..whole.journal.len() {
+            let (cut, world) = (&whole.journal[..length], &whole.worlds[length - 1]);
+            audit(&Server::restart(script, cut, world.clone(), ContinueReason::Crash).run());
+            // An edit that is lost needs no check, and the order of agents decides when a task ends.
+            if !script.is_interleaved && unfinished_calls(cut).1.values().all(|(name, _)| *name != "file_write") {
+                seen.insert(check(script, &whole, cut, world).to_owned());
+            }
+        }
+    }
+    let kinds = ["checks_failed", "completed with None", "it goes on", "an effect is unknown"];
+    assert!(kinds.iter().all(|kind| seen.contains(*kind)), "{seen:?}");
 }
 
 /// Says which case the cut was.

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use candor_protocol::{Budget, ClientTool, SessionOptions, ToolKind};
+use candor_protocol::{Budget, Check, CheckTime, ClientTool, SessionOptions, ToolKind};
 use fastrand::Rng;
 
 use crate::record::{CheckedOutput, StopReason};
@@ -17,6 +17,8 @@ pub struct Script {
     /// Agents take turns at random. Nothing then stops a run early, since what had run by then would be a matter of luck.
     pub is_interleaved: bool,
     pub has_runner: bool,
+    /// It has two checks for each time, and asks its user questions.
+    pub has_checks: bool,
 }
 
 pub struct Reply {
@@ -37,7 +39,7 @@ pub struct Interjections {
 
 pub fn kind_of(tool: &str) -> ToolKind {
     match tool {
-        "file_read" | "subagent" => ToolKind::Read,
+        "file_read" | "subagent" | "ask_user" => ToolKind::Read,
         "file_write" => ToolKind::Write,
         "bash_run" => ToolKind::Exec,
         _ => ToolKind::External,
@@ -46,7 +48,7 @@ pub fn kind_of(tool: &str) -> ToolKind {
 
 impl Script {
     pub fn new(seed: u64) -> Self {
-        Self { seed, has_runner: false, is_interleaved: seed.is_multiple_of(3) }
+        Self { seed, has_runner: false, has_checks: false, is_interleaved: seed.is_multiple_of(3) }
     }
 
     /// True for one in `times` of the questions, and always the same for one question.
@@ -55,7 +57,15 @@ impl Script {
     }
 
     pub fn options(self) -> SessionOptions {
+        let check = |(when, command): (_, &str)| Check { command: command.to_owned(), when, timeout: None };
+        let checks = [
+            (CheckTime::BeforeEnd, "build"),
+            (CheckTime::AfterEdit, "format"),
+            (CheckTime::AfterEdit, "lint"),
+            (CheckTime::BeforeEnd, "test"),
+        ];
         SessionOptions {
+            checks: if self.has_checks { checks.map(check).into() } else { Vec::new() },
             runner: self.has_runner.then(|| "box".to_owned()),
             approval_timeout_seconds: 101,
             client_tool_timeout_seconds: 53,
@@ -89,7 +99,7 @@ impl Script {
             reply.calls.push(("bash_run", "the same again".to_owned()));
         } else if earlier < self.rng(goal).usize(1..5 - depth) {
             let tools = [
-                "file_read",
+                if self.has_checks { "ask_user" } else { "file_read" },
                 "file_read",
                 "file_write",
                 "file_write",

@@ -6,8 +6,8 @@ use std::{
 };
 
 use candor_protocol::{
-    AgentId, Approval, ApprovalScope, CallId, ContinueReason, OnRestart, Outcome, SessionOptions, Task, TaskId,
-    TaskStatus, Timestamp, ToolCall, TurnId, stored::FileEdit,
+    AgentId, Approval, ApprovalScope, CallId, ContinueReason, OnRestart, Outcome, Question, SessionOptions, Task,
+    TaskId, TaskStatus, Timestamp, ToolCall, TurnId, stored::FileEdit,
 };
 use fastrand::Rng;
 
@@ -185,6 +185,10 @@ impl Server {
             let (background, timeout_seconds) = (self.script.one_in(2, &label), Some(CHILD_TIMEOUT_SECONDS));
             let began = Record::ChildBegan { call: id, goal: label, background, resumed_from: None, timeout_seconds };
             self.append(Author { agent: AgentId(self.state.next_id()), ..by }, began);
+        } else if name == "ask_user" {
+            let timeout_seconds = self.options.approval_timeout_seconds;
+            let question = Question { call_id: id, question: label, options: Vec::new(), timeout_seconds };
+            self.append(by, Record::QuestionAsked(Box::new(question)));
         } else if name != CLIENT_TOOL {
             self.in_flight.insert(id);
         }
@@ -195,6 +199,11 @@ impl Server {
             return false;
         }
         let (name, label) = self.name_and_label(id);
+        if self.state.calls.is_check(id) {
+            let fails = self.script.one_in(3, (&label, self.replies(by.agent)));
+            self.settle(by, id, CallResult::new(Outcome::Completed, fails, "A verdict."));
+            return true;
+        }
         if name == "file_write" {
             self.world.files.insert(label.clone(), "written".into());
         }
@@ -217,6 +226,9 @@ impl Server {
             }
             Gate::Started(_) if name == CLIENT_TOOL && !self.script.one_in(3, (&label, "is gone")) => {
                 self.settle(by, id, CallResult::done("Opened."));
+            }
+            Gate::Started(_) if name == "ask_user" && !self.script.one_in(3, (&label, "is away")) => {
+                self.settle(by, id, CallResult::done("An answer."));
             }
             _ => return false,
         }

@@ -151,7 +151,10 @@ mod tests {
             ("<title>T</title><H2>One\r\n two</H2><p>a &amp; b&nbsp;<b>c</b>d", "T\n\n## One two\n\na & b cd"),
             ("a<script>if (1<b) '</p>'</script><style>p{}</style><!-- c --><svg><svg></svg>x</svg><svg/>b", "ab"),
             ("<ul><li>a<li><p>b</ul>", "- a\n- b"),
-            ("<pre><code>if a:\n    <a href=x>b</a> &lt; c</code></pre><code>d</code>", "```\nif a:\n    b < c\n```\n\n`d`"),
+            (
+                "<pre><code>if a:\n    <a href=x>b</a> &lt; c</code></pre><code>d</code>",
+                "```\nif a:\n    b < c\n```\n\n`d`",
+            ),
             ("<a href='../api?a=1&amp;b'>API</a>.", "API <https://docs.example/api?a=1&b>."),
             ("<a href=#top>Up</a> <a href=javascript:go()>Go</a><a href=/x></a>", "Up Go"),
             ("<table><tr><th>a<th>b<tr><td>1<td><img alt=two></table>", "| a | b\n| 1 | [image: two]"),

@@ -30,7 +30,9 @@ impl Tool for AskUser {
     async fn prepare(&self, _run: &Run) -> Result<(), ToolError> {
         let fits = |text: &str, limit| !text.trim().is_empty() && text.len() <= limit;
         if !fits(&self.question, MAX_QUESTION_BYTES) {
-            return Err(ToolError::mistake(format!("`question` needs some text, of at most {MAX_QUESTION_BYTES} bytes.")));
+            return Err(ToolError::mistake(format!(
+                "`question` needs some text, of at most {MAX_QUESTION_BYTES} bytes."
+            )));
         }
         if self.options.len() > MAX_OPTIONS || !self.options.iter().all(|option| fits(option, MAX_OPTION_BYTES)) {
             return Err(ToolError::mistake(format!(

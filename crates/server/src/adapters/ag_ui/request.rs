@@ -208,7 +208,9 @@ fn interrupt_answer(entries: Vec<ResumeEntry>) -> Result<Answer, Problem> {
     let wrong = |fix| Err(Problem::invalid("resume[0].payload", fix));
     let question = |answer, declined| Ok(Answer::Question(AnswerRequest { call_id: call, answer, declined }));
     let is_question = request_id == QUESTION;
-    let approval = |approved, feedback, scope| Ok(Answer::Approval(call, ApproveRequest { request_id, approved, feedback, scope }));
+    let approval = |approved, feedback, scope| {
+        Ok(Answer::Approval(call, ApproveRequest { request_id, approved, feedback, scope }))
+    };
     match (status, approved, answer) {
         (ResumeStatus::Cancelled, ..) if is_question => question(String::new(), true),
         (ResumeStatus::Resolved, None, Some(answer)) if is_question => question(answer, false),

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use candor_protocol::{AgentId, Approval, CallId, Event, EventBody, EventId, Phase, ToolCall, ToolResult, Usage};
 use serde_json::{Value, json};
 
-use super::{request::QUESTION, transcript::{Transcript, call_message_id, event_of, message_id}};
+use super::{
+    request::QUESTION,
+    transcript::{Transcript, call_message_id, event_of, message_id},
+};
 use crate::adapters::{
     entry::Place,
     input::Answer,
