@@ -757,6 +757,34 @@ paths:
                 $ref: '#/components/schemas/Session'
         default:
           $ref: '#/components/responses/Refusal'
+  /sessions/{id}/answers:
+    post:
+      tags:
+      - approvals
+      summary: Answers a `QuestionAsked`. The same answer again is 200; any other to a question that is not pending is 409.
+      operationId: answer_question
+      parameters:
+      - name: id
+        in: path
+        description: The session.
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/AnswerRequest'
+        required: true
+      responses:
+        '200':
+          description: It is journalled.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CallRef'
+        default:
+          $ref: '#/components/responses/Refusal'
   /sessions/{id}/approvals:
     get:
       tags:
@@ -2413,6 +2441,20 @@ components:
       type: string
       examples:
       - agent_7
+    AnswerRequest:
+      type: object
+      required:
+      - call_id
+      properties:
+        call_id:
+          $ref: '#/components/schemas/CallId'
+        answer:
+          type: string
+          description: What the model reads. With `declined` it is the reason, and may be left out.
+        declined:
+          type: boolean
+          description: Tells the model to go on without an answer.
+      additionalProperties: false
     Approval:
       type: object
       description: A call that waits for a person's answer.
@@ -2522,6 +2564,7 @@ components:
       - max_output
       - refusal
       - invalid_output
+      - checks_failed
     Budget:
       type: object
       description: What may be spent, children included. A turn that runs out ends as `blocked`, with the reason `budget`.
@@ -2659,6 +2702,31 @@ components:
       enum:
       - submit-message
       - regenerate-message
+    Check:
+      type: object
+      description: A command that must exit with 0. It runs as a `bash_run` call with no approval, and must be safe to repeat.
+      required:
+      - command
+      - when
+      properties:
+        command:
+          type: string
+        when:
+          $ref: '#/components/schemas/CheckTime'
+        timeout:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: In seconds. By default, that of any command.
+          maximum: 86400
+          minimum: 1
+      additionalProperties: false
+    CheckTime:
+      type: string
+      enum:
+      - after_edit
+      - before_end
     Checkpoint:
       type: object
       required:
@@ -3031,7 +3099,7 @@ components:
             enum:
             - ThinkingDelta
       - type: object
-        description: The model has begun a call.
+        description: The model has begun a call, or the server one of the session's `checks`.
         required:
         - call_id
         - tool_name
@@ -3041,6 +3109,11 @@ components:
             $ref: '#/components/schemas/CallId'
           tool_name:
             type: string
+          check:
+            oneOf:
+            - $ref: '#/components/schemas/CheckTime'
+              description: Present if the call is a check.
+            - type: 'null'
           type:
             type: string
             enum:
@@ -3117,6 +3190,18 @@ components:
             type: string
             enum:
             - ToolStarted
+      - allOf:
+        - $ref: '#/components/schemas/Question'
+        - type: object
+          description: Answer it with `POST …/answers`. Its call's `ToolResultDelta` says that it is no longer open.
+          required:
+          - type
+          properties:
+            type:
+              type: string
+              enum:
+              - QuestionAsked
+        description: Answer it with `POST …/answers`. Its call's `ToolResultDelta` says that it is no longer open.
       - type: object
         description: A client has taken on a call of a client tool.
         required:
@@ -4367,6 +4452,22 @@ components:
             $ref: '#/components/schemas/AgentId'
           requested_at:
             $ref: '#/components/schemas/Timestamp'
+    PendingQuestion:
+      allOf:
+      - $ref: '#/components/schemas/Question'
+      - type: object
+        required:
+        - agent_id
+        - asked_at
+        properties:
+          turn_id:
+            oneOf:
+            - $ref: '#/components/schemas/TurnId'
+            - type: 'null'
+          agent_id:
+            $ref: '#/components/schemas/AgentId'
+          asked_at:
+            $ref: '#/components/schemas/Timestamp'
     Phase:
       type: string
       enum:
@@ -4533,6 +4634,28 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/StoredProviderKey'
+    Question:
+      type: object
+      description: A call of `ask_user`, which waits for a person's answer.
+      required:
+      - call_id
+      - question
+      - options
+      - timeout_seconds
+      properties:
+        call_id:
+          $ref: '#/components/schemas/CallId'
+        question:
+          type: string
+        options:
+          type: array
+          items:
+            type: string
+          description: Answers that the model suggests. Any other is taken too.
+        timeout_seconds:
+          type: integer
+          format: int64
+          minimum: 0
     Reach:
       type: string
       description: Where a command may have had effects. Read a value that you do not know as `unknown`.
@@ -4607,11 +4730,17 @@ components:
     ResumePayload:
       type: object
       description: 'It refuses what it does not know: edited arguments must not be taken for leave to run the original ones.'
-      required:
-      - approved
       properties:
         approved:
-          type: boolean
+          type:
+          - boolean
+          - 'null'
+          description: For an approval.
+        answer:
+          type:
+          - string
+          - 'null'
+          description: For a question.
         feedback:
           type:
           - string
@@ -4824,6 +4953,21 @@ components:
           items:
             $ref: '#/components/schemas/McpServerView'
           description: Those of them that are its own, or are required.
+        checks:
+          type: array
+          items:
+            $ref: '#/components/schemas/Check'
+        ask_user:
+          type: boolean
+        web_fetch:
+          type: boolean
+        pending_questions:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/PendingQuestion'
+          description: The questions that wait for an answer, children's included. Only from `GET /sessions/{id}`, and with `ask_user`.
         budget:
           $ref: '#/components/schemas/Budget'
         on_restart:
@@ -4953,6 +5097,21 @@ components:
             $ref: '#/components/schemas/McpEntry'
           description: 'The MCP servers to use: the operator''s, and the session''s own.'
           default: []
+        checks:
+          type: array
+          items:
+            $ref: '#/components/schemas/Check'
+          description: Commands that the server runs after edits, or before a turn that changed something may be `completed`.
+          default: []
+          maxItems: 16
+        ask_user:
+          type: boolean
+          description: Offers the tool `ask_user`. A question waits as long as an approval does.
+          default: false
+        web_fetch:
+          type: boolean
+          description: Offers the tool `web_fetch`, which reaches the hosts that commands can.
+          default: false
         budget:
           $ref: '#/components/schemas/Budget'
           description: For all of the session's turns together.
@@ -5036,6 +5195,25 @@ components:
           oneOf:
           - $ref: '#/components/schemas/OnRestart'
           - type: 'null'
+          default: null
+        checks:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/Check'
+          description: Replaces the session's list.
+          default: null
+          maxItems: 16
+        ask_user:
+          type:
+          - boolean
+          - 'null'
+          default: null
+        web_fetch:
+          type:
+          - boolean
+          - 'null'
           default: null
         env:
           type: object
