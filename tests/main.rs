@@ -5,6 +5,7 @@
 mod adapters;
 mod cli;
 mod commands;
+mod control;
 mod editor;
 mod harness;
 mod hosting;

@@ -37,6 +37,18 @@ fn always_covers_the_session_even_with_the_prompt_on_stdin() {
 }
 
 #[test]
+fn each_wider_answer_is_offered_with_what_it_covers() {
+    let rig = without_server(script![bash("git version"), bash("git version"), bash("git init $(pwd)")]);
+    let terminal = Running::on_terminal(&rig, ASK);
+    terminal.until(QUESTION).type_in("s\n").until_nth(2, QUESTION).type_in("n\n");
+    let shown = terminal.end().exits(0).stdout;
+    for wanted in ["s: Commands made of `git version`", "a: Commands made of `git`", "[y]es, [n]o", "1 call denied"] {
+        assert_contains(&shown, wanted);
+    }
+    assert!(!rig.exists(".git"));
+}
+
+#[test]
 fn what_was_typed_before_the_question_does_not_answer_it() {
     let gate = Gate::new();
     let rig = without_server(script![reply![&gate, bash("touch a")]]);

@@ -40,6 +40,7 @@ pub struct Settings {
     pub retention: RetentionSettings,
     pub memory: MemorySettings,
     pub runners: crate::Runners,
+    pub hooks: crate::Hooks,
     pub webhooks: Receivers,
     pub outbox: OutboxSettings,
 }

@@ -48,7 +48,7 @@ pub use log::{Stretch, read_log, read_terminal_log, read_transcript, recover};
 pub use peer::{PeerError, PeerStream, Program};
 pub use running::{Progress, Running};
 pub use sandbox::check_sandbox;
-pub use script::{Shape, is_variable_name, shape};
+pub use script::{Shape, SimpleCommand, is_variable_name, shape, spellings, understand};
 pub use settings::{CommandSettings, SandboxSettings, Seccomp};
 pub use shell::{Command, Shell, ShellOptions, StartError};
 pub use supervisor::{SUPERVISOR_ARG, supervise};

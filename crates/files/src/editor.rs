@@ -149,7 +149,7 @@ impl Workspace {
     pub(crate) fn entries(&self, path: &Path, after: Option<&str>, limit: usize) -> Result<Listing, FileError> {
         let folder = self.folder(path)?;
         let (mut first, mut more) = (BinaryHeap::new(), false);
-        for name in names(&folder)? {
+        for name in names(&folder)?.filter(|name| !self.hidden.covers(path.join(name))) {
             let readable = name.to_string_lossy().into_owned();
             if after.is_none_or(|after| readable.as_str() > after) {
                 first.push((readable, name));

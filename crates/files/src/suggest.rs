@@ -48,8 +48,10 @@ impl Workspace {
     fn similar_name(&self, folder: &Path, wanted: &OsStr) -> Option<OsString> {
         let comparable = |name: &OsStr| as_typed(&name.to_string_lossy()).to_lowercase();
         let wanted = comparable(wanted);
-        let found = names(&self.folder(folder).ok()?).ok()?.take(MAX_NAMES).map(|name| (comparable(&name), name));
+        let found = names(&self.folder(folder).ok()?).ok()?.take(MAX_NAMES);
         found
+            .filter(|name| !self.hidden.covers(folder.join(name)))
+            .map(|name| (comparable(&name), name))
             .filter(|(typed, _)| typed.len().abs_diff(wanted.len()) <= 5)
             .map(|(typed, name)| (similar::TextDiff::from_chars(wanted.as_str(), typed.as_str()).ratio(), name))
             .filter(|(likeness, _)| *likeness >= MIN_LIKENESS)

@@ -8,7 +8,7 @@ use candor_protocol::mask::Mask;
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
-use crate::{FileError, WorkspaceGone};
+use crate::{FileError, PathGlobs, WorkspaceGone};
 
 /// The largest file that is read, searched or written.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
@@ -22,8 +22,10 @@ pub struct Workspace {
     pub(crate) dir: Dir,
     pub(crate) root: PathBuf,
     /// Another name for the root, through a link.
-    alias: Option<PathBuf>,
+    pub(crate) alias: Option<PathBuf>,
     pub(crate) mask: Mask,
+    /// See [`Self::hiding`].
+    pub(crate) hidden: PathGlobs,
 }
 
 impl Workspace {
@@ -32,7 +34,13 @@ impl Workspace {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let dir =
             openat2(CWD, root, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(|e| WorkspaceGone(e.kind()))?;
-        Ok(Self { dir: dir.into(), root: root.to_owned(), alias: None, mask: Mask::default() })
+        Ok(Self {
+            dir: dir.into(),
+            root: root.to_owned(),
+            alias: None,
+            mask: Mask::default(),
+            hidden: PathGlobs::default(),
+        })
     }
 
     /// Takes absolute paths under `alias` for paths under the root. It is only a name, and is never opened.
@@ -85,6 +93,9 @@ impl Workspace {
                 };
                 path = detour.join(parts.as_path());
                 continue 'links;
+            }
+            if self.hidden.covers(&resolved) {
+                return Err(FileError::invalid("a rule of this session keeps this path from being read."));
             }
             return Ok(resolved);
         }

@@ -146,7 +146,8 @@ events! {
     }
     /// Part of the history is left out of model requests from here on. The journal keeps it all.
     ContextTrimmed { reason: TrimReason, left_out: LeftOut }
-    /// The turn goes on without something that it was meant to have. Each is said once in a turn.
+    /// The turn goes on without something that it was meant to have. Each is said once in a turn. With the code
+    /// `hook_said`, it is instead what a hook tells the model.
     Notice { code: String, message: String }
     /// A turn, or a child's run, ends without failing.
     TurnEnd {
@@ -252,6 +253,9 @@ pub struct Approval {
     /// For an edit: a unified diff. If the file changes after this was made, the call does not run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preview: Option<String>,
+    /// What each scope would allow from then on. Absent in a request that an earlier version stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covers: Option<crate::ScopeCoverage>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

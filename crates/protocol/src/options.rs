@@ -28,6 +28,13 @@ session_options! {
     /// A folder on the server. By default, a new and empty workspace that the server manages.
     pub repo_path: Option<String>,
     pub approval_policy: ApprovalPolicy,
+    /// Ahead of `approval_policy`. In any order, `deny` beats `ask` beats `allow`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(max_items = 128)]
+    pub rules: Vec<crate::ToolRule>,
+    /// Only calls of the kind `read` run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
     /// At most a day, or 30 days if `on_restart` is `continue`.
     #[schema(minimum = 1, maximum = 2592000)]
     pub approval_timeout_seconds: u64,
@@ -93,6 +100,8 @@ impl Default for SessionOptions {
         Self {
             repo_path: None,
             approval_policy: ApprovalPolicy::Auto,
+            rules: Vec::new(),
+            read_only: false,
             approval_timeout_seconds: 120,
             model: None,
             fallback_models: None,
@@ -175,7 +184,8 @@ fn any_object() -> Value {
     serde_json::json!({"type": "object", "properties": {}})
 }
 
-/// What is left out stays as it is. While a turn runs, only `title`, `metadata` and `approval_policy` can be changed.
+/// What is left out stays as it is. While a turn runs, only `title`, `metadata`, `approval_policy`, `rules` and
+/// `read_only` can be changed.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct SessionPatch {
@@ -191,6 +201,13 @@ pub struct SessionPatch {
     pub metadata: Option<Map<String, Value>>,
     /// In a running turn, it applies to each call that has neither started nor asked for approval.
     pub approval_policy: Option<ApprovalPolicy>,
+    /// Replaces the session's rules. In a running turn, they apply to each call that has not started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 128)]
+    pub rules: Option<Vec<crate::ToolRule>>,
+    /// In a running turn, it applies to each call that has not started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
     /// Replaces the session's budget.
     pub budget: Option<Budget>,
     #[serde(skip_serializing_if = "Option::is_none")]

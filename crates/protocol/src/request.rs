@@ -43,6 +43,17 @@ choice!(ApprovalScope {
     Once = "once",
     /// That tool from now on. For `bash_run`, only commands made of the same programs, with no new redirection.
     Session = "session",
+    /// As `session`, but only with the same subcommands: `git status` does not cover `git reset`.
+    Subcommand = "subcommand",
+});
+
+choice!(RuleAction {
+    /// Runs with no approval.
+    Allow = "allow",
+    /// Needs an approval each time, whatever the policy or an earlier approval says.
+    #[default]
+    Ask = "ask",
+    Deny = "deny",
 });
 
 choice!(IfBusy {

@@ -34,6 +34,10 @@ pub struct Session {
     #[schema(value_type = Object)]
     pub metadata: Value,
     pub approval_policy: ApprovalPolicy,
+    #[serde(default)]
+    pub rules: Vec<crate::ToolRule>,
+    #[serde(default)]
+    pub read_only: bool,
     pub approval_timeout_seconds: u64,
     pub max_steps: u32,
     #[serde(default)]

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use candor_commands::InputError;
 use candor_files::{
     Changed, Condition, Content, Edit, FileError, GlobArgs, GrepArgs, Introduction, Listing, Matches, Mistake, Output,
-    ReadArgs, Search,
+    Reached, ReadArgs, Search,
 };
 use candor_protocol::{
     LogSlice, OutputStream, TaskId, TerminalSize, encoding::base64_bytes, mask::Mask, stored::FileSeen,
@@ -87,12 +87,17 @@ operations! {
     /// What a system prompt says of the workspace: where it is, on what system, and its instructions. Those of a
     /// repository around it are read no further up than `ceiling`.
     Read Medium fn introduction(ceiling: Option<PathBuf>) -> Introduction;
-    /// A page of a text file, an image, or the names in a folder.
-    Read Medium fn read_file(arguments: ReadArgs, #[serde(default)] mask: Mask) -> Result<FileOutput, Mistake>;
+    /// Where a path leads, for a session's rules to judge.
+    Read Small fn reached(path: String) -> Option<Reached>;
+    /// The same, for each file of an edit.
+    Read Medium fn reached_by(edit: Edit) -> Vec<Reached>;
+    /// A page of a text file, an image, or the names in a folder. This and the two searches leave out what the globs in
+    /// `hidden` cover.
+    Read Medium fn read_file(arguments: ReadArgs, #[serde(default)] mask: Mask, #[serde(default)] hidden: Vec<String>) -> Result<FileOutput, Mistake>;
     /// Dropping the future stops the search.
-    Read Medium fn glob(arguments: GlobArgs) -> Result<Output, Mistake>;
+    Read Medium fn glob(arguments: GlobArgs, #[serde(default)] hidden: Vec<String>) -> Result<Output, Mistake>;
     /// Dropping the future stops the search.
-    Read Medium fn grep(arguments: GrepArgs, #[serde(default)] mask: Mask) -> Result<Output, Mistake>;
+    Read Medium fn grep(arguments: GrepArgs, #[serde(default)] mask: Mask, #[serde(default)] hidden: Vec<String>) -> Result<Output, Mistake>;
     /// Works out an edit, and changes nothing. `seen` is what earlier calls showed the agent, oldest first.
     Read Medium fn plan_edit(edit: Edit, seen: Vec<FileSeen>, #[serde(default)] mask: Mask) -> Result<EditPlan, Mistake>;
     /// Makes an edit, atomically and durably, unless a file has changed since the plan.

@@ -22,7 +22,9 @@ pub fn pinned() -> Fixture {
 fn recording() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = if env::var_os("RECORD_FIXTURE").is_some() { Path::new(PINNED) } else { scratch.path() };
-    let rig = Setup::new().database(Database::Sqlite).start();
+    let hook =
+        r#"hooks = [{ on = "after_tool", tools = ["todo_write"], command = ["echo", '{"context": "Noted."}'] }]"#;
+    let rig = Setup::new().toml(hook).database(Database::Sqlite).start();
     let sessions = NAMES.into_iter().zip([continued(&rig), stopped(&rig), undone(&rig), waiting(&rig)]);
     let told: Vec<_> =
         sessions.map(|(name, session)| Told { name, sse: replay(&session), session_id: session.id }).collect();

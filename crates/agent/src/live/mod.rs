@@ -1,5 +1,6 @@
 //! A session loaded in memory: its open journal, and what it has on this machine.
 
+mod hooks;
 mod images;
 mod own_servers;
 mod owner;

@@ -15,7 +15,9 @@ use candor_store::{SessionKey, SessionRow, Store, TenantId};
 use serde::{Deserialize, Serialize};
 
 use super::uploads::Staged;
-use crate::{Refusal, Tenant, journal::JournalWriter, live::LiveSession, lock, pipeline};
+use crate::{
+    HookPoint, Refusal, RefusalKind, Tenant, hooks::Topic, journal::JournalWriter, live::LiveSession, lock, pipeline,
+};
 
 const MAX_QUEUED: usize = 32;
 const MAX_STEERS: usize = 100;
@@ -69,16 +71,20 @@ pub async fn over_limit(
 /// `over_limit` applies only if the prompt is not a repeat, which costs nothing.
 pub async fn prompt(
     session: &Arc<LiveSession>,
-    prompt: Arc<Prompt>,
+    mut prompt: Arc<Prompt>,
     images: Option<Staged>,
     if_busy: IfBusy,
-    over_limit: Option<Refusal>,
+    mut over_limit: Option<Refusal>,
 ) -> Result<Admission, Refusal> {
     if if_busy == IfBusy::Reject
         && prompt.idempotency.is_none()
         && session.journal.read(|journal| journal.compaction.is_some())
     {
         return Err(Refusal::conflict("compacting", "The session is being compacted. Wait for that, or cancel it."));
+    }
+    if over_limit.is_none() && session.services.settings.hooks.has(HookPoint::Prompt, None) {
+        // Like a limit, a hook cannot refuse the repeat of a prompt that got in.
+        over_limit = ask_hooks(session, Arc::make_mut(&mut prompt), if_busy).await.err();
     }
     let _exclusive = session.exclusive.lock().await;
     if let Some(images) = images {
@@ -114,6 +120,19 @@ pub async fn prompt(
         Ok(id)
     })
     .await
+}
+
+/// Hooks are asked before anything is journalled, so a prompt that they refuse is never stored or shown to a model.
+async fn ask_hooks(session: &LiveSession, prompt: &mut Prompt, if_busy: IfBusy) -> Result<(), Refusal> {
+    let turn = session.journal.read(|state| state.turns.running_id()).filter(|_| if_busy == IfBusy::Steer);
+    let verdict = session.ask_hooks(Author { turn, agent: AgentId::ROOT }, Topic::Prompt(&prompt.text)).await?;
+    prompt.context = verdict.text();
+    // There is nobody to ask but the sender, so `ask` refuses too.
+    match (verdict.decision, &verdict.failure) {
+        (None, _) => Ok(()),
+        (_, Some(_)) => Err(Refusal::new(RefusalKind::Forbidden, "hook_failed", verdict.refusal("this prompt"))),
+        (_, None) => Err(Refusal::new(RefusalKind::Forbidden, "denied_by_hook", verdict.refusal("this prompt"))),
+    }
 }
 
 /// Where a new prompt goes.

@@ -198,6 +198,8 @@ impl SessionManager {
             title: options.title,
             metadata: options.metadata.into(),
             approval_policy: options.approval_policy,
+            rules: options.rules,
+            read_only: options.read_only,
             approval_timeout_seconds: options.approval_timeout_seconds,
             max_steps: options.max_steps,
             wake_on_task_end: options.wake_on_task_end,

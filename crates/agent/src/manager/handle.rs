@@ -177,6 +177,7 @@ impl SessionHandle {
         Refusal::bound("title", patch.title.as_deref(), MAX_LABEL_BYTES)?;
         patch.metadata.as_ref().map_or(Ok(()), options::check_metadata)?;
         patch.on_restart.map_or(Ok(()), |on_restart| options::check_waits(&options, on_restart))?;
+        patch.rules.as_mut().map_or(Ok(()), |rules| options::check_rules(rules, &options))?;
         if let Some(model) = &patch.model {
             self.manager.check_model(&self.tenant, model)?;
         }

@@ -27,7 +27,14 @@ pub async fn between_turns(session: &LiveSession) -> Result<MutexGuard<'_, ()>, 
 
 pub async fn update(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<(), Refusal> {
     // A turn settles all other options as it begins.
-    let others = SessionPatch { title: None, metadata: None, approval_policy: None, ..patch.clone() };
+    let others = SessionPatch {
+        title: None,
+        metadata: None,
+        approval_policy: None,
+        rules: None,
+        read_only: None,
+        ..patch.clone()
+    };
     let must_be_idle = others != SessionPatch::default();
     let _exclusive = if must_be_idle { Some(between_turns(session).await?) } else { None };
     let (has_secrets, has_mcp_servers) = (patch.has_secrets(), patch.mcp_servers.is_some());
@@ -40,6 +47,8 @@ pub async fn update(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<(
             title: patch.title.or(old.title),
             metadata: patch.metadata.unwrap_or(old.metadata),
             approval_policy: patch.approval_policy.unwrap_or(old.approval_policy),
+            rules: patch.rules.unwrap_or(old.rules),
+            read_only: patch.read_only.unwrap_or(old.read_only),
             budget: patch.budget.unwrap_or(old.budget),
             on_restart: patch.on_restart.or(old.on_restart),
             ..old

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use candor_protocol::{Budget, OnRestart, SessionOptions};
+use candor_protocol::{Budget, OnRestart, SessionOptions, ToolRule};
 use candor_store::SessionRow;
 use candor_tools::Definition;
 use serde_json::{Map, Value};
 
 use super::SessionManager;
-use crate::{MAX_FALLBACK_MODELS, Refusal, RefusalKind, Tenant, tools};
+use crate::{MAX_FALLBACK_MODELS, Refusal, RefusalKind, Tenant, rules, tools};
 
 pub const MAX_LABEL_BYTES: usize = 1024;
 const MAX_INSTRUCTIONS_BYTES: usize = 64 * 1024;
@@ -52,6 +52,7 @@ impl SessionManager {
 
         let clients = check_client_tools(options)?;
         let known: Vec<_> = tools::definitions().iter().map(|tool| tool.name.clone()).chain(clients).collect();
+        rules::check(&mut options.rules, &known)?;
         check_tool_names("blocked_tools", &mut options.blocked_tools, &known)?;
         check_tool_names("fatal_tools", &mut options.fatal_tools, &known)
     }
@@ -135,6 +136,12 @@ impl SessionManager {
 
 pub fn check_metadata(metadata: &Map<String, Value>) -> Result<(), Refusal> {
     Refusal::bound("metadata", Some(&serde_json::json!(metadata).to_string()), MAX_METADATA_BYTES)
+}
+
+/// For the rules of a patch to a session with these options.
+pub fn check_rules(rules: &mut [ToolRule], options: &SessionOptions) -> Result<(), Refusal> {
+    let builtins = tools::definitions().iter().map(|tool| tool.name.clone());
+    rules::check(rules, &Vec::from_iter(builtins.chain(options.client_tools.iter().map(|tool| tool.name.clone()))))
 }
 
 pub fn check_waits(options: &SessionOptions, on_restart: OnRestart) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, future::pending, time::Duration};
 
 use candor_protocol::{EventId, Timestamp};
-use candor_session::state::{Situation, Step};
+use candor_session::state::{Situation, Step, notices};
 use tokio::{sync::watch::Receiver, time::sleep};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     run_tools::CallsInFlight,
     surroundings,
 };
-use crate::{halt::Halted, journal::JournalWriter, run::Run};
+use crate::{halt::Halted, journal::JournalWriter, run::Run, tools::ResultHooks};
 
 /// A turn with `on_restart: continue` that has only waited for this long gives up its task. An answer that comes sooner
 /// is spared the cost of waking it.
@@ -29,17 +29,26 @@ pub async fn take_steps(run: &Run) -> Result<Infallible, Halted> {
 
 async fn repeat(run: &Run, calls: &mut CallsInFlight<'_>) -> Result<Infallible, Halted> {
     let (mut images, mut newest_child) = (ImageCache::default(), 0);
+    let mut hooks = ResultHooks::default();
     loop {
         let commits = run.session.journal.commits();
-        let step = run.session.journal.write(|journal| {
+        let (results, step) = run.session.journal.write(|journal| {
             run.halt.check()?;
             spawn_children(run, journal, &mut newest_child);
-            Ok::<_, Halted>(decide(run, journal, calls))
+            // Hooks hear of each result before the next step. Calls in flight would stand still meanwhile.
+            let results = if calls.ids().is_empty() { hooks.due(run, journal) } else { Vec::new() };
+            let step = results.is_empty().then(|| decide(run, journal, calls));
+            Ok::<_, Halted>((results, step))
         })?;
+        let Some(step) = step else {
+            ResultHooks::tell(run, results).await?;
+            continue;
+        };
         match step {
             // A first request holds no result, so it need not wait for a commit. It says once which tools are missing.
             Step::AskModel { nudge, is_first: true } => {
-                let news = [surroundings::news(run), nudge.or_else(|| run.turn.toolbox.warning())];
+                let read_only = run.turn.options.read_only.then(|| notices::READ_ONLY.to_owned());
+                let news = [surroundings::news(run), read_only, nudge.or_else(|| run.turn.toolbox.warning())];
                 let news = news.into_iter().flatten().reduce(|first, second| format!("{first}\n{second}"));
                 ask_model(run, news, &mut images).await?;
             }

@@ -1,7 +1,6 @@
 //! Runs the operator's `start` and `stop` for one session.
 
 use std::{
-    env,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
     process::Stdio,
@@ -12,6 +11,7 @@ use candor_store::Placement;
 use tokio::{process::Command, time::timeout};
 
 use super::settings::Runner;
+use crate::program;
 
 /// How much is read of the end of each of its streams.
 const MAX_OUTPUT_BYTES: u64 = 4096;
@@ -24,14 +24,8 @@ pub(super) async fn run(runner: &Runner, script: Script, placement: &Placement, 
         Script::Start => ("start", &runner.settings.start),
         Script::Stop => ("stop", &runner.settings.stop),
     };
-    let (program, arguments) = line.split_first()?;
-    let mut command = Command::new(program);
-    let is_secret = |name: &str| name.starts_with("CANDOR_") || secrets.iter().any(|secret| secret == name);
-    for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_secret)) {
-        command.env_remove(name);
-    }
+    let mut command = program::command(line, secrets)?;
     command
-        .args(arguments)
         .env("CANDOR_SESSION_ID", &placement.session_id)
         .env("CANDOR_TENANT", placement.tenant.as_str())
         .env("CANDOR_RUNNER_TOKEN", &placement.token)
@@ -56,13 +50,9 @@ pub(super) enum Script {
 async fn output_of(mut command: Command, limit: Duration) -> io::Result<String> {
     // Files and not pipes, since a runner that it leaves in the background may keep them open.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    // The watchdog kills the script's whole group once its input closes: at the timeout, if this future is dropped, or if
-    // the server dies. Otherwise a late `start` could outlive the `stop` that another node runs next.
-    let mut watchdog = Command::new("sh");
-    watchdog.args(["-c", "read -r line; kill -9 0"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut watchdog = watchdog.process_group(0).spawn()?;
-    let group = watchdog.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
-    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(group);
+    // Without a watchdog, a late `start` could outlive the `stop` that another node runs next.
+    let mut watchdog = program::watch(&mut command)?;
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let status = timeout(limit, command.spawn()?.wait()).await;
     let status = status.map_err(|_| io::Error::other("it ran past `script_timeout_ms`"))?;
     watchdog.kill().await?;

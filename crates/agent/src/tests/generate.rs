@@ -257,6 +257,7 @@ impl Generator {
                     tool_call,
                     timeout_seconds: 1,
                     preview: None,
+                    covers: None,
                 };
                 self.journal
                     .append(by, Record::ApprovalAsked { approval: Box::new(approval), grant: None, edit: None });

@@ -6,3 +6,4 @@ mod layers;
 mod rate_limits;
 mod recovery;
 mod rendering;
+mod rules;

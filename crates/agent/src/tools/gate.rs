@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use candor_protocol::{Approval, ApprovalPolicy, CallId, ToolCall, ToolKind, stored::FileEdit};
+use candor_protocol::{Approval, CallId, ToolCall, ToolKind, stored::FileEdit};
 use candor_session::{
     ending::{Cause, Interruption},
     record::{Author, CallResult, Grant, Idempotency, Record},
@@ -18,15 +18,18 @@ use super::{
     Tool, ToolError, builtin,
     client::ClientCall,
     edit::{self, PlannedEdit},
+    hooks::{self, Screening},
     mcp::McpCall,
+    permission::{Need, Permission},
 };
-use crate::{Refusal, blocking, halt::Halted, journal::JournalWriter, live::LiveSession, run::Run};
+use crate::{Refusal, blocking, halt::Halted, live::LiveSession, run::Run};
 
 /// Proof that a call's `ToolStarted` is durable. Only this module can make one.
 pub(super) struct StartProof {
     call: CallId,
     edit: Option<Box<PlannedEdit>>,
     is_resumed: bool,
+    hidden: Vec<String>,
 }
 
 impl StartProof {
@@ -37,6 +40,11 @@ impl StartProof {
     /// Whether an earlier server started the call, which may therefore have had its effect.
     pub fn is_resumed(&self) -> bool {
         self.is_resumed
+    }
+
+    /// Globs for the paths that the session's rules keep from a read or a search.
+    pub fn into_hidden(self) -> Vec<String> {
+        self.hidden
     }
 
     /// The plan that was journalled, if the tool [edits files](Tool::edit).
@@ -70,22 +78,36 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
     let tool = tool_for(run, definition, &arguments)?;
     if let Gate::Started(_) = open.gate {
         // After a restart: a `subagent` call that is without its child, or a call that a runner keeps the record of.
-        return Ok(GateDecision::Started(tool, StartProof { call: id, edit: None, is_resumed: true }));
+        return Ok(GateDecision::Started(
+            tool,
+            StartProof { call: id, edit: None, is_resumed: true, hidden: Vec::new() },
+        ));
     }
     run.halt.unless_tripped(tool.prepare(run)).await??;
 
-    // A second round comes only if the policy was patched while the call was being prepared.
+    // A second round comes only if the session was patched while the call was being prepared.
+    let (is_new, mut hook_asks) = (open.gate == Gate::New, None);
     loop {
-        let asks = open.gate == Gate::New && run.session.journal.read(|journal| must_ask(journal, definition.kind));
-        if asks {
-            let grant = tool.grant(run, &name);
+        let permission = Permission::of(run, definition, &*tool).await?;
+        if let Need::Denied(text) = permission.need {
+            return Ok(GateDecision::Denied(text));
+        }
+        if is_new && hook_asks.is_none() {
+            match hooks::before_call(run, id, &name, &arguments, &*tool).await? {
+                Screening::Deny(text) => return Ok(GateDecision::Denied(text)),
+                screening => hook_asks = Some(matches!(screening, Screening::Ask)),
+            }
+        }
+        // What a rule or a hook asks about is asked each time, so no grant covers it and none comes of it.
+        let always_asks = hook_asks == Some(true) || permission.need == Need::Approval;
+        if is_new && (always_asks || permission.need == Need::ApprovalOrGrant) {
+            let grant = tool.grant(run, &name).filter(|_| !always_asks);
             if !grant.as_ref().is_some_and(|grant| run.session.journal.read(|state| state.approvals.covers(grant))) {
                 ask(run, &*tool, ToolCall { call_id: id, tool_name: name, arguments }, grant).await?;
                 return Ok(GateDecision::AwaitsApproval);
             }
         }
-        let by_policy = open.gate == Gate::New && !asks;
-        if let Some(started) = start(run, id, definition, &*tool, open.edit.as_deref(), by_policy).await? {
+        if let Some(started) = start(run, id, definition, &*tool, open.edit.as_deref(), permission).await? {
             return Ok(GateDecision::Started(tool, started));
         }
     }
@@ -112,15 +134,6 @@ fn tool_for(run: &Run, definition: &Definition, arguments: &Value) -> Result<Box
     }
 }
 
-/// By the policy as it is now, and not as the turn found it.
-fn must_ask(journal: &JournalWriter, kind: ToolKind) -> bool {
-    match journal.options().approval_policy {
-        ApprovalPolicy::Yolo => false,
-        ApprovalPolicy::Auto => kind != ToolKind::Read,
-        ApprovalPolicy::Interactive => true,
-    }
-}
-
 async fn ask(run: &Run, tool: &dyn Tool, tool_call: ToolCall, grant: Option<Grant>) -> Result<(), ToolError> {
     let (preview, edit) = match tool.edit() {
         Some(edit) => Some(edit::preview(run, edit).await?),
@@ -128,7 +141,8 @@ async fn ask(run: &Run, tool: &dyn Tool, tool_call: ToolCall, grant: Option<Gran
     }
     .unzip();
     let (request_id, timeout_seconds) = (uuid::Uuid::new_v4().to_string(), run.turn.options.approval_timeout_seconds);
-    let approval = Box::new(Approval { request_id, tool_call, timeout_seconds, preview });
+    let covers = Some(grant.as_ref().map(Grant::coverage).unwrap_or_default());
+    let approval = Box::new(Approval { request_id, tool_call, timeout_seconds, preview, covers });
     run.session.journal.write(|journal| {
         run.halt.check()?;
         journal.append(run.by, Record::ApprovalAsked { approval, grant, edit });
@@ -136,15 +150,15 @@ async fn ask(run: &Run, tool: &dyn Tool, tool_call: ToolCall, grant: Option<Gran
     })
 }
 
-/// `approved` is the change that a person was shown, if the call edits files and had to ask. A call that only the
-/// policy lets through, `by_policy`, does not start if that no longer does.
+/// `approved` is the change that a person was shown, if the call edits files and had to ask. The call does not start
+/// if a patch has overtaken its `permission`.
 async fn start(
     run: &Run,
     call: CallId,
     definition: &Definition,
     tool: &dyn Tool,
     approved: Option<&[FileEdit]>,
-    by_policy: bool,
+    permission: Permission,
 ) -> Result<Option<StartProof>, ToolError> {
     let (name, kind) = (definition.name.clone(), definition.kind);
     let before = match kind != ToolKind::Read && !run.session.journal.read(|state| state.turns.has_touched_files()) {
@@ -157,10 +171,11 @@ async fn start(
         None => None,
     };
     let edit = planned.as_ref().and_then(|planned| planned.change());
+    permission.check_reach(edit.as_deref().unwrap_or_default())?;
     let started = run.commit(|journal| {
         let before = before.clone().filter(|_| !journal.turns.has_touched_files());
         run.halt.check()?;
-        if by_policy && must_ask(journal, kind) {
+        if !permission.holds_under(journal.options()) {
             return Ok(false);
         }
         journal.append(run.by, Record::Started { call, name, kind, before, edit });
@@ -179,7 +194,7 @@ async fn start(
         run.session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
         return Err(ToolError::Halted);
     }
-    Ok(Some(StartProof { call, edit: planned, is_resumed: false }))
+    Ok(Some(StartProof { call, edit: planned, is_resumed: false, hidden: permission.hidden }))
 }
 
 /// Journals a command that a client runs itself. It needs no approval, since the client is who would give it.
@@ -207,7 +222,7 @@ pub(super) async fn admit_from_client(
             Record::CallMade { call, name: name.clone(), arguments, native_id, cut, in_order },
         );
         journal.append(Author::SESSION, Record::Started { call, name, kind, before, edit: None });
-        Ok(StartProof { call, edit: None, is_resumed: false })
+        Ok(StartProof { call, edit: None, is_resumed: false, hidden: Vec::new() })
     });
     started.await?
 }

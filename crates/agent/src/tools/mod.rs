@@ -9,7 +9,9 @@ mod client;
 mod edit;
 mod files;
 mod gate;
+mod hooks;
 mod mcp;
+mod permission;
 mod schema;
 mod tasks;
 
@@ -22,12 +24,13 @@ use candor_session::{
 };
 use candor_workspace::{RunnerError, WorkspaceError};
 
-use self::gate::StartProof;
+use self::{gate::StartProof, permission::Subject};
 use crate::{Refusal, halt::Halted, run::Run};
 
 pub use builtin::{definitions, is_builtin_tool, runs_in_order};
 pub use call::advance;
 pub use files::warn_of_instructions;
+pub use hooks::ResultHooks;
 pub use mcp::mcp_instructions;
 pub use tasks::{adopt_task, inspect_task, run_for_client, stop_task};
 
@@ -62,6 +65,16 @@ trait Tool: Send + Sync {
     /// For a tool that edits files. The gate plans the edit, previews it and journals it; `run` only applies it. The
     /// plan's `change` has every path that the call would write or remove.
     fn edit(&self) -> Option<Edit> {
+        None
+    }
+
+    /// What the `command` or `path` of a session's rule is held against.
+    fn subject(&self) -> Subject {
+        self.edit().map_or(Subject::None, Subject::Edit)
+    }
+
+    /// For a tool that prompts another agent. The operator's `prompt` hooks are asked about it.
+    fn prompt(&self) -> Option<&str> {
         None
     }
 

@@ -13,8 +13,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use candor_agent::{
-    ClusterSettings, MAX_FALLBACK_MODELS, MemorySettings, Price, RetentionSettings, RunnerSettings, Runners, Settings,
-    SubagentSettings,
+    ClusterSettings, HookSettings, Hooks, MAX_FALLBACK_MODELS, MemorySettings, Price, RetentionSettings,
+    RunnerSettings, Runners, Settings, SubagentSettings,
 };
 use candor_blobs::BlobSettings;
 use candor_commands::{CommandSettings, SandboxSettings};
@@ -58,6 +58,7 @@ pub struct Config {
     pub retention: RetentionSettings,
     pub memory: MemorySettings,
     pub log: LogSettings,
+    pub hooks: Vec<HookSettings>,
     pub webhooks: Vec<WebhookSettings>,
     pub outbox: OutboxSettings,
     /// From `CANDOR_API_KEY`. Secrets are never read from the file.
@@ -199,6 +200,10 @@ impl Config {
             .map_err(anyhow::Error::msg)
     }
 
+    pub fn hooks(&self) -> Result<Hooks> {
+        Hooks::new(&self.hooks, &variable).map_err(anyhow::Error::msg)
+    }
+
     pub fn webhooks(&self) -> Result<Receivers> {
         Receivers::new(&self.webhooks, &variable).map_err(|mistake| anyhow!("the setting {mistake}"))
     }
@@ -243,6 +248,7 @@ impl Config {
             .chain(["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"])
             .map(str::to_owned)
             .chain(self.bucket_variables().into_keys())
+            .chain(self.hooks.iter().filter_map(|hook| Some(hook.token_env.as_deref()?.trim().to_owned())))
             .chain(self.webhooks.iter().map(|webhook| webhook.secret_env.trim().to_owned()));
         Ok(Settings {
             data_dir,
@@ -262,6 +268,7 @@ impl Config {
             retention: self.retention,
             memory: self.memory,
             runners: self.runners()?,
+            hooks: self.hooks()?,
             webhooks: self.webhooks()?,
             outbox: self.outbox,
         })

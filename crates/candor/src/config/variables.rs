@@ -26,6 +26,7 @@ const TABLES: &[&str] = &[
     "retention",
     "memory",
     "log",
+    "hooks",
     "webhooks",
     "outbox",
 ];

@@ -107,6 +107,7 @@ fn configuration(config: &Config) -> Vec<Finding> {
     let outcomes = [
         config.log.check().err().map(Err),
         Config::vault().err().map(Err),
+        config.hooks().err().map(Err),
         config.webhooks().err().map(Err),
         Some(listening),
     ];

@@ -35,7 +35,10 @@ impl Keyboard {
             Some(diff) if !diff.trim().is_empty() => diff.lines().for_each(|line| quote(diff_tone(line), line)),
             _ => show_arguments(&approval.tool_call),
         }
-        prompt(&approval.tool_call);
+        for (key, _, covers) in wider_scopes(approval).into_iter().filter(|(.., covers)| !covers.is_empty()) {
+            terminal::say(&[Tone::Faint.of(format_args!("  {key}: {covers}"))]);
+        }
+        prompt(approval);
     }
 
     /// It is safe to drop this future and call again.
@@ -49,8 +52,9 @@ impl Keyboard {
             match (word.to_lowercase().as_str(), rest.trim()) {
                 ("y" | "yes", "") => return allow(ApprovalScope::Once),
                 ("a" | "always", "") => return allow(ApprovalScope::Session),
+                ("s" | "subcommand", "") => return allow(ApprovalScope::Subcommand),
                 ("n" | "no", feedback) => return denial(approval, feedback),
-                _ => prompt(&approval.tool_call),
+                _ => prompt(approval),
             }
         }
     }
@@ -82,10 +86,21 @@ fn denial(approval: &Approval, feedback: &str) -> ApproveRequest {
     ApproveRequest { request_id: approval.request_id.clone(), approved: false, feedback, scope: ApprovalScope::Once }
 }
 
-fn prompt(call: &ToolCall) {
+/// The answers that would cover later calls too: each one's key, its label, and what it covers.
+fn wider_scopes(approval: &Approval) -> Vec<(char, &'static str, &str)> {
+    const ALWAYS: &str = "[a]lways in this session, ";
+    // An older server does not say.
+    let Some(covers) = &approval.covers else { return vec![('a', ALWAYS, "")] };
+    let narrower = covers.subcommand.as_deref().filter(|_| covers.subcommand != covers.session);
+    let narrower = narrower.map(|text| ('s', "this [s]ubcommand always, ", text));
+    narrower.into_iter().chain(covers.session.as_deref().map(|text| ('a', ALWAYS, text))).collect()
+}
+
+fn prompt(approval: &Approval) {
+    let wider: String = wider_scopes(approval).into_iter().map(|(_, label, _)| label).collect();
     terminal::ask(&[
-        Tone::Doubt.of(format_args!("  Allow {}? ", call.tool_name)),
-        Tone::Faint.of("[y]es, [a]lways in this session, [n]o [and why] "),
+        Tone::Doubt.of(format_args!("  Allow {}? ", approval.tool_call.tool_name)),
+        Tone::Faint.of(format_args!("[y]es, {wider}[n]o [and why] ")),
         Tone::Strong.of("› "),
     ]);
 }

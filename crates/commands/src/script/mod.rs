@@ -4,14 +4,17 @@ mod guards;
 mod pipelines;
 mod redirects;
 mod shape;
+mod spellings;
 mod stages;
+mod subcommands;
 mod syntax;
 
 use std::{collections::BTreeMap, path::Path, process::Command};
 
 pub use pipelines::Stage;
 pub use redirects::{Target, UNKNOWN};
-pub use shape::{Shape, shape};
+pub use shape::{Shape, SimpleCommand, shape, understand};
+pub use spellings::spellings;
 
 /// Carries the script to the shell. On the command line, `pkill -f NAME` in a script would kill its own shell.
 pub const VARIABLE: &str = "CANDOR_SCRIPT";

@@ -7,6 +7,7 @@ use tree_sitter::Node;
 
 use super::{
     pipelines::stays_on_its_line,
+    subcommands::subcommand,
     syntax::{self, RESERVED},
 };
 
@@ -33,8 +34,24 @@ const ESCAPES: [(&str, Option<&[&str]>); 8] = [
     ("test", Some(&["-v", "-R"])),
 ];
 
+/// One command of a script that is fully understood.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SimpleCommand {
+    /// Its words, with one space between them. Those that the shell expands are as written, and the rest lack quotes.
+    pub text: String,
+    /// Whether the shell expands none of them.
+    pub is_literal: bool,
+    /// Whether its arguments choose what runs, as with `timeout` or `find -exec`.
+    pub runs_its_arguments: bool,
+}
+
 /// `None` if the script is not fully understood, so that it has to be approved each time.
 pub fn shape(script: &str) -> Option<Shape> {
+    understand(script).map(|(shape, _)| shape)
+}
+
+/// As [`shape`], with each of the script's commands.
+pub fn understand(script: &str) -> Option<(Shape, Vec<SimpleCommand>)> {
     // The grammar and bash disagree on control characters, and on a line that is continued inside a word.
     let odd = script.contains(|c: char| c.is_control() && c != '\n' && c != '\t')
         || script.match_indices("\\\n").any(|(at, _)| !script[..at].ends_with(' '));
@@ -42,14 +59,17 @@ pub fn shape(script: &str) -> Option<Shape> {
         return None;
     }
     let tree = syntax::parse(script).filter(|tree| !tree.root_node().has_error())?;
-    let mut reader = ShapeReader::default();
+    let mut reader =
+        ShapeReader { shape: Shape { subcommands: Some([].into()), ..Shape::default() }, commands: Vec::new() };
     reader.add(tree.root_node(), script)?;
-    Some(reader.0).filter(|shape| !shape.programs.is_empty())
+    Some((reader.shape, reader.commands)).filter(|(shape, _)| !shape.programs.is_empty())
 }
 
 /// Collects a shape while it walks a script's syntax tree. Each method gives `None` for what it does not understand.
-#[derive(Default)]
-struct ShapeReader(Shape);
+struct ShapeReader {
+    shape: Shape,
+    commands: Vec<SimpleCommand>,
+}
 
 impl ShapeReader {
     fn add(&mut self, node: Node, script: &str) -> Option<()> {
@@ -63,7 +83,7 @@ impl ShapeReader {
                 let name = syntax::program(node, script).filter(|name| super::is_variable_name(name))?;
                 let operator = syntax::children(node).get(1).map(Node::kind);
                 let value = node.child_by_field_name("value").map_or(Some(String::new()), |v| literal(v, script))?;
-                self.0.variables.insert((name.into(), value));
+                self.shape.variables.insert((name.into(), value));
                 return (operator == Some("=")).then_some(());
             }
             _ => return None,
@@ -77,7 +97,7 @@ impl ShapeReader {
         let operator = script.get(redirect.start_byte()..destination.start_byte())?.trim();
         let copies_descriptor = operator.ends_with('&') && destination.kind() == "number";
         let target = format!("{}{}", if copies_descriptor { "&" } else { "" }, literal(destination, script)?);
-        self.0.redirections.insert((operator.into(), target));
+        self.shape.redirections.insert((operator.into(), target));
         Some(())
     }
 
@@ -91,16 +111,27 @@ impl ShapeReader {
         if is_opaque(&program) || (RESERVED.contains(&program.as_str()) && program != "time") || program.contains('=') {
             return None;
         }
+        let shown = |&word: &Node| literal(word, script).unwrap_or_else(|| syntax::text(word, script).to_owned());
+        // A program with a space in its name must not pass for a program and its argument.
+        let text = arguments.iter().map(shown).fold(program.replace(' ', "\\ "), |text, word| text + " " + &word);
         let arguments: Vec<_> = arguments.into_iter().map(|argument| literal(argument, script)).collect();
         if program == "cd" {
             let [Some(folder)] = &arguments[..] else { return None };
-            self.0.folders.push(folder.clone());
+            self.shape.folders.push(folder.clone());
         }
+        let runs_its_arguments = arguments_choose_what_runs(base_name(&program), &arguments)?;
+        self.commands.push(SimpleCommand { text, is_literal: !arguments.contains(&None), runs_its_arguments });
+        let mut with_subcommand = subcommand(&program, &arguments);
         let mut words = vec![program];
-        if arguments_choose_what_runs(base_name(&words[0]), &arguments)? {
+        if runs_its_arguments {
             words.extend(arguments.into_iter().collect::<Option<Vec<_>>>()?);
+            with_subcommand = Some(words.clone());
         }
-        self.0.programs.insert(words);
+        self.shape.programs.insert(words);
+        match (&mut self.shape.subcommands, with_subcommand) {
+            (Some(all), Some(words)) => _ = all.insert(words),
+            (all, _) => *all = None,
+        }
         Some(())
     }
 }
@@ -145,14 +176,19 @@ fn literal(word: Node, script: &str) -> Option<String> {
     syntax::value(word, script, &|_| None)
 }
 
+/// Whether another command may stand among this program's arguments.
+pub(super) fn may_run_its_arguments(program: &str) -> bool {
+    is_opaque(program) || lists(WRAPPERS, base_name(program)) || base_name(program) == "find"
+}
+
 fn is_opaque(program: &str) -> bool {
     lists(OPAQUE, base_name(program))
 }
 
-fn base_name(program: &str) -> &str {
+pub(super) fn base_name(program: &str) -> &str {
     program.rsplit('/').next().unwrap_or(program)
 }
 
-fn lists(names: &str, program: &str) -> bool {
+pub(super) fn lists(names: &str, program: &str) -> bool {
     names.split(' ').any(|name| name == program)
 }

@@ -34,6 +34,14 @@ impl Workspace {
         planner.finish()
     }
 
+    /// The paths that [`Self::plan`] would open, as they are written. None for a patch that cannot be read.
+    pub(crate) fn names_in<'a>(&self, edit: &'a Edit) -> Vec<&'a str> {
+        match edit {
+            Edit::Patch(args) => Planner::new(self).all_names(args).unwrap_or_default(),
+            edit => vec![edit.path()],
+        }
+    }
+
     /// Whether each path still leads to the same file, with the content that was planned against.
     pub fn is_current(&self, plan: &Plan) -> bool {
         plan.files.iter().all(|file| self.is_as_planned(file))

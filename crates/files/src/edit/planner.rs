@@ -77,6 +77,13 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
+    /// The file of each part of a patch, and where any of them is moved to.
+    pub(super) fn all_names<'p>(&self, args: &'p PatchArgs) -> Result<Vec<&'p str>, Mistake> {
+        let parts = parse(&args.patch)?;
+        let target = |part: &FilePatch<'p>| if let Action::MoveTo(name) = part.action { Some(name) } else { None };
+        Ok(self.names(&args.path, &parts)?.into_iter().chain(parts.iter().filter_map(target)).collect())
+    }
+
     /// The file of each part of a patch. `path` is that of a patch for one file, and otherwise may only agree.
     fn names<'p>(&self, path: &'p str, parts: &[FilePatch<'p>]) -> Result<Vec<&'p str>, Mistake> {
         let resolved = self.workspace.resolve(path).map_err(|error| Mistake::at(path, error))?;

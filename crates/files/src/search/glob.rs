@@ -22,16 +22,28 @@ struct Clues {
     links: Vec<PathBuf>,
 }
 
+impl GlobArgs {
+    /// Where the search begins. Starting at the pattern's fixed folders saves the walk there, and reaches into linked
+    /// and ignored ones.
+    pub fn start(&self) -> PathBuf {
+        Path::new(self.directory.as_deref().unwrap_or(".")).join(self.split_pattern().0)
+    }
+
+    /// The pattern's fixed folders, and the rest.
+    fn split_pattern(&self) -> (&str, &str) {
+        let fixed = self.pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+        self.pattern.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1))
+    }
+}
+
 impl Workspace {
     /// Lists the files and folders whose paths match, in order. It heeds `.gitignore`, in a git repository or not.
     pub fn glob(&self, args: &GlobArgs, stop: &AtomicBool) -> Result<Output, Mistake> {
         let directory = args.directory.as_deref().unwrap_or(".");
         self.resolve(directory).and_then(|path| self.folder(&path)).map_err(|error| self.explain(directory, error))?;
         let refuse = |error| Mistake::at(&args.pattern, error);
-        // Starting at the pattern's fixed folders saves the walk there, and reaches into linked and ignored ones.
-        let fixed = args.pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
-        let (folders, rest) = args.pattern.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
-        let start = self.resolve(Path::new(directory).join(folders)).map_err(refuse)?;
+        let (folders, rest) = args.split_pattern();
+        let start = self.resolve(args.start()).map_err(refuse)?;
         let anchored = if folders.is_empty() { rest.to_owned() } else { format!("./{rest}") };
         let filter = Filter::new(&start, &anchored, Fit::Exact).map_err(refuse)?;
         let loose = Filter::new(&start, rest, Fit::Loose).ok();

@@ -108,6 +108,7 @@ impl<'a> Pass<'a> {
         self.gaps.unread += walked.unread;
         self.gaps.first_unread.extend(walked.first_unread);
         self.gaps.unfinished |= walked.unfinished;
+        self.gaps.has_hidden = walked.has_hidden;
         Ok(self)
     }
 

@@ -29,7 +29,7 @@ const MAX_BRACES: usize = 32;
 const MAX_NAMED_BYTES: usize = 200;
 
 /// Compiling a glob recurses on its braces, and a stack overflow would end the whole process.
-fn glob_is_modest(glob: &str) -> bool {
+pub(crate) fn glob_is_modest(glob: &str) -> bool {
     glob.len() <= MAX_PATTERN_BYTES && glob.matches('{').count() <= MAX_BRACES
 }
 
@@ -60,6 +60,9 @@ fn note_gaps(text: &mut String, gaps: &Gaps) {
             text,
             &format!("Too large, too deep or not readable, and left out: {}, such as {paths}.", gaps.unread),
         );
+    }
+    if gaps.has_hidden {
+        add_note(text, "A rule of this session keeps some paths from being searched.");
     }
     if gaps.unfinished {
         add_note(text, "The search ended before it had seen every file. Give a smaller `directory`.");

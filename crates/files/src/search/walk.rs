@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use cap_std::fs::{Dir, FileType};
 
 use super::Rules;
-use crate::{FileError, Workspace};
+use crate::{FileError, PathGlobs, Workspace};
 
 const MAX_DEPTH: usize = 64;
 /// The most entries that one walk looks at.
@@ -52,6 +52,8 @@ pub(crate) struct Gaps {
     pub(crate) first_unread: Vec<PathBuf>,
     /// Whether the walk was stopped, or ran into its limit of time or entries.
     pub(crate) unfinished: bool,
+    /// Whether it came to something that the workspace [hides](Workspace::hiding).
+    pub(crate) has_hidden: bool,
 }
 
 impl Gaps {
@@ -75,6 +77,7 @@ struct Walk<'a, F> {
     entries_left: usize,
     /// `None` to visit what is ignored too.
     rules: Option<Rules<'a>>,
+    hidden: &'a PathGlobs,
     gaps: Gaps,
 }
 
@@ -90,7 +93,7 @@ impl Workspace {
     ) -> Result<Gaps, FileError> {
         let is_all_ignored = start.parent().is_some() && Rules::new(self).ignore(&start.join("any name"), false);
         let rules = (!is_all_ignored).then(|| self.rules_above(start));
-        self.walk_path(start, Walk::new(rules, from, stop, MAX_DURATION, going_on(visit)))
+        self.walk_path(start, Walk::new(self, rules, from, stop, MAX_DURATION, going_on(visit)))
     }
 
     /// Visits what an earlier walk ignored, for a short time. Gives the paths that it did not see to their end.
@@ -104,7 +107,7 @@ impl Workspace {
         for path in ignored.iter().filter(|path| !self.is_link(path)) {
             // Half of the time that is left, so that one huge folder does not hide the others.
             let time = MAX_LOOK.saturating_sub(began.elapsed()) / 2;
-            let walk = Walk::new(None, Path::new(""), stop, time, going_on(&mut visit));
+            let walk = Walk::new(self, None, Path::new(""), stop, time, going_on(&mut visit));
             if time.is_zero() || !self.walk_path(path, walk).is_ok_and(|gaps| !gaps.unfinished) {
                 unseen.push(path.as_path());
             }
@@ -122,7 +125,7 @@ impl Workspace {
         stop: &AtomicBool,
         visit: impl FnMut(Found<'_>) -> Next,
     ) -> Gaps {
-        let mut walk = Walk::new(Some(self.rules_above(path)), from, stop, MAX_DURATION, visit);
+        let mut walk = Walk::new(self, Some(self.rules_above(path)), from, stop, MAX_DURATION, visit);
         let _ = walk.descend(folder, path, 0);
         walk.gaps
     }
@@ -152,9 +155,25 @@ fn going_on(mut visit: impl FnMut(Found<'_>) -> ControlFlow<()>) -> impl FnMut(F
 }
 
 impl<'a, F: FnMut(Found<'_>) -> Next> Walk<'a, F> {
-    fn new(rules: Option<Rules<'a>>, from: &'a Path, stop: &'a AtomicBool, time: Duration, visit: F) -> Self {
+    fn new(
+        workspace: &'a Workspace,
+        rules: Option<Rules<'a>>,
+        from: &'a Path,
+        stop: &'a AtomicBool,
+        time: Duration,
+        visit: F,
+    ) -> Self {
         let deadline = Instant::now() + time;
-        Self { visit, from, stop, deadline, entries_left: MAX_ENTRIES, rules, gaps: Gaps::default() }
+        Self {
+            visit,
+            from,
+            stop,
+            deadline,
+            entries_left: MAX_ENTRIES,
+            rules,
+            hidden: &workspace.hidden,
+            gaps: Gaps::default(),
+        }
     }
 
     fn descend(&mut self, folder: &Dir, path: &Path, depth: usize) -> ControlFlow<()> {
@@ -175,6 +194,10 @@ impl<'a, F: FnMut(Found<'_>) -> Next> Walk<'a, F> {
             }
             let path = path.join(&name);
             if name == ".git" || (path.as_path() < self.from && !self.from.starts_with(&path)) {
+                continue;
+            }
+            if self.hidden.covers(&path) {
+                self.gaps.has_hidden = true;
                 continue;
             }
             let (is_file, is_folder, is_link) = (kind.is_file(), kind.is_dir(), kind.is_symlink());

@@ -14,6 +14,9 @@ pub struct Shape {
     pub variables: BTreeSet<(String, String)>,
     /// Where it goes by `cd`, in order.
     pub folders: Vec<String>,
+    /// As `programs`, each with its subcommand. `None` if one of those is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subcommands: Option<BTreeSet<Vec<String>>>,
 }
 
 impl Shape {
@@ -31,6 +34,23 @@ impl Shape {
             && other.redirections.is_subset(&self.redirections)
             && other.variables.is_subset(&self.variables)
             && (other.folders == self.folders || !other.depends_on_folder())
+    }
+
+    /// As [`Self::covers`], and with no new subcommand either.
+    pub fn covers_by_subcommand(&self, other: &Shape) -> bool {
+        let both = self.subcommands.as_ref().zip(other.subcommands.as_ref());
+        self.covers(other) && both.is_some_and(|(own, others)| others.is_subset(own))
+    }
+
+    /// Whether its commands' words say all that it does: it sets no variable, redirects to or from no file, and names no
+    /// program by a path from another folder.
+    pub fn is_only_commands(&self) -> bool {
+        self.variables.is_empty()
+            && self
+                .redirections
+                .iter()
+                .all(|(operator, target)| target == "/dev/null" || (operator.ends_with('&') && target.starts_with('&')))
+            && (self.folders.iter().all(|folder| folder == ".") || !self.depends_on_folder())
     }
 
     /// In another folder, `> out.log` is another file and `./build` is another program.

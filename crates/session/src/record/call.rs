@@ -1,7 +1,9 @@
 //! What the journal stores of a tool call: its approval and its result.
 
+use std::collections::BTreeSet;
+
 use candor_protocol::{
-    ApprovalScope, Outcome, TaskId,
+    ApprovalScope, Outcome, ScopeCoverage, TaskId,
     stored::{FileSeen, OneOrMany, Shape},
 };
 use serde::{Deserialize, Serialize};
@@ -9,11 +11,42 @@ use serde_json::Value;
 
 use super::{StoredImage, is_default};
 
-/// What an approval with the scope `session` would allow from then on.
+/// What an approval with the scope `session` or `subcommand` would allow from then on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Grant {
     Tool(String),
     Command(Shape),
+}
+
+impl Grant {
+    /// Whether a call that needs `wanted` may run, once this is granted with `scope`.
+    pub fn covers(&self, scope: ApprovalScope, wanted: &Self) -> bool {
+        match (self, scope, wanted) {
+            (_, ApprovalScope::Once, _) => false,
+            (Self::Tool(held), _, Self::Tool(wanted)) => held == wanted,
+            (Self::Command(held), ApprovalScope::Session, Self::Command(wanted)) => held.covers(wanted),
+            (Self::Command(held), _, Self::Command(wanted)) => held.covers_by_subcommand(wanted),
+            _ => false,
+        }
+    }
+
+    /// [`Self::covers`], in words for the person who is asked.
+    pub fn coverage(&self) -> ScopeCoverage {
+        match self {
+            Self::Tool(name) => {
+                let calls = Some(format!("Every call of {name}"));
+                ScopeCoverage { session: calls.clone(), subcommand: calls }
+            }
+            Self::Command(shape) => {
+                let describe = |commands: &BTreeSet<Vec<String>>| {
+                    let commands = Vec::from_iter(commands.iter().map(|words| format!("`{}`", words.join(" "))));
+                    format!("Commands made of {}, with no new redirection or variable", commands.join(", "))
+                };
+                let subcommand = shape.subcommands.as_ref().map(describe);
+                ScopeCoverage { session: Some(describe(&shape.programs)), subcommand }
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -33,6 +33,7 @@ impl Entry {
             Record::Switched { model, code } => EventBody::ModelSwitched { model, code },
             Record::Trimmed { reason, left_out, .. } => EventBody::ContextTrimmed { reason, left_out },
             Record::Warned(warning) => EventBody::Notice { code: warning.code, message: warning.message },
+            Record::HookSaid(message) => EventBody::Notice { code: "hook_said".to_owned(), message },
             Record::ApprovalAsked { approval, .. } => EventBody::ApprovalRequest { approval: *approval },
             Record::ApprovalAnswered(answer) => EventBody::ApprovalResponse {
                 request_id: answer.request_id,

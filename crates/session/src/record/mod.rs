@@ -14,8 +14,9 @@ use std::sync::Arc;
 
 pub use call::*;
 use candor_protocol::{
-    AgentId, Approval, ApprovalPolicy, CallEffect, CallId, CheckpointId, ContinueReason, EventId, LeftOut, OnRestart,
-    Origin, OutputStream, SessionOptions, Task, TaskRequest, Timestamp, ToolKind, TrimReason, TurnId,
+    AgentId, Approval, ApprovalPolicy, ApprovalScope, CallEffect, CallId, CheckpointId, ContinueReason, EventId,
+    LeftOut, OnRestart, Origin, OutputStream, SessionOptions, Task, TaskRequest, Timestamp, ToolKind, TrimReason,
+    TurnId,
     stored::{FileEdit, OneOrMany, SnapshotId},
 };
 pub use ended::*;
@@ -42,6 +43,8 @@ pub const UNUSABLE: [&str; 2] = ["lost_call", "unknown_stop"];
 /// The oldest format whose readers understand these options.
 pub fn format_of(options: &SessionOptions) -> u32 {
     let newer = [
+        !options.rules.is_empty(),
+        options.read_only,
         options.on_restart.is_some(),
         options.runner.is_some(),
         options.git.is_some(),
@@ -199,6 +202,8 @@ pub enum Record {
     },
     /// For clients. The model is not told.
     Warned(Warning),
+    /// What a hook has to tell the model, at its next request.
+    HookSaid(String),
     ApprovalAsked {
         approval: Box<Approval>,
         grant: Option<Grant>,
@@ -298,6 +303,8 @@ impl Record {
     pub fn format(&self) -> u32 {
         match self {
             Self::Queued { prompt, .. } | Self::Began(prompt) if prompt.on_restart == OnRestart::Continue => 2,
+            Self::Queued { prompt, .. } | Self::Began(prompt) | Self::Steered(prompt) if prompt.context.is_some() => 2,
+            Self::HookSaid(_) | Self::ApprovalAnswered(Answer { scope: ApprovalScope::Subcommand, .. }) => 2,
             Self::Switched { .. } => 2,
             Self::Continued { .. } | Self::Stopping { .. } | Self::RevertUndone { .. } => 2,
             Self::Warned(_) => 2,

@@ -11,6 +11,9 @@ use super::is_default;
 #[serde(default)]
 pub struct Prompt {
     pub text: String,
+    /// What the operator's hooks add to it for the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<StoredImage>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -15,7 +15,7 @@ const MAX_GRANTS: usize = 256;
 pub struct Approvals {
     pending: Vec<(PendingApproval, Option<Grant>)>,
     answers: VecDeque<Answer>,
-    grants: VecDeque<Grant>,
+    grants: VecDeque<(Grant, ApprovalScope)>,
 }
 
 impl Approvals {
@@ -28,11 +28,7 @@ impl Approvals {
     }
 
     pub fn covers(&self, wanted: &Grant) -> bool {
-        self.grants.iter().any(|held| match (held, wanted) {
-            (Grant::Tool(held), Grant::Tool(wanted)) => held == wanted,
-            (Grant::Command(held), Grant::Command(wanted)) => held.covers(wanted),
-            _ => false,
-        })
+        self.grants.iter().any(|(held, scope)| held.covers(*scope, wanted))
     }
 
     pub(super) fn asked(&mut self, entry: &Entry, approval: &Approval, grant: Option<Grant>) {
@@ -43,8 +39,8 @@ impl Approvals {
 
     pub(super) fn answered(&mut self, answer: &Answer) {
         let asked = self.pending.extract_if(.., |(pending, _)| pending.approval.request_id == answer.request_id);
-        let grants = asked.filter_map(|(_, grant)| grant);
-        self.grants.extend(grants.filter(|_| answer.approved && answer.scope == ApprovalScope::Session));
+        let grants = asked.filter_map(|(_, grant)| Some((grant?, answer.scope)));
+        self.grants.extend(grants.filter(|_| answer.approved && answer.scope != ApprovalScope::Once));
         self.grants.drain(..self.grants.len().saturating_sub(MAX_GRANTS));
         self.answers.push_back(answer.clone());
         self.answers.drain(..self.answers.len().saturating_sub(MAX_ANSWERS));

@@ -107,6 +107,7 @@ impl State {
                 }
             }
             Record::Warned(warning) => drop(self.turns.warnings.insert(warning.clone())),
+            Record::HookSaid(text) => self.conversation(agent).notify(at, text, Urgency::Later),
             Record::ApprovalAsked { approval, grant, edit } => {
                 self.approvals.asked(entry, approval, grant.clone());
                 let deadline = entry.at.plus(Duration::from_secs(approval.timeout_seconds));

@@ -26,6 +26,8 @@ pub const WOKEN: &str = "The user has sent nothing new: a background task's end 
     that calls for it, or else say briefly how the task went.";
 pub const PROCESSES_ENDED: &str =
     "The server restarted. Every process that earlier commands left running has ended: start again any that you need.";
+pub const READ_ONLY: &str = "In this turn the session is read-only: edits and commands will not run. Read and search, \
+    and then say what you would do.";
 pub const REFUSED: &str = "What stood here is left out, because the provider refused a request that held it.";
 
 /// Sets the server's words apart from the user's.
@@ -48,9 +50,11 @@ pub(super) fn withheld(text: &str, keeps_heading: bool) -> String {
 }
 
 pub fn prompt(prompt: &Prompt) -> String {
-    let Some(schema) = &prompt.output_schema else { return prompt.text.clone() };
-    let ask = format!("When the work is done, reply with only a JSON value that satisfies this JSON Schema:\n{schema}");
-    format!("{}\n\n{}", prompt.text, marked(&ask))
+    let context = prompt.context.as_ref().map(|context| format!("A hook says of this request: {context}"));
+    let ask = prompt.output_schema.as_ref().map(|schema| {
+        format!("When the work is done, reply with only a JSON value that satisfies this JSON Schema:\n{schema}")
+    });
+    context.into_iter().chain(ask).fold(prompt.text.clone(), |text, notice| format!("{text}\n\n{}", marked(&notice)))
 }
 
 pub fn failed(failure: &Failure) -> String {

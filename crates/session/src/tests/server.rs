@@ -173,7 +173,7 @@ impl Server {
         if gate == Gate::New && self.script.one_in(3, (&label, "asks")) {
             let tool_call = ToolCall { call_id: id, tool_name: name, arguments: label.into() };
             let (request_id, timeout_seconds) = (id.to_string(), self.options.approval_timeout_seconds);
-            let approval = Box::new(Approval { request_id, tool_call, timeout_seconds, preview: None });
+            let approval = Box::new(Approval { request_id, tool_call, timeout_seconds, preview: None, covers: None });
             return self.append(by, Record::ApprovalAsked { approval, grant: None, edit: None });
         }
         if !matches!(gate, Gate::Started(_)) {

@@ -3,7 +3,7 @@
 use std::{env::consts::ARCH, path::PathBuf, sync::LazyLock};
 
 use candor_files::{
-    Edit, FileError, GlobArgs, GrepArgs, Instructions, Introduction, Mistake, Output, Plan, ReadArgs, Seen,
+    Edit, FileError, GlobArgs, GrepArgs, Instructions, Introduction, Mistake, Output, Plan, Reached, ReadArgs, Seen,
 };
 use candor_protocol::{
     mask::Mask,
@@ -62,29 +62,40 @@ impl LocalWorkspace {
         Ok(Introduction { text, ..project })
     }
 
-    pub async fn read_file(&self, arguments: ReadArgs, mask: Mask) -> FileToolResult<FileOutput> {
-        let again = arguments.clone();
+    pub async fn reached(&self, path: String) -> Result<Option<Reached>, WorkspaceError> {
+        self.with_local_files(move |files| files.reached(&path)).await
+    }
+
+    pub async fn reached_by(&self, edit: Edit) -> Result<Vec<Reached>, WorkspaceError> {
+        self.with_local_files(move |files| files.reached_by(&edit)).await
+    }
+
+    pub async fn read_file(&self, arguments: ReadArgs, mask: Mask, hidden: Vec<String>) -> FileToolResult<FileOutput> {
+        let (again, hidden_again) = (arguments.clone(), hidden.clone());
         let first = self.with_masked_files(mask.clone(), move |files| {
-            (files.read_unless_image(&arguments, &Seen::default()), files.nested_instructions(&arguments.path))
+            let files = files.hiding(&hidden)?;
+            Ok((files.read_unless_image(&arguments, &Seen::default())?, files.nested_instructions(&arguments.path)))
         });
-        let (read, instructions) = first.await?;
-        let read = match read.transpose() {
-            Some(read) => read,
-            None => {
+        let (read, instructions) = match first.await? {
+            Ok((Some(output), instructions)) => (Ok(output), instructions),
+            Ok((None, instructions)) => {
                 let location = self.location.clone();
-                let decode = move || location.open().map(|files| files.masking(mask).read(&again, &Seen::default()));
-                IMAGE_DECODERS.run(&self.location.tenant, decode).await??
+                let read = move |files: candor_files::Workspace| {
+                    files.masking(mask).hiding(&hidden_again)?.read(&again, &Seen::default())
+                };
+                (IMAGE_DECODERS.run(&self.location.tenant, move || location.open().map(read)).await??, instructions)
             }
+            Err(mistake) => return Ok(Err(mistake)),
         };
         Ok(read.map(|output| FileOutput { output, instructions }))
     }
 
-    pub async fn glob(&self, arguments: GlobArgs) -> FileToolResult<Output> {
-        self.search_local_files(move |files, stop| files.glob(&arguments, stop)).await
+    pub async fn glob(&self, arguments: GlobArgs, hidden: Vec<String>) -> FileToolResult<Output> {
+        self.search_local_files(move |files, stop| files.hiding(&hidden)?.glob(&arguments, stop)).await
     }
 
-    pub async fn grep(&self, arguments: GrepArgs, mask: Mask) -> FileToolResult<Output> {
-        self.search_masked_files(mask, move |files, stop| files.grep(&arguments, stop)).await
+    pub async fn grep(&self, arguments: GrepArgs, mask: Mask, hidden: Vec<String>) -> FileToolResult<Output> {
+        self.search_masked_files(mask, move |files, stop| files.hiding(&hidden)?.grep(&arguments, stop)).await
     }
 
     pub async fn plan_edit(&self, edit: Edit, seen: Vec<FileSeen>, mask: Mask) -> FileToolResult<EditPlan> {

@@ -41,6 +41,10 @@ impl Tool for BashRun {
         Ok(run.session.workspace.check().await?)
     }
 
+    fn subject(&self) -> Subject {
+        Subject::Script { text: self.command.clone(), cwd: self.cwd.clone(), env: self.env.clone() }
+    }
+
     /// Nothing for a command that is not fully understood, so that it always asks.
     fn grant(&self, run: &Run, _name: &str) -> Option<Grant> {
         let shape = candor_commands::shape(&self.command);

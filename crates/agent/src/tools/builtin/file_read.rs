@@ -31,12 +31,17 @@ impl Tool for FileRead {
         Ok(run.session.workspace.check().await?)
     }
 
-    async fn run(&self, run: &Run, _started: StartProof) -> ToolOutcome {
+    fn subject(&self) -> Subject {
+        Subject::Path(self.path.clone())
+    }
+
+    async fn run(&self, run: &Run, started: StartProof) -> ToolOutcome {
         if let Some(blob) = self.path.strip_prefix(BLOB_PREFIX) {
             return read_blob(run, blob.trim()).await;
         }
         let arguments = ReadArgs { path: self.path.clone(), offset: self.offset, limit: self.limit };
-        match run.halt.unless_tripped(run.session.workspace.read_file(arguments, run.session.mask()?)).await {
+        let read = run.session.workspace.read_file(arguments, run.session.mask()?, started.into_hidden());
+        match run.halt.unless_tripped(read).await {
             Ok(read) => files::result_with_rules(run, read?.map_err(|it| files::or_by_command(run, it))?).await,
             Err(_) => Ok(Some(CallResult::done("The read was stopped before it was done."))),
         }

@@ -19,14 +19,23 @@ pub struct GlobFiles {
     directory: Option<String>,
 }
 
+impl GlobFiles {
+    fn arguments(&self) -> GlobArgs {
+        GlobArgs { pattern: self.pattern.clone(), directory: self.directory.clone() }
+    }
+}
+
 #[async_trait]
 impl Tool for GlobFiles {
     async fn prepare(&self, run: &Run) -> Result<(), ToolError> {
         Ok(run.session.workspace.check().await?)
     }
 
-    async fn run(&self, run: &Run, _started: StartProof) -> ToolOutcome {
-        let arguments = GlobArgs { pattern: self.pattern.clone(), directory: self.directory.clone() };
-        files::search(run, run.session.workspace.glob(arguments)).await
+    fn subject(&self) -> Subject {
+        Subject::Path(self.arguments().start().to_string_lossy().into_owned())
+    }
+
+    async fn run(&self, run: &Run, started: StartProof) -> ToolOutcome {
+        files::search(run, run.session.workspace.glob(self.arguments(), started.into_hidden())).await
     }
 }

@@ -30,10 +30,14 @@ impl Tool for GrepSearch {
         Ok(run.session.workspace.check().await?)
     }
 
-    async fn run(&self, run: &Run, _started: StartProof) -> ToolOutcome {
+    fn subject(&self) -> Subject {
+        Subject::Path(self.directory.clone().unwrap_or_default())
+    }
+
+    async fn run(&self, run: &Run, started: StartProof) -> ToolOutcome {
         let Self { pattern, directory, include, context, files_only } = self.clone();
         let (context, files_only) = (context.unwrap_or_default(), files_only.unwrap_or_default());
         let arguments = GrepArgs { pattern, directory, include, context, files_only };
-        files::search(run, run.session.workspace.grep(arguments, run.session.mask()?)).await
+        files::search(run, run.session.workspace.grep(arguments, run.session.mask()?, started.into_hidden())).await
     }
 }

@@ -45,7 +45,7 @@ mod prelude {
 
     pub(super) use crate::{
         run::Run,
-        tools::{About, StartProof, Tool, ToolError, ToolOutcome},
+        tools::{About, StartProof, Subject, Tool, ToolError, ToolOutcome},
     };
 }
 

@@ -34,6 +34,10 @@ pub struct Subagent {
 
 #[async_trait]
 impl Tool for Subagent {
+    fn prompt(&self) -> Option<&str> {
+        Some(&self.goal)
+    }
+
     async fn run(&self, run: &Run, started: StartProof) -> ToolOutcome {
         let (call, goal, background) = (started.call(), self.goal.clone(), self.background);
         let timeout = self.timeout.unwrap_or(run.session.services.settings.subagents.timeout_seconds);
