@@ -2434,6 +2434,11 @@ components:
           - string
           - 'null'
           description: 'For an edit: a unified diff. If the file changes after this was made, the call does not run.'
+        covers:
+          oneOf:
+          - $ref: '#/components/schemas/ScopeCoverage'
+            description: What each scope would allow from then on. Absent in a request that an earlier version stored.
+          - type: 'null'
     ApprovalList:
       type: object
       required:
@@ -2458,6 +2463,7 @@ components:
       enum:
       - once
       - session
+      - subcommand
     ApproveRequest:
       type: object
       required:
@@ -3248,7 +3254,9 @@ components:
             enum:
             - ContextTrimmed
       - type: object
-        description: The turn goes on without something that it was meant to have. Each is said once in a turn.
+        description: |-
+          The turn goes on without something that it was meant to have. Each is said once in a turn. With the code
+          `hook_said`, it is instead what a hook tells the model.
         required:
         - code
         - message
@@ -4693,6 +4701,12 @@ components:
       enum:
       - user
       - assistant
+    RuleAction:
+      type: string
+      enum:
+      - allow
+      - ask
+      - deny
     RunAgentInput:
       type: object
       required:
@@ -4727,6 +4741,18 @@ components:
           items:
             $ref: '#/components/schemas/ResumeEntry'
           description: The answer to the interrupt that ended the last run.
+    ScopeCoverage:
+      type: object
+      description: What an approval would allow from then on, by its scope, in words for a person. Null where that is nothing.
+      properties:
+        session:
+          type:
+          - string
+          - 'null'
+        subcommand:
+          type:
+          - string
+          - 'null'
     Secret:
       type: string
       description: A value that is stored encrypted, is returned by no route, and is masked in output.
@@ -4791,6 +4817,12 @@ components:
           type: object
         approval_policy:
           $ref: '#/components/schemas/ApprovalPolicy'
+        rules:
+          type: array
+          items:
+            $ref: '#/components/schemas/ToolRule'
+        read_only:
+          type: boolean
         approval_timeout_seconds:
           type: integer
           format: int64
@@ -4876,6 +4908,17 @@ components:
         approval_policy:
           $ref: '#/components/schemas/ApprovalPolicy'
           default: auto
+        rules:
+          type: array
+          items:
+            $ref: '#/components/schemas/ToolRule'
+          description: Ahead of `approval_policy`. In any order, `deny` beats `ask` beats `allow`.
+          default: []
+          maxItems: 128
+        read_only:
+          type: boolean
+          description: Only calls of the kind `read` run.
+          default: false
         approval_timeout_seconds:
           type: integer
           format: int64
@@ -4994,7 +5037,9 @@ components:
       additionalProperties: false
     SessionPatch:
       type: object
-      description: What is left out stays as it is. While a turn runs, only `title`, `metadata` and `approval_policy` can be changed.
+      description: |-
+        What is left out stays as it is. While a turn runs, only `title`, `metadata`, `approval_policy`, `rules` and
+        `read_only` can be changed.
       properties:
         model:
           type:
@@ -5025,6 +5070,21 @@ components:
           - $ref: '#/components/schemas/ApprovalPolicy'
             description: In a running turn, it applies to each call that has neither started nor asked for approval.
           - type: 'null'
+          default: null
+        rules:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/ToolRule'
+          description: Replaces the session's rules. In a running turn, they apply to each call that has not started.
+          default: null
+          maxItems: 128
+        read_only:
+          type:
+          - boolean
+          - 'null'
+          description: In a running turn, it applies to each call that has not started.
           default: null
         budget:
           oneOf:
@@ -5572,6 +5632,29 @@ components:
         fatal:
           type: boolean
           description: Ends the turn as `tool_fatal`.
+      additionalProperties: false
+    ToolRule:
+      type: object
+      description: Allows, asks about or denies the calls that it matches, ahead of `approval_policy`.
+      required:
+      - tool
+      - action
+      properties:
+        tool:
+          type: string
+          description: A glob for the tool's name.
+        command:
+          type:
+          - string
+          - 'null'
+          description: 'For `bash_run`: a glob for one command of a script, such as `git push *`.'
+        path:
+          type:
+          - string
+          - 'null'
+          description: 'For the file tools: a glob for a path in the workspace, as in `.gitignore`.'
+        action:
+          $ref: '#/components/schemas/RuleAction'
       additionalProperties: false
     TrimReason:
       type: string
