@@ -6,6 +6,7 @@ mod adapters;
 mod checks;
 mod cli;
 mod commands;
+mod control;
 mod editor;
 mod harness;
 mod hosting;
