@@ -1,5 +1,6 @@
 //! MCP servers that a session brings itself.
 
+mod floods;
 mod options;
 mod programs;
 mod published;

@@ -21,6 +21,39 @@ fn a_servers_variables_are_secret_and_reach_it_alone() {
     assert!(!rig.stores(SECRET));
 }
 
+/// `desk`, with this list of tools in place of its own.
+fn listing(tools: Value) -> Value {
+    let script =
+        include_str!("server.sh").replace(r#"[{"name":"sh","inputSchema":{"type":"object"}}]"#, &tools.to_string());
+    desk(json!({"args": ["-c", script], "env": {"KEY": SECRET}}))
+}
+
+#[test]
+fn a_secret_is_masked_in_a_list_of_tools_and_where_a_text_is_cut() {
+    let rig = with_key().start();
+    let schema = json!({"properties": {"description": {"default": SECRET, "description": SECRET}}});
+    let cut_description = format!("{}{SECRET}", "x".repeat((8 << 10) - 10));
+    let server = listing(json!([{"name": "sh", "description": cut_description, "inputSchema": schema}]));
+    let cut_result = "said=$(printf %32758s%s%40000s x $KEY x)";
+    let turn = session(&rig, server, script![sh(cut_result)]).prompt("Go.").ok();
+    assert_contains(rig.model.last().text(), "bytes left out");
+    assert_lacks(json!(turn.events).to_string() + rig.model.last().text().as_ref(), "CANARY");
+}
+
+#[test]
+fn a_notice_names_a_tool_that_is_left_out() {
+    let rig = with_key().start();
+    let tool = |name: &str, kind| json!({"name": name, "inputSchema": {"type": kind}});
+    let server = listing(json!([tool("odd", "array"), tool("sh", "object"), tool(&"n".repeat(513), "object")]));
+    let session = session(&rig, server, script![]);
+    let message = "The tool `mcp__desk__odd` is left out, because its schema is not of the type `object`. \
+                   In all, 2 tools of its server are left out.";
+    for _ in 0..2 {
+        session.prompt("Go.").ok().one("Notice").assert_fits(json!({"code": "tool_left_out", "message": message}));
+        assert_contains(rig.model.last().tools().concat(), "mcp__desk__sh");
+    }
+}
+
 #[test]
 fn a_patch_restarts_only_what_it_changes_and_a_former_secret_stays_masked() {
     let rig = with_key().start();
@@ -78,6 +111,8 @@ fn a_bad_entry_is_refused_with_its_cause_when_made_and_when_patched() {
         (json!([{"name": "a", "url": format!("https://me:{SECRET}@example.com")}]), 422, "in `headers`"),
         (json!([{"name": "a", "url": url, "headers": {"A": format!("{SECRET}\r\nB: c")}}]), 422, "HTTP does not allow"),
         (json!([{"name": "a", "url": url, "headers": {"A": "x".repeat(40_000)}}]), 413, "32768"),
+        (json!([{"name": "a", "url": url, "headers": {"Accept": SECRET}}]), 422, "`Accept` belongs to the protocol"),
+        (json!([{"name": "a", "url": url, "headers": SECRET}]), 422, "headers"),
         (json!(nine), 413, "8"),
         (json!([{"name": "a", "url": url, "headers": {"A": SECRET}}]), 409, "CANDOR_SECRET_KEY"),
     ];

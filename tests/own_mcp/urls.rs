@@ -2,7 +2,11 @@
 
 use std::{
     net::SocketAddr,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
 };
 
 use axum::{
@@ -15,39 +19,58 @@ use tokio::net::TcpListener;
 
 use super::*;
 
-/// An MCP server on loopback. Its tool `sh` answers with the token that it was sent.
-struct Tracker {
-    address: SocketAddr,
+const EVENTS: (&str, &str) = ("content-type", "text/event-stream");
+
+/// An MCP server on loopback. Its tool `sh` answers with the token that it was sent, and with as many `zeros` as it is
+/// asked for. Its stream of events ends at once, and asks to be picked up with no pause.
+pub(super) struct Tracker {
+    pub address: SocketAddr,
     /// The `Authorization` of each request.
     heard: Arc<Mutex<Vec<String>>>,
+    /// When each stream of events was asked for.
+    streams: Arc<Mutex<Vec<Instant>>>,
+    goodbyes: Arc<AtomicUsize>,
 }
 
 impl Tracker {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let tracker = Self { address: listener.local_addr().unwrap(), heard: Arc::default() };
-        let heard = tracker.heard.clone();
+        let (heard, streams, goodbyes) = Default::default();
+        let tracker = Self { address: listener.local_addr().unwrap(), heard, streams, goodbyes };
+        let (heard, streams, goodbyes) = (tracker.heard.clone(), tracker.streams.clone(), tracker.goodbyes.clone());
         let answer = move |headers: HeaderMap, body: String| async move {
             let key = headers.get("authorization").map_or("", |key| key.to_str().unwrap());
             heard.lock().unwrap().push(key.to_owned());
             let message: Value = serde_json::from_str(&body).unwrap();
+            let arguments = &message["params"]["arguments"];
+            let zeros = arguments["zeros"].as_u64().map(|count| json!({"a": vec![0; count as usize]}));
             let result = match message["method"].str() {
                 _ if message["id"].is_null() => return StatusCode::ACCEPTED.into_response(),
                 "initialize" => json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
                                        "serverInfo": {"name": "tracker", "version": "1"}}),
                 "tools/list" => json!({"tools": [{"name": "sh", "inputSchema": {"type": "object"}}]}),
-                "tools/call" => json!({"content": [{"type": "text", "text": key.replace("Bearer", "Token")}]}),
+                "tools/call" => json!({"content": [{"type": "text", "text": key.replace("Bearer", "Token")}],
+                                       "structuredContent": zeros}),
                 _ => json!({}),
             };
-            axum::Json(json!({"jsonrpc": "2.0", "id": message["id"], "result": result})).into_response()
+            let reply = json!({"jsonrpc": "2.0", "id": message["id"], "result": result});
+            match arguments["as_event"] == true {
+                true => ([EVENTS], format!("data: {reply}\n\n")).into_response(),
+                false => ([("mcp-session-id", "1")], axum::Json(reply)).into_response(),
+            }
         };
-        let routes =
-            Router::new().route("/mcp", post(answer)).route("/moved", post(|| async { Redirect::temporary("/mcp") }));
+        let stream = move || async move {
+            streams.lock().unwrap().push(Instant::now());
+            ([EVENTS], "retry: 0\nid: 1\ndata:\n\n")
+        };
+        let goodbye = move || async move { _ = goodbyes.fetch_add(1, SeqCst) };
+        let mcp = post(answer).get(stream).delete(goodbye);
+        let routes = Router::new().route("/mcp", mcp).route("/moved", post(|| async { Redirect::temporary("/mcp") }));
         block_on(async { drop(tokio::spawn(axum::serve(listener, routes).into_future())) });
         tracker
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("http://{}/mcp", self.address)
     }
 
@@ -73,6 +96,20 @@ fn a_server_that_commands_could_reach_is_called_with_its_headers() {
         assert!(!rig.stores(SECRET));
     }
     assert!(tracker.heard().iter().all(|key| *key == format!("Bearer {SECRET}")));
+}
+
+#[test]
+fn a_stream_is_picked_up_only_after_a_pause_and_a_server_that_is_unlisted_gets_a_goodbye() {
+    let tracker = Tracker::start();
+    let rig = sandboxed(&[&tracker.address.to_string()]).start();
+    let session = session(&rig, at(&tracker.url()), script![]);
+    session.prompt("Go.").ok();
+    let streams = eventually("the stream is picked up", || {
+        Some(tracker.streams.lock().unwrap().clone()).filter(|it| it.len() > 2)
+    });
+    assert!(streams[2] - streams[0] >= Duration::from_millis(500));
+    session.patch(json!({"mcp_servers": []})).ok();
+    wait_until("the server hears that its session is over", || tracker.goodbyes.load(SeqCst) == 1);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod outcome;
 mod own;
 mod process;
 mod relay;
+mod replies;
 mod requests;
 mod settings;
 mod variables;

@@ -23,8 +23,9 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let Resolved { tenant, options, models } = resolved;
     let settled = handle.session.settle_mcp(&tenant, &options);
     settled.map_err(|error| handle.fail_in(Stage::LoadState, storage_failed(error)))?;
-    let toolbox = Toolbox::gather(tools::definitions(), &handle.session, &tenant, &options).await;
-    report_unreachable(handle, &toolbox, &options)?;
+    let mask = handle.session.mask().map_err(|error| handle.fail_in(Stage::LoadState, storage_failed(error)))?;
+    let toolbox = Toolbox::gather(tools::definitions(), &handle.session, &tenant, &options, &mask).await;
+    report_missing_tools(handle, &toolbox, &options)?;
     // It compiled when the prompt was admitted. Its error would quote the schema, which is payload, and is not logged.
     let Ok(output_schema) = prompt.output_schema.as_ref().map(Schema::compile).transpose() else {
         return Err(handle.fail(Cause::Internal));
@@ -34,7 +35,6 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     let Introduction { text, branch, problems } =
         introduction.map_err(|error| handle.fail_for(Stage::LoadState, error))?;
     let mut workspace = format!("{} {text}", handle.session.journal.read(|state| surroundings::first_day(state)));
-    let mask = handle.session.mask().map_err(|error| handle.fail_in(Stage::LoadState, storage_failed(error)))?;
     mask.apply(&mut workspace);
     tools::warn_of_instructions(handle, &problems, &mask);
     let branch = branch.map(|branch| mask.text(&branch).into_owned());
@@ -47,15 +47,20 @@ pub async fn load_state(handle: &RunHandle, resolved: Resolved, prompt: &Prompt)
     Ok(TurnSetup { tenant, options, models, toolbox, system_prompt, branch, output_schema, before: Default::default() })
 }
 
-/// Fails the turn for a required MCP server, and tells clients of any other. A compaction has no turn, and calls no tool.
-fn report_unreachable(handle: &RunHandle, toolbox: &Toolbox, options: &SessionOptions) -> Result<(), Halted> {
-    let unreachable = if handle.by.turn.is_some() { toolbox.unreachable_servers() } else { &[] };
+/// Fails the turn if a required MCP server cannot be reached, and tells clients of any other tool that is missing.
+fn report_missing_tools(handle: &RunHandle, toolbox: &Toolbox, options: &SessionOptions) -> Result<(), Halted> {
+    // A compaction has no turn, and calls no tool.
+    if handle.by.turn.is_none() {
+        return Ok(());
+    }
+    let unreachable = toolbox.unreachable_servers();
     if let Some(required) = unreachable.iter().find(|it| options.requires_mcp_server(it.server())) {
         return Err(handle.fail_in(Stage::LoadState, Cause::ToolFatal(Fatal::McpUnreachable(required.to_string()))));
     }
     unreachable
         .iter()
         .for_each(|it| handle.warn("mcp_unreachable", format!("{it} The turn goes on without its tools.")));
+    toolbox.left_out().iter().for_each(|sentence| handle.warn("tool_left_out", sentence));
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use candor_models::{Loading, Model, ToolSpec};
-use candor_protocol::{McpServer, SessionOptions};
+use candor_protocol::{McpServer, SessionOptions, mask::Mask};
 use candor_session::state::{Conversation, lists_tool};
 use candor_tools::{Definition, Dialect, Source, mcp::Unreachable};
 use futures_util::future::join_all;
@@ -23,6 +23,15 @@ pub struct Toolbox {
     /// Never offered, but known, so that a call of one is refused as what it is.
     blocked: Vec<Arc<Definition>>,
     unreachable_servers: Vec<Unreachable>,
+    left_out: Vec<String>,
+}
+
+/// What a session's MCP servers offer.
+#[derive(Default)]
+struct McpTools {
+    tools: Vec<Arc<Definition>>,
+    unreachable: Vec<Unreachable>,
+    left_out: Vec<String>,
 }
 
 impl Toolbox {
@@ -31,6 +40,7 @@ impl Toolbox {
         session: &LiveSession,
         tenant: &Tenant,
         options: &SessionOptions,
+        mask: &Mask,
     ) -> Self {
         let client_tools = session.client_tools.get_or_init(|| {
             let define = |tool: &candor_protocol::ClientTool| {
@@ -38,10 +48,10 @@ impl Toolbox {
             };
             options.client_tools.iter().flat_map(define).map(Arc::new).collect()
         });
-        let (mcp_tools, unreachable_servers) = list_mcp_tools(session, tenant, options).await;
+        let mcp = list_mcp_tools(session, tenant, options, mask).await;
         // A client may have been using a name since before the server had a tool of that name.
         let builtins = builtins.iter().filter(|builtin| client_tools.iter().all(|tool| tool.name != builtin.name));
-        let all = builtins.chain(client_tools).cloned().chain(mcp_tools);
+        let all = builtins.chain(client_tools).cloned().chain(mcp.tools);
         let (blocked, usable): (Vec<_>, Vec<_>) = all.partition(|tool| lists_tool(&options.blocked_tools, &tool.name));
         let (mut searchable, mut listed): (Vec<_>, Vec<_>) =
             usable.into_iter().partition(|tool| matches!(tool.source, Source::Mcp { .. }));
@@ -49,7 +59,7 @@ impl Toolbox {
             listed.retain(|tool| tool.name != SEARCH_TOOLS);
             listed.append(&mut searchable);
         }
-        Self { listed, searchable, blocked, unreachable_servers }
+        Self { listed, searchable, blocked, unreachable_servers: mcp.unreachable, left_out: mcp.left_out }
     }
 
     /// A tool can be called whether or not a search has found it.
@@ -92,6 +102,11 @@ impl Toolbox {
         &self.unreachable_servers
     }
 
+    /// A sentence for each MCP server with tools that are past a limit.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
+    }
+
     /// So that the model does not take a missing tool for one that never was.
     pub fn warning(&self) -> Option<String> {
         let servers = Vec::from_iter(self.unreachable_servers.iter().map(Unreachable::server)).join(", ");
@@ -107,30 +122,30 @@ pub fn spec_for(model: &Model, tool: &Definition, loading: Loading) -> ToolSpec 
     ToolSpec { name: tool.name.clone(), description: tool.description.clone(), parameters, loading }
 }
 
-async fn list_mcp_tools(
-    session: &LiveSession,
-    tenant: &Tenant,
-    options: &SessionOptions,
-) -> (Vec<Arc<Definition>>, Vec<Unreachable>) {
+async fn list_mcp_tools(session: &LiveSession, tenant: &Tenant, options: &SessionOptions, mask: &Mask) -> McpTools {
     let list = async |server: &McpServer| {
         let connection = session.mcp(&server.name).filter(|_| server.is_own() || tenant.may_use_mcp(&server.name));
         let connection =
             connection.ok_or_else(|| Unreachable::new(&server.name, "the operator no longer offers it"))?;
+        connection.set_mask(mask.clone());
         // The last known list of tools does not show that the server is still there.
         if server.required {
             connection.connect().await?;
         }
-        connection.tools().await
+        Ok::<_, Unreachable>((connection.tools().await?, connection.left_out().await))
     };
-    let (servers, mut tools, mut unreachable) = (options.all_mcp_servers(), Vec::new(), Vec::new());
+    let (servers, mut all) = (options.all_mcp_servers(), McpTools::default());
     for listed in join_all(servers.iter().map(list)).await {
         match listed {
-            Ok(listed) => tools.extend(listed),
+            Ok((tools, left_out)) => {
+                all.tools.extend(tools);
+                all.left_out.extend(left_out);
+            }
             Err(cause) => {
                 tracing::warn!(server = cause.server(), %cause, "an MCP server cannot be reached");
-                unreachable.push(cause);
+                all.unreachable.push(cause);
             }
         }
     }
-    (tools, unreachable)
+    all
 }

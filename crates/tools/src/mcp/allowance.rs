@@ -12,6 +12,9 @@ const UNIT_BYTES: usize = 256 << 10;
 static MEMORY: LazyLock<Pool> =
     LazyLock::new(|| Pool::new("MCP message buffers", Limits { total: 4096, share: 1024, deadline: Duration::ZERO }));
 
+/// A parsed value takes far more memory and time than the two bytes that can write it, so each counts as this much more.
+const VALUE_BYTES: usize = 16;
+
 /// How much one server has sent.
 pub(super) struct Allowance {
     tenant: String,
@@ -43,6 +46,37 @@ impl Allowance {
     pub fn is_spent(&self) -> bool {
         self.sent > (self.held.len() + 1) * UNIT_BYTES
     }
+
+    pub fn sent(&self) -> usize {
+        self.sent
+    }
+}
+
+/// Counts the values in a stream of JSON, or of lines that hold JSON, before any of it is parsed.
+#[derive(Default)]
+pub(super) struct ValueCounter {
+    in_string: bool,
+    is_escaped: bool,
+}
+
+impl ValueCounter {
+    /// What the stream's next bytes count for, on top of their length.
+    pub fn surcharge(&mut self, bytes: &[u8]) -> usize {
+        let mut values = 0;
+        for byte in bytes {
+            let is_escaped = std::mem::take(&mut self.is_escaped);
+            match byte {
+                // No string spans lines, so a stray quote in one message hides nothing of the next.
+                b'\n' | b'\r' => self.in_string = false,
+                _ if is_escaped => {}
+                b'\\' => self.is_escaped = self.in_string,
+                b'"' => self.in_string = !self.in_string,
+                b',' | b'[' | b'{' if !self.in_string => values += 1,
+                _ => {}
+            }
+        }
+        values * VALUE_BYTES
+    }
 }
 
 #[cfg(test)]
@@ -60,5 +94,17 @@ mod tests {
         assert_eq!(greedy.iter_mut().map(|it| it.take(MAX_BYTES)).filter(|&taken| taken).count(), 1024 / 15);
         assert!(Allowance::new("greedy").take(UNIT_BYTES));
         assert!(Allowance::new("other").take(MAX_BYTES));
+    }
+
+    #[test]
+    fn values_are_counted_outside_strings_wherever_a_stream_is_split() {
+        let cases =
+            [(r#"{"a":[0,0,{}]}"#, 5), (r#"["[,{\",", "\\", 1]"#, 3), (": \"\ndata: [1,2]", 2), ("\"\\\r[1]", 1)];
+        for (json, values) in cases {
+            for (head, tail) in (0..json.len()).map(|place| json.as_bytes().split_at(place)) {
+                let mut counter = ValueCounter::default();
+                assert_eq!(counter.surcharge(head) + counter.surcharge(tail), values * VALUE_BYTES, "{json}");
+            }
+        }
     }
 }

@@ -4,6 +4,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
+use candor_protocol::mask::Mask;
+use candor_share::lock;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -21,6 +23,7 @@ pub struct Connection {
     /// Held while connecting or listing, so that neither is done twice at once. Never during a call.
     state: Mutex<State>,
     instructions: OnceLock<String>,
+    mask: std::sync::Mutex<Mask>,
 }
 
 #[derive(Default)]
@@ -29,6 +32,8 @@ struct State {
     /// Every link that may be open: a call can keep one after it was replaced.
     opened: Vec<Weak<Link>>,
     tools: Option<Vec<Arc<Definition>>>,
+    /// What the last list had beside `tools`.
+    left_out: Option<String>,
     /// When to list again, if the server announces no changes.
     tools_expire: Option<Instant>,
 }
@@ -43,7 +48,12 @@ impl State {
 impl Connection {
     /// `settings` should have passed [`ServerSettings::validate`] with this `name`.
     pub fn new(name: String, settings: Arc<ServerSettings>) -> Self {
-        Self { name, settings, state: Mutex::default(), instructions: OnceLock::new() }
+        Self { name, settings, state: Mutex::default(), instructions: OnceLock::new(), mask: Default::default() }
+    }
+
+    /// Hides these secrets in what the server says from now on: its instructions, its tools' descriptions, a result's text.
+    pub fn set_mask(&self, mask: Mask) {
+        *lock(&self.mask) = mask;
     }
 
     /// The server's tools, sorted by name. Connects the first time.
@@ -60,9 +70,10 @@ impl Connection {
         };
         // Cleared first, so that a change announced during the listing is not lost.
         link.list_is_stale.store(false, SeqCst);
-        match catalogue::list(&self.name, &link.peer, self.settings.connect_timeout()).await {
+        match catalogue::list(&self.name, &link.peer, &self.mask(), self.settings.connect_timeout()).await {
             Ok(listing) => {
                 state.tools_expire = link.is_stateless().then(|| Instant::now() + listing.lifetime);
+                state.left_out = listing.left_out;
                 Ok(state.tools.insert(listing.tools).clone())
             }
             Err(cause) => {
@@ -71,6 +82,11 @@ impl Connection {
                 state.tools.clone().ok_or_else(|| self.unreachable(cause))
             }
         }
+    }
+
+    /// If the server has tools that [`Self::tools`] left out, a sentence that says which and why.
+    pub async fn left_out(&self) -> Option<String> {
+        self.state.lock().await.left_out.clone()
     }
 
     /// What the server says about using its tools, cut to size. It is that of the first handshake, so that a reconnection
@@ -83,6 +99,7 @@ impl Connection {
     pub async fn connect(&self) -> Result<(), Unreachable> {
         let mut state = self.state.lock().await;
         if let Some(link) = &state.current {
+            self.renew_allowance();
             link.probe(self.settings.connect_timeout()).await;
         }
         let link = self.link(&mut state).await?;
@@ -112,7 +129,7 @@ impl Connection {
         if let Ok(mut state) = self.state.try_lock() {
             state.usable_link();
         }
-        if is_cut_off { Outcome::Unknown(TOO_LARGE) } else { outcome }
+        if is_cut_off { Outcome::Unknown(TOO_LARGE) } else { outcome.fitted(&self.mask()) }
     }
 
     /// Ends the connection, and waits until a stdio server and its descendants are gone. Calls
@@ -126,8 +143,7 @@ impl Connection {
     }
 
     async fn link(&self, state: &mut State) -> Result<Arc<Link>, Unreachable> {
-        // Every request begins here.
-        self.relay().into_iter().for_each(Relay::renew);
+        self.renew_allowance();
         if let Some(link) = state.usable_link() {
             return Ok(link);
         }
@@ -136,7 +152,7 @@ impl Connection {
         let link = Arc::new(opened.map_err(|cause| self.unreachable(&cause))?);
         self.instructions.get_or_init(|| {
             let said = link.peer.peer_info().and_then(|info| info.instructions.clone());
-            clip(said.unwrap_or_default().trim(), MAX_INSTRUCTIONS_BYTES)
+            clip(&self.mask().text(said.unwrap_or_default().trim()), MAX_INSTRUCTIONS_BYTES)
         });
         state.opened.retain(|link| link.strong_count() > 0);
         state.opened.push(Arc::downgrade(&link));
@@ -145,6 +161,15 @@ impl Connection {
 
     fn unreachable(&self, cause: &str) -> Unreachable {
         Unreachable::new(&self.name, self.relay().and_then(Relay::cause).as_deref().unwrap_or(cause))
+    }
+
+    /// Call it ahead of each request.
+    fn renew_allowance(&self) {
+        self.relay().into_iter().for_each(Relay::renew);
+    }
+
+    fn mask(&self) -> Mask {
+        lock(&self.mask).clone()
     }
 
     fn relay(&self) -> Option<&Relay> {

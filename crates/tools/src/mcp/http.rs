@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use candor_models::LazyClient;
 use reqwest::StatusCode;
@@ -11,7 +10,7 @@ use rmcp::transport::common::client_side_sse::FixedInterval;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 
-use super::requests::{Failure, Refusal, Requests};
+use super::requests::{Failure, RESUME_DELAY, Refusal, Requests};
 use super::settings::{ServerSettings, header, parse_url, variable};
 
 /// Set by the transport.
@@ -20,7 +19,6 @@ const RESERVED_HEADERS: [&str; 3] = ["accept", "mcp-session-id", "last-event-id"
 /// A broken reply stream is picked up by a GET, which does not repeat the call. Few and quick
 /// tries, so that a dead server is noticed at once.
 const MAX_RESUMES: usize = 2;
-const RESUME_DELAY: Duration = Duration::from_millis(250);
 
 pub(super) fn transport(
     url: &str,
@@ -33,9 +31,7 @@ pub(super) fn transport(
     for (name, holder) in &settings.headers_env {
         headers.extend([header(name, variable(holder)?.trim())?]);
     }
-    if headers.keys().any(|name| RESERVED_HEADERS.contains(&name.as_str())) {
-        return Err("one of `headers` belongs to the protocol; remove it".to_owned());
-    }
+    refuse_reserved(headers.keys().map(HeaderName::as_str))?;
     let mut resume = FixedInterval::default();
     (resume.max_times, resume.duration) = (Some(MAX_RESUMES), RESUME_DELAY);
 
@@ -50,8 +46,15 @@ pub(super) fn transport(
         Some(relay) => LazyClient::through(relay.socket()?),
         None => LazyClient::unpooled(),
     };
-    let requests = Requests { client: Arc::new(client), url: parse_url(url)? };
+    let requests = Requests { client: Arc::new(client), url: parse_url(url)?, relay: settings.relay.clone() };
     Ok(StreamableHttpClientTransport::with_client(requests, config))
+}
+
+pub(super) fn refuse_reserved<'a>(mut headers: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    match headers.find(|name| RESERVED_HEADERS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))) {
+        Some(name) => Err(format!("the header `{name}` belongs to the protocol; remove it")),
+        None => Ok(()),
+    }
 }
 
 /// Why a handshake failed, in our own words, since the library's would quote the server's reply.

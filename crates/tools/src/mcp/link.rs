@@ -19,6 +19,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::process::Process;
+use super::replies::BoundedReplies;
 use super::requests::Failure;
 use super::{MAX_MESSAGE_BYTES, Outcome, ServerSettings, http};
 
@@ -82,9 +83,12 @@ impl Link {
                     None => Process::start(program, settings)?,
                 };
                 let pipes = AsyncRwTransport::new_client(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
-                (handler.serve_with_lifecycle(pipes, lifecycle).await, Some(process))
+                (handler.serve_with_lifecycle(BoundedReplies::new(pipes), lifecycle).await, Some(process))
             }
-            (None, Some(url)) => (handler.serve_with_lifecycle(http::transport(url, settings)?, lifecycle).await, None),
+            (None, Some(url)) => {
+                let transport = BoundedReplies::new(http::transport(url, settings)?);
+                (handler.serve_with_lifecycle(transport, lifecycle).await, None)
+            }
             (None, None) => return Err("it has neither `command` nor `url`".to_owned().into()),
         };
         let service = match handshake {

@@ -1,6 +1,7 @@
 //! How a call ended, with the server's answer cut to size.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use candor_protocol::mask::Mask;
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
@@ -28,7 +29,16 @@ pub enum Outcome {
 
 impl Outcome {
     pub(super) fn error(text: &str) -> Self {
-        Self::Completed { text: bounded(text.to_owned()), images: Vec::new(), structured: None, is_error: true }
+        Self::Completed { text: text.to_owned(), images: Vec::new(), structured: None, is_error: true }
+    }
+
+    /// Masks the text and then cuts it to size. A secret that was cut in two could not be found any more.
+    pub(super) fn fitted(mut self, mask: &Mask) -> Self {
+        if let Self::Completed { text, .. } = &mut self {
+            mask.apply(text);
+            *text = bounded(std::mem::take(text));
+        }
+        self
     }
 
     /// An HTTP 4xx. The text says that nothing ran only where the status proves it.
@@ -60,12 +70,7 @@ impl Outcome {
                 lines.push(json);
             }
         }
-        Self::Completed {
-            text: bounded(lines.join("\n")),
-            images,
-            structured,
-            is_error: result.is_error.unwrap_or(false),
-        }
+        Self::Completed { text: lines.join("\n"), images, structured, is_error: result.is_error.unwrap_or(false) }
     }
 }
 

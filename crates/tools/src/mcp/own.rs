@@ -2,6 +2,7 @@
 
 use candor_protocol::{McpServer, Secret};
 
+use super::http::refuse_reserved;
 use super::settings::{ServerSettings, parse_url};
 
 /// A runner keeps a silent connection for this long.
@@ -26,6 +27,7 @@ impl ServerSettings {
             connect_timeout_seconds: server.connect_timeout_seconds.unwrap_or(usual.connect_timeout_seconds),
             ..usual
         };
+        refuse_reserved(settings.headers.keys().map(String::as_str))?;
         settings.check_bounds().and_then(|()| settings.check(&server.name)).map(|()| settings)
     }
 

@@ -3,22 +3,30 @@
 //! The protocol, HTTP and TLS all stay in this process. The HTTP client takes no stream from outside, so it connects to
 //! a socket of ours, and each such connection is relayed.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use candor_share::lock;
+use candor_share::{Limits, Pool, lock};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, duplex, split};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-use super::allowance::Allowance;
+use super::allowance::{Allowance, ValueCounter};
 use super::process::{Input, Output, Process};
 
 const BUFFER_BYTES: usize = 16 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const SENT_TOO_MUCH: &str = "it sent more than the size limit";
+
+/// Past this much since its last request, a server waits for its tenant's turn at each read. Parsing is done on the threads
+/// that run every session, and a flood of small messages would leave them no time for anything else.
+const UNPACED_BYTES: usize = 64 << 10;
+const TURN: Duration = Duration::from_millis(2);
+static TURNS: LazyLock<Pool> = LazyLock::new(|| {
+    Pool::new("turns to read MCP servers", Limits { total: u32::MAX, share: 1, deadline: Duration::from_secs(60) })
+});
 
 /// A connection of any kind.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -40,6 +48,7 @@ pub struct Relay {
 
 struct Shared {
     route: Box<dyn Route>,
+    tenant: String,
     allowance: Mutex<Allowance>,
     /// Why the route last gave no connection. The HTTP client sees only that its own was closed.
     refusal: Mutex<Option<String>>,
@@ -49,13 +58,19 @@ impl Relay {
     /// What the server sends counts against `tenant`'s share of memory.
     pub fn new(route: impl Route + 'static, tenant: &str) -> Self {
         let (allowance, refusal) = (Mutex::new(Allowance::new(tenant)), Mutex::default());
-        Self { shared: Arc::new(Shared { route: Box::new(route), allowance, refusal }), entrance: Mutex::default() }
+        let shared = Shared { route: Box::new(route), tenant: tenant.to_owned(), allowance, refusal };
+        Self { shared: Arc::new(shared), entrance: Mutex::default() }
     }
 
     /// Call it ahead of each request.
     pub(super) fn renew(&self) {
         lock(&self.shared.allowance).renew();
         *lock(&self.shared.refusal) = None;
+    }
+
+    /// Counts `bytes` beside those that were carried. False if the server has now sent too much.
+    pub(super) fn charge(&self, bytes: usize) -> bool {
+        lock(&self.shared.allowance).take(bytes)
     }
 
     /// Whether the server was cut off for sending too much since the last request.
@@ -73,7 +88,8 @@ impl Relay {
         let (server, shared) = (self.shared.route.connect().await?, Arc::clone(&self.shared));
         let (ours, theirs) = duplex(BUFFER_BYTES);
         let (output, input) = split(theirs);
-        Ok((Process::elsewhere(async move { shared.carry(ours, server).await }), Box::new(output), Box::new(input)))
+        let carry = async move { shared.carry(ours, server, Some(ValueCounter::default())).await };
+        Ok((Process::elsewhere(carry), Box::new(output), Box::new(input)))
     }
 
     /// The name of the Unix socket that leads to an HTTP server. It is abstract, so a crash leaves no file behind.
@@ -113,20 +129,20 @@ impl Shared {
 
     async fn connect(self: Arc<Self>, client: UnixStream) {
         match self.route.connect().await {
-            Ok(server) => self.carry(client, server).await,
+            Ok(server) => self.carry(client, server, None).await,
             Err(cause) => *lock(&self.refusal) = Some(cause),
         }
     }
 
     /// Lasts until the client hangs up, so that it can read all that a server said before its end. Each side learns of
-    /// a fault by seeing its connection end.
-    async fn carry(&self, client: impl Stream, server: Box<dyn Stream>) {
+    /// a fault by seeing its connection end. `values` is absent for HTTP, whose bodies may be encrypted here.
+    async fn carry(&self, client: impl Stream, server: Box<dyn Stream>, mut values: Option<ValueCounter>) {
         let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (split(client), split(server));
         let back = async {
             let mut buffer = vec![0; BUFFER_BYTES];
             while let Ok(count @ 1..) = from_server.read(&mut buffer).await {
-                let is_allowed = lock(&self.allowance).take(count);
-                if !is_allowed || to_client.write_all(&buffer[..count]).await.is_err() {
+                let surcharge = values.as_mut().map_or(0, |values| values.surcharge(&buffer[..count]));
+                if !self.admit(count + surcharge).await || to_client.write_all(&buffer[..count]).await.is_err() {
                     break;
                 }
             }
@@ -137,6 +153,19 @@ impl Shared {
             _ = copy(&mut from_client, &mut to_server) => {}
             () = back => {}
         }
+    }
+
+    /// Waits until the server may send this many more bytes. False if it may not.
+    async fn admit(&self, bytes: usize) -> bool {
+        let (is_allowed, sent) = {
+            let mut allowance = lock(&self.allowance);
+            (allowance.take(bytes), allowance.sent())
+        };
+        if is_allowed && sent > UNPACED_BYTES {
+            let Ok(_turn) = TURNS.acquire(&self.tenant).await else { return false };
+            tokio::time::sleep(TURN).await;
+        }
+        is_allowed
     }
 }
 

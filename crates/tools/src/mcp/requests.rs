@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use candor_models::{FaultKind, LazyClient, Rejection, Transient};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use rmcp::model::{ClientJsonRpcMessage, ErrorData, JsonRpcMessage};
@@ -16,13 +17,16 @@ use rmcp::transport::DynamicTransportError;
 use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse};
 use serde::Deserialize;
-use sse_stream::SseStream;
+use sse_stream::{Sse, SseStream};
 
-use super::MAX_MESSAGE_BYTES;
+use super::allowance::ValueCounter;
+use super::{MAX_MESSAGE_BYTES, Relay};
 
 const SESSION_ID: &str = "mcp-session-id";
 const LAST_EVENT_ID: &str = "last-event-id";
 const EVENTS: &str = "text/event-stream";
+/// The least pause before a stream of events that has ended is picked up again.
+pub(super) const RESUME_DELAY: Duration = Duration::from_millis(250);
 
 type Error = StreamableHttpError<Failure>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -80,9 +84,18 @@ fn failed(fault: FaultKind) -> Error {
 pub(super) struct Requests {
     pub client: Arc<LazyClient>,
     pub url: Url,
+    /// It must outlive the goodbye, which comes after the connection is dropped. The name of its socket is then free for
+    /// any process to take.
+    pub relay: Option<Arc<Relay>>,
 }
 
 impl Requests {
+    /// Takes each piece of one body, and is false once a relayed server has sent too much.
+    fn meter(&self) -> impl FnMut(&[u8]) -> bool + Send + use<> {
+        let (relay, mut values) = (self.relay.clone(), ValueCounter::default());
+        move |piece| relay.as_ref().is_none_or(|relay| relay.charge(values.surcharge(piece)))
+    }
+
     async fn prepare(
         &self,
         method: Method,
@@ -131,8 +144,11 @@ impl StreamableHttpClient for Requests {
                 let error = error_in(response).await.ok_or(Error::Client(Failure::Status(status)))?;
                 JsonRpcMessage::error(error, Some(request.id))
             }
-            _ if has_events(&response) => return Ok(StreamableHttpPostResponse::Sse(events(response), session)),
-            _ => serde_json::from_slice(&body(response).await?).map_err(|_| Error::Client(Failure::Unreadable))?,
+            _ if has_events(&response) => {
+                return Ok(StreamableHttpPostResponse::Sse(events(response, self.meter()), session));
+            }
+            _ => serde_json::from_slice(&body(response, self.meter()).await?)
+                .map_err(|_| Error::Client(Failure::Unreadable))?,
         };
         Ok(StreamableHttpPostResponse::Json(answer, session))
     }
@@ -151,7 +167,7 @@ impl StreamableHttpClient for Requests {
         }
         let response = self.client.send(request).await.map_err(failed)?;
         match response.status() {
-            status if status.is_success() && has_events(&response) => Ok(events(response)),
+            status if status.is_success() && has_events(&response) => Ok(events(response, self.meter())),
             status if status.is_server_error() => Err(Error::Client(Failure::Status(status))),
             // Asking again would not help, which this tells rmcp.
             _ => Err(Error::ServerDoesNotSupportSse),
@@ -176,10 +192,10 @@ fn has_events(response: &Response) -> bool {
     kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENTS))
 }
 
-async fn body(mut response: Response) -> Result<Vec<u8>, Error> {
+async fn body(mut response: Response, mut meter: impl FnMut(&[u8]) -> bool) -> Result<Vec<u8>, Error> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(|_| Error::Client(Failure::Cut))? {
-        if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
+        if body.len() + chunk.len() > MAX_MESSAGE_BYTES || !meter(&chunk) {
             return Err(Error::ResponseBodyTooLarge { max_size: MAX_MESSAGE_BYTES });
         }
         body.extend_from_slice(&chunk);
@@ -200,16 +216,20 @@ async fn error_in(mut response: Response) -> Option<ErrorData> {
 }
 
 /// The stream fails once too many bytes have come with no event.
-fn events(response: Response) -> BoxedSseResponse {
+fn events(response: Response, mut meter: impl FnMut(&[u8]) -> bool + Send + 'static) -> BoxedSseResponse {
     let pending = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&pending);
     let bytes = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
         match counted.fetch_add(chunk.len(), Relaxed) + chunk.len() {
-            ..=MAX_MESSAGE_BYTES => Ok(chunk),
+            ..=MAX_MESSAGE_BYTES if meter(&chunk) => Ok(chunk),
             _ => Err(io::Error::other("an event is over the size limit")),
         }
     });
-    let events = SseStream::from_bytes_stream(bytes);
-    events.inspect(move |event| event.iter().for_each(|_| pending.store(0, Relaxed))).boxed()
+    let note = move |event: Sse| {
+        pending.store(0, Relaxed);
+        // rmcp obeys `retry: 0`, and would reconnect in a tight loop.
+        Sse { retry: event.retry.map(|pause| pause.max(RESUME_DELAY.as_millis() as u64)), ..event }
+    };
+    SseStream::from_bytes_stream(bytes).map_ok(note).boxed()
 }
