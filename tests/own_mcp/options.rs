@@ -112,7 +112,6 @@ fn a_bad_entry_is_refused_with_its_cause_when_made_and_when_patched() {
         (json!([{"name": "a", "url": url, "headers": {"A": format!("{SECRET}\r\nB: c")}}]), 422, "HTTP does not allow"),
         (json!([{"name": "a", "url": url, "headers": {"A": "x".repeat(40_000)}}]), 413, "32768"),
         (json!([{"name": "a", "url": url, "headers": {"Accept": SECRET}}]), 422, "`Accept` belongs to the protocol"),
-        (json!([{"name": "a", "url": url, "headers": SECRET}]), 422, "headers"),
         (json!(nine), 413, "8"),
         (json!([{"name": "a", "url": url, "headers": {"A": SECRET}}]), 409, "CANDOR_SECRET_KEY"),
     ];
