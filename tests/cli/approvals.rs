@@ -99,3 +99,14 @@ fn with_no_terminal_it_denies_at_once_and_names_the_flag() {
     assert_contains(rig.model.last().news(), "Nobody is there");
     assert!(!rig.exists("a"));
 }
+
+#[test]
+fn a_fetch_can_be_allowed_for_its_site() {
+    let site = Site::start();
+    let fetch = |path| call("web_fetch", json!({"url": format!("http://{}/{path}", site.host)}));
+    let rig = without_server(script![fetch("a"), fetch("b")]);
+    let terminal = Running::on_terminal(&rig, "NO_COLOR=1 exec $CANDOR run --web-fetch Go.");
+    terminal.until("this [s]ite always").type_in("s\n");
+    terminal.end().exits(0);
+    assert_eq!(site.asked(), ["/a", "/b"]);
+}

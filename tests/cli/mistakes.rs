@@ -105,3 +105,13 @@ fn input_beside_a_prompt_gets_a_warning_and_an_idle_pipe_gets_none() {
     running.end().exits(0).says("stdin is not sent");
     assert_lacks(run(&rig, &["Review this."]).exits(0).stderr, "stdin");
 }
+
+#[test]
+fn a_prompt_that_a_hook_refuses_says_why_and_leaves_no_session() {
+    let hook = r#"hooks = [{ on = "prompt", command = ["echo", '{"decision": "deny", "reason": "No birds."}'] }]"#;
+    let rig = Setup::new().toml(hook).prepare();
+    run(&rig, &["A canary."]).exits(2).says("No birds.");
+    rig.server.start();
+    run(&rig, &["A canary."]).exits(2).says("No birds.");
+    assert_eq!((rig.server.get("/sessions").ok()["sessions"].clone(), rig.model.count()), (json!([]), 0));
+}

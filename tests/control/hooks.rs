@@ -2,19 +2,21 @@
 
 use std::fs;
 
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
 use super::*;
 
 /// A hook that adds each question to the file `asked` in the server's folder, and then runs `script` with it as `$q`.
-fn hook(on: &str, script: &str) -> String {
+pub fn hook(on: &str, script: &str) -> String {
     let script = format!("read -r q; printf '%s\\n' \"$q\" >> asked; {script}");
     format!("[[hooks]]\non = '{on}'\ntimeout_seconds = 120\ncommand = {}\n", json!(["sh", "-c", script]))
 }
 
-fn answer_to(word: &str, answer: Value) -> String {
+pub fn answer_to(word: &str, answer: Value) -> String {
     format!("case $q in *{word}*) echo '{answer}';; esac")
 }
 
-fn asked(rig: &Rig) -> Vec<Value> {
+pub fn asked(rig: &Rig) -> Vec<Value> {
     let lines = fs::read_to_string(rig.folder().join("asked")).unwrap_or_default();
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -129,4 +131,41 @@ fn a_wrong_table_stops_the_server_by_name() {
         let rig = Setup::new().toml(format!("[[hooks]]\non = 'before_tool'\n{rest}")).prepare();
         assert_contains(rig.server.refuses_to_start(), &format!("hooks[0].{key}"));
     }
+}
+
+#[test]
+fn a_url_gets_its_token_and_commands_do_not() {
+    let port = listen(|socket| async move {
+        let (mut socket, mut request) = (BufReader::new(socket), String::new());
+        while !request.ends_with("}\n") && socket.read_line(&mut request).await? > 0 {}
+        let status = if request.contains("authorization: Bearer CANARY-token\r\n") { 204 } else { 401 };
+        socket.write_all(format!("HTTP/1.1 {status} Said\r\nConnection: close\r\n\r\n").as_bytes()).await
+    });
+    let table = format!("[[hooks]]\non = 'prompt'\nurl = 'http://127.0.0.1:{port}'\ntimeout_seconds = 120\n");
+    let start = |token| Setup::new().on_server().env("HOOK", token).toml(table.clone() + "token_env = 'HOOK'").start();
+    for token in ["CANARY-token", " CANARY-token\r\n"] {
+        let turn = start(token).session(script![bash("echo \"<$HOOK>\"")]).prompt("Go.").ok();
+        assert_contains(told(&turn)[0], "<>");
+    }
+    let rig = start("wrong");
+    assert_contains(rig.session(script![]).post("/prompt", json!({"prompt": "Go."})).refused(403), "answered 401");
+}
+
+#[test]
+fn a_tenant_that_fills_its_share_of_hooks_waits_and_others_do_not() {
+    let holds = "case $q in *Hold*) until [ -e go ]; do sleep 0.2; done;; esac";
+    let rig = Setup::new().toml("auth.required = true").toml(hook("prompt", holds)).start();
+    let (busy, other) = (rig.server.tenant("busy"), rig.server.tenant("other"));
+    let sessions = Vec::from_iter((0..17).map(|_| busy.create(json!({}))));
+    std::thread::scope(|scope| {
+        for session in &sessions {
+            scope.spawn(|| session.prompt("Hold.").ok());
+        }
+        wait_until("the share is full", || asked(&rig).len() >= 16);
+        other.create(json!({})).prompt("Go.").ok();
+        let held = asked(&rig).iter().filter(|question| question["tenant"] == "busy").count();
+        fs::write(rig.folder().join("go"), "").unwrap();
+        assert_eq!(held, 16);
+    });
+    assert_eq!(asked(&rig).len(), 18);
 }

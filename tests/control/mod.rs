@@ -2,7 +2,9 @@
 
 mod hooks;
 mod manual;
+mod prompts;
 mod rules;
+mod together;
 
 use crate::harness::*;
 

@@ -7,7 +7,7 @@ fn on_command(action: &str, command: &str) -> Value {
 }
 
 /// Approves every request with `scope`, and gives them all.
-fn approving(session: &Session, scope: &str) -> Vec<Value> {
+pub fn approving(session: &Session, scope: &str) -> Vec<Value> {
     let mut stream = session.start("Go.");
     let requests = stream.by_ref().filter(|event| event["type"] == "ApprovalRequest");
     let answer = |request: &Value| json!({"request_id": request["request_id"], "approved": true, "scope": scope});

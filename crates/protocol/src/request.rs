@@ -43,7 +43,8 @@ choice!(ApprovalScope {
     Once = "once",
     /// That tool from now on. For `bash_run`, only commands made of the same programs, with no new redirection.
     Session = "session",
-    /// As `session`, but only with the same subcommands: `git status` does not cover `git reset`.
+    /// As `session`, but only with the same subcommands: `git status` does not cover `git reset`. For `web_fetch`, only
+    /// with the same scheme, host and port.
     Subcommand = "subcommand",
 });
 

@@ -115,8 +115,13 @@ fn stopped(rig: &Rig) -> Session {
 
 fn undone(rig: &Rig) -> Session {
     let checks = json!([{"when": "before_end", "command": "true"}]);
-    let options = json!({"repo_path": null, "checks": checks, "ask_user": true, "approval_timeout_seconds": 1});
-    let session = rig.session_with(options, script![crate::questions::ask(), bash("echo written > notes.txt")]);
+    let options = json!({
+        "repo_path": null, "checks": checks, "ask_user": true, "web_fetch": true, "approval_policy": "auto",
+        "rules": [{"tool": "bash_run", "action": "allow"}], "approval_timeout_seconds": 1,
+    });
+    // Nobody answers the question, or approves the fetch.
+    let unanswered = reply![crate::questions::ask(), call("web_fetch", json!({"url": rig.server.url}))];
+    let session = rig.session_with(options, script![unanswered, bash("echo written > notes.txt")]);
     fs::write(session.workspace().join("notes.txt"), "mine\n").unwrap();
     // Not UTF-8, so the turn has a `Notice`.
     fs::write(session.workspace().join("AGENTS.md"), b"caf\xe9\n").unwrap();

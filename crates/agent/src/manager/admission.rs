@@ -68,13 +68,13 @@ pub async fn over_limit(
     Ok((running.len() as u64 >= limits.running_turns).then(|| Refusal::over_limit("running_turns", 5)))
 }
 
-/// `over_limit` applies only if the prompt is not a repeat, which costs nothing.
+/// `refusal`, such as that of a tenant's limit, applies only if the prompt is not a repeat, which costs nothing.
 pub async fn prompt(
     session: &Arc<LiveSession>,
     mut prompt: Arc<Prompt>,
     images: Option<Staged>,
     if_busy: IfBusy,
-    mut over_limit: Option<Refusal>,
+    mut refusal: Option<Refusal>,
 ) -> Result<Admission, Refusal> {
     if if_busy == IfBusy::Reject
         && prompt.idempotency.is_none()
@@ -82,25 +82,23 @@ pub async fn prompt(
     {
         return Err(Refusal::conflict("compacting", "The session is being compacted. Wait for that, or cancel it."));
     }
-    if over_limit.is_none() && session.services.settings.hooks.has(HookPoint::Prompt, None) {
-        // Like a limit, a hook cannot refuse the repeat of a prompt that got in.
-        over_limit = ask_hooks(session, Arc::make_mut(&mut prompt), if_busy).await.err();
+    if session.services.settings.hooks.has(HookPoint::Prompt, None) {
+        // Hooks hear only of a prompt that is new, and that nothing else would refuse.
+        if let Some(repeat) = foresee(session, &prompt, if_busy, refusal).await? {
+            return Ok(repeat);
+        }
+        // The same request may get in while they think, and then this one is its repeat.
+        refusal = ask_hooks(session, Arc::make_mut(&mut prompt), if_busy).await.err();
     }
     let _exclusive = session.exclusive.lock().await;
     if let Some(images) = images {
         // Images must be in place before a record names them, and a refused prompt must leave none. So decide first.
-        let decision = session.journal.commit(|journal| {
-            match screen(session, journal, prompt.idempotency.as_ref(), over_limit.clone())? {
-                None => placement(journal, if_busy).map(|_| None),
-                repeat => Ok(repeat),
-            }
-        });
-        if let Some(repeat) = decision.await?? {
+        if let Some(repeat) = foresee(session, &prompt, if_busy, refusal.clone()).await? {
             return Ok(repeat);
         }
         images.give_to(session, &prompt.images).await?;
     }
-    admit(session, prompt.idempotency.clone(), over_limit, |journal| {
+    admit(session, prompt.idempotency.clone(), refusal, |journal| {
         let (id, mut prompt) = (TurnId(journal.next_id()), prompt);
         Arc::make_mut(&mut prompt).on_restart = session.services.settings.on_restart_of(journal.options());
         match placement(journal, if_busy)? {
@@ -120,6 +118,21 @@ pub async fn prompt(
         Ok(id)
     })
     .await
+}
+
+/// Refuses the prompt as admission would now, and journals nothing. If it is a repeat, this gives the first one's admission.
+async fn foresee(
+    session: &Arc<LiveSession>,
+    prompt: &Prompt,
+    if_busy: IfBusy,
+    refusal: Option<Refusal>,
+) -> Result<Option<Admission>, Refusal> {
+    let decision =
+        session.journal.commit(|journal| match screen(session, journal, prompt.idempotency.as_ref(), refusal)? {
+            None => placement(journal, if_busy).map(|_| None),
+            repeat => Ok(repeat),
+        });
+    decision.await?
 }
 
 /// Hooks are asked before anything is journalled, so a prompt that they refuse is never stored or shown to a model.
@@ -191,11 +204,11 @@ pub async fn resume(
 async fn admit(
     session: &Arc<LiveSession>,
     idempotency: Option<Idempotency>,
-    over_limit: Option<Refusal>,
+    refusal: Option<Refusal>,
     place: impl FnOnce(&mut JournalWriter) -> Result<TurnId, Refusal>,
 ) -> Result<Admission, Refusal> {
     let decision = session.journal.commit(|journal| {
-        if let Some(repeat) = screen(session, journal, idempotency.as_ref(), over_limit)? {
+        if let Some(repeat) = screen(session, journal, idempotency.as_ref(), refusal)? {
             return Ok(repeat);
         }
         let at = journal.next_id();
@@ -209,7 +222,7 @@ fn screen(
     session: &LiveSession,
     journal: &JournalWriter,
     idempotency: Option<&Idempotency>,
-    over_limit: Option<Refusal>,
+    refusal: Option<Refusal>,
 ) -> Result<Option<Admission>, Refusal> {
     if let Some((sent, (digest, admitted))) =
         idempotency.and_then(|sent| Some((sent, journal.turns.by_key(&sent.key)?)))
@@ -221,7 +234,7 @@ fn screen(
     if session.services.draining.is_cancelled() {
         return Err(Refusal::draining());
     }
-    over_limit.map_or(Ok(None), Err)
+    refusal.map_or(Ok(None), Err)
 }
 
 /// The turn that was stopped or withdrawn, if there was one.

@@ -85,22 +85,21 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
     }
     run.halt.unless_tripped(tool.prepare(run)).await??;
 
-    // A second round comes only if the session was patched while the call was being prepared.
-    let (is_new, mut hook_asks) = (open.gate == Gate::New, None);
+    // A check comes approved by whoever set it, so it is never new. An operator's hook may still deny it.
     let is_check = run.session.journal.read(|state| state.calls.is_check(id));
+    let (is_new, mut hook_asks) = (open.gate == Gate::New, None);
+    // A second round comes only if the session was patched while the call was being prepared.
     loop {
-        let permission = Permission::of(run, definition, &*tool).await?;
+        let permission = match is_check {
+            true => Permission::of_check(run),
+            false => Permission::of(run, definition, &*tool).await?,
+        };
         if let Need::Denied(text) = permission.need {
             return Ok(GateDecision::Denied(text));
         }
         if (is_new || is_check) && hook_asks.is_none() {
             match hooks::before_call(run, id, &name, &arguments, &*tool).await? {
                 Screening::Deny(text) => return Ok(GateDecision::Denied(text)),
-                Screening::Ask if is_check => {
-                    return Ok(GateDecision::Denied(
-                        "Not run: a hook wants it approved, and a check never asks.".into(),
-                    ));
-                }
                 screening => hook_asks = Some(matches!(screening, Screening::Ask)),
             }
         }

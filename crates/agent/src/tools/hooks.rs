@@ -1,4 +1,4 @@
-//! The operator's hooks around a model's call: before it starts, and once it has a result.
+//! The operator's hooks around a call: before it starts, and once it has a result.
 
 use std::collections::BTreeSet;
 

@@ -69,6 +69,12 @@ impl Permission {
         Ok(Self { need: need(&options, definition.kind, ruling), hidden, judged, options })
     }
 
+    /// Rules are for the model's calls. A check is the owner's own command, which only `read_only` holds back.
+    pub fn of_check(run: &Run) -> Self {
+        let options = run.session.journal.read(|journal| journal.options().clone());
+        Self { need: need(&options, ToolKind::Exec, Ruling::Allow), hidden: Vec::new(), judged: None, options }
+    }
+
     /// False if a patch has changed what it was decided by.
     pub fn holds_under(&self, now: &SessionOptions) -> bool {
         let then = &self.options;

@@ -56,7 +56,7 @@ impl Keyboard {
             match (word.to_lowercase().as_str(), rest.trim()) {
                 ("y" | "yes", "") => return allow(ApprovalScope::Once),
                 ("a" | "always", "") => return allow(ApprovalScope::Session),
-                ("s" | "subcommand", "") => return allow(ApprovalScope::Subcommand),
+                ("s" | "subcommand" | "site", "") => return allow(ApprovalScope::Subcommand),
                 ("n" | "no", feedback) => return denial(approval, feedback),
                 _ => prompt(approval),
             }
@@ -96,7 +96,11 @@ fn wider_scopes(approval: &Approval) -> Vec<(char, &'static str, &str)> {
     // An older server does not say.
     let Some(covers) = &approval.covers else { return vec![('a', ALWAYS, "")] };
     let narrower = covers.subcommand.as_deref().filter(|_| covers.subcommand != covers.session);
-    let narrower = narrower.map(|text| ('s', "this [s]ubcommand always, ", text));
+    let label = match approval.tool_call.tool_name.as_str() {
+        "web_fetch" => "this [s]ite always, ",
+        _ => "this [s]ubcommand always, ",
+    };
+    let narrower = narrower.map(|text| ('s', label, text));
     narrower.into_iter().chain(covers.session.as_deref().map(|text| ('a', ALWAYS, text))).collect()
 }
 

@@ -19,6 +19,8 @@ pub const CHECK_TOOL: &str = "bash_run";
 pub enum Grant {
     Tool(String),
     Command(Shape),
+    /// A `web_fetch` of this scheme, host and port. Only in format 2, which that option has raised the session to.
+    Fetch(String),
 }
 
 impl Grant {
@@ -29,6 +31,7 @@ impl Grant {
             (Self::Tool(held), _, Self::Tool(wanted)) => held == wanted,
             (Self::Command(held), ApprovalScope::Session, Self::Command(wanted)) => held.covers(wanted),
             (Self::Command(held), _, Self::Command(wanted)) => held.covers_by_subcommand(wanted),
+            (Self::Fetch(held), _, Self::Fetch(wanted)) => scope == ApprovalScope::Session || held == wanted,
             _ => false,
         }
     }
@@ -48,6 +51,10 @@ impl Grant {
                 let subcommand = shape.subcommands.as_ref().map(describe);
                 ScopeCoverage { session: Some(describe(&shape.programs)), subcommand }
             }
+            Self::Fetch(origin) => ScopeCoverage {
+                session: Some("Every call of web_fetch, to any host that the session can reach".to_owned()),
+                subcommand: Some(format!("Calls of web_fetch to {origin}, and wherever that redirects them")),
+            },
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `web_fetch`: a web page as text, from a host that the session's commands could reach.
 
 use candor_protocol::{Outcome, mask::Mask};
+use candor_session::record::Grant;
 use candor_tools::web::{self, FetchError, Page};
 use candor_workspace::Peer;
 use reqwest::Url;
@@ -32,6 +33,10 @@ pub struct WebFetch {
 impl Tool for WebFetch {
     async fn prepare(&self, _run: &Run) -> Result<(), ToolError> {
         self.url().map(drop)
+    }
+
+    fn grant(&self, _run: &Run, _name: &str) -> Option<Grant> {
+        Some(Grant::Fetch(self.url().ok()?.origin().ascii_serialization()))
     }
 
     async fn run(&self, run: &Run, _started: StartProof) -> ToolOutcome {
