@@ -1,5 +1,6 @@
 //! What Candor's clients send and receive, as plain data. This crate does no I/O.
 
+mod check;
 mod effects;
 pub mod encoding;
 mod environment;
@@ -12,6 +13,7 @@ pub mod mask;
 mod mcp;
 mod options;
 mod preview;
+mod question;
 mod request;
 mod rules;
 pub mod stored;
@@ -24,6 +26,7 @@ mod usage;
 mod view;
 mod webhook;
 
+pub use check::*;
 pub use effects::*;
 pub use environment::*;
 pub use event::*;
@@ -33,6 +36,7 @@ pub use left_out::*;
 pub use mcp::{McpEntry, McpServer, McpServerView};
 pub use options::*;
 pub use preview::*;
+pub use question::*;
 pub use request::*;
 pub use rules::*;
 pub use task::*;

@@ -4,6 +4,7 @@ mod hooks;
 mod images;
 mod own_servers;
 mod owner;
+mod relays;
 
 use std::{
     collections::HashMap,

@@ -54,6 +54,7 @@ impl SessionManager {
         let known: Vec<_> = tools::definitions().iter().map(|tool| tool.name.clone()).chain(clients).collect();
         rules::check(&mut options.rules, &known)?;
         check_tool_names("blocked_tools", &mut options.blocked_tools, &known)?;
+        super::control::validate(options)?;
         check_tool_names("fatal_tools", &mut options.fatal_tools, &known)
     }
 

@@ -77,7 +77,7 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
     let arguments = blocking(move || checker.check(&text)).await.map_err(ToolError::Mistake)?;
     let tool = tool_for(run, definition, &arguments)?;
     if let Gate::Started(_) = open.gate {
-        // After a restart: a `subagent` call that is without its child, or a call that a runner keeps the record of.
+        // After a restart: a call that is without its child or its question, or one that a runner keeps the record of.
         return Ok(GateDecision::Started(
             tool,
             StartProof { call: id, edit: None, is_resumed: true, hidden: Vec::new() },
@@ -87,14 +87,20 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
 
     // A second round comes only if the session was patched while the call was being prepared.
     let (is_new, mut hook_asks) = (open.gate == Gate::New, None);
+    let is_check = run.session.journal.read(|state| state.calls.is_check(id));
     loop {
         let permission = Permission::of(run, definition, &*tool).await?;
         if let Need::Denied(text) = permission.need {
             return Ok(GateDecision::Denied(text));
         }
-        if is_new && hook_asks.is_none() {
+        if (is_new || is_check) && hook_asks.is_none() {
             match hooks::before_call(run, id, &name, &arguments, &*tool).await? {
                 Screening::Deny(text) => return Ok(GateDecision::Denied(text)),
+                Screening::Ask if is_check => {
+                    return Ok(GateDecision::Denied(
+                        "Not run: a hook wants it approved, and a check never asks.".into(),
+                    ));
+                }
                 screening => hook_asks = Some(matches!(screening, Screening::Ask)),
             }
         }
@@ -117,6 +123,9 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
 fn look_up(run: &Run, id: CallId) -> Result<(String, String, OpenCall), Halted> {
     run.halt.check()?;
     run.session.journal.read(|state| {
+        if let Some((arguments, open)) = state.check_arguments(id).zip(state.calls.get_open(id)) {
+            return Ok((candor_session::record::CHECK_TOOL.to_owned(), arguments.to_owned(), open.clone()));
+        }
         let call = state.agent(run.by.agent).conversation.latest_calls().iter().find(|call| call.id == id);
         let (call, open) = call.zip(state.calls.get_open(id)).ok_or(Halted)?;
         Ok((call.name.clone(), call.arguments.clone(), open.clone()))
