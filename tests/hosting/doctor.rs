@@ -43,6 +43,16 @@ fn a_sound_setup_passes_on_both_databases() {
 }
 
 #[test]
+fn a_fallback_that_could_not_take_over_is_named() {
+    for (model, subject, words) in
+        [("nowhere/m", "fallback_models", "nowhere"), ("xai/m", "provider xai", "XAI_API_KEY")]
+    {
+        let rig = answering(Setup::new().toml(format!("fallback_models = ['{model}']")).env("XAI_API_KEY", ""), 400);
+        assert_says(&report(&rig.server, 1), "FAILED", subject, words);
+    }
+}
+
+#[test]
 fn it_says_what_commands_can_reach() {
     for (settings, verdict, words) in [
         ("always = true", "ok", "no host"),

@@ -19,6 +19,14 @@ fn the_owner_sees_the_models_of_each_provider_that_has_a_key() {
 }
 
 #[test]
+fn the_servers_fallbacks_are_listed() {
+    assert_eq!(
+        ids(&Setup::new().toml("fallback_models = ['claude/spare']").start().server),
+        ["chat/m", "claude/spare"]
+    );
+}
+
+#[test]
 fn a_tenant_sees_what_it_is_allowed_and_has_a_key_for() {
     let rig = hosted().env("CANDOR_SECRET_KEY", SECRET_KEY).toml("providers.claude.models = ['a', 'b']").start();
     assert_eq!(ids(&rig.server.tenant("plain")), ["chat/m"]);

@@ -142,6 +142,32 @@ fn the_context_is_fitted_to_the_new_model_and_a_summary_can_switch_too() {
 }
 
 #[test]
+fn a_model_that_takes_over_during_a_summary_gets_tools_in_its_own_form() {
+    let rig = Setup::new().toml("providers.chat.context_window = 12000").start();
+    let is_gemini = |request: &Request| request.json["model"] == "gemini-next";
+    rig.model.fallback(Reply::with(move |request| match is_for_a_summary(request) && !is_gemini(request) {
+        true => Http::error(402).into(),
+        false => done(request),
+    }));
+    let parameters = json!({"type": "object", "properties": {"kind": {"const": "tab"}}});
+    let tools = json!([{"name": "open_tab", "description": "Opens a tab.", "parameters": parameters}]);
+    let session = rig.session_with(json!({"fallback_models": ["chat/ gemini-next"], "client_tools": tools}), script![]);
+    assert_eq!(session.get("").ok()["fallback_models"], json!(["chat/gemini-next"]));
+    assert!((0..8).any(|_| !switches(&session.prompt(&"word ".repeat(2000)).ok()).is_empty()));
+    assert!(is_gemini(&rig.model.last()));
+    assert_lacks(rig.model.last().json["tools"].to_string(), "\"const\"");
+}
+
+#[test]
+fn what_one_model_refuses_is_not_kept_from_another() {
+    let rig = Rig::start();
+    let script = script![Http::saying(400, "Unknown parameter: 'stream_options'."), Http::error(402)];
+    let turn = rig.session_with(json!({"fallback_models": ["chat/other"]}), script).prompt("Go.").ok();
+    assert_eq!(switches(&turn), [("chat/other", "quota")]);
+    assert_eq!([1, 2].map(|index| rig.model.request(index).json["stream_options"].is_object()), [false, true]);
+}
+
+#[test]
 fn the_list_is_checked_and_can_be_patched_between_turns() {
     let rig = Setup::new().env("CANDOR_FALLBACK_MODELS", "['claude/m']").start();
     let session = rig.session(script![]);

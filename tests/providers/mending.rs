@@ -1,6 +1,6 @@
 //! A provider refuses a field, a tool or an image, and the turn goes on without it.
 
-use super::{is_for_a_summary, on, retry_codes, strict};
+use super::{is_for_a_summary, on, retry_codes, screenshot, strict};
 use crate::harness::*;
 
 fn refuse_if(rig: &Rig, refusal: Http, is_refused: impl Fn(&Request) -> bool + Send + Sync + 'static) {
@@ -115,7 +115,8 @@ fn a_mend_that_does_not_help_is_forgotten_and_the_failure_names_the_part() {
 #[test]
 fn a_text_only_model_loses_its_images_however_it_says_so() {
     let rig = Rig::start();
-    for (provider, message) in PROVIDERS.into_iter().zip(["content must be a string", "Bad request", "No."]) {
+    let messages = ["content must be a string", "unknown variant `input_image`", "This model is text-only."];
+    for (provider, message) in PROVIDERS.into_iter().zip(messages) {
         refuse_if(&rig, Http::saying(400, message), |request| !request.images().is_empty());
         let session = rig.session_with(on(provider), script![]);
         assert_eq!(session.prompt_with(with_image()).ok().one("Notice")["code"], "images_left_out");
@@ -127,10 +128,72 @@ fn a_text_only_model_loses_its_images_however_it_says_so() {
 #[test]
 fn images_stay_if_they_were_not_the_cause() {
     let rig = Rig::start();
-    let session = rig.session(script![Http::error(400), Http::error(400)]);
-    session.prompt_with(with_image()).failed("provider_rejected");
-    session.prompt("Again.").ok();
-    assert_eq!(rig.model.last().images().len(), 1);
+    let down = || Http::error(529).header("x-should-retry", false);
+    for refusals in [vec![Http::error(400)], vec![down(), down(), down()]] {
+        let session = rig.session(refusals.iter().cloned().map(Reply::from).collect());
+        for _ in &refusals {
+            session.prompt_with(with_image()).failed("provider_rejected");
+        }
+        session.prompt("Again.").ok();
+        assert_eq!(rig.model.last().images().len(), refusals.len());
+    }
+}
+
+#[test]
+fn the_first_tool_goes_only_after_a_second_refusal_and_any_other_at_once() {
+    let rig = Rig::start();
+    rig.session(script![]).prompt("Go.").ok();
+    for index in [0, 1] {
+        let name = rig.model.request(0).tools()[index].to_owned();
+        let refusal = Http::saying(400, &format!("tools.{index}.input_schema: no"));
+        refuse_if(&rig, refusal, move |request| request.tools().contains(&name.as_str()));
+        let session = rig.session(script![]);
+        if index == 0 {
+            session.prompt("Go.").failed("provider_rejected");
+        }
+        assert_eq!(session.prompt("Go.").ok().one("Notice")["code"], "tool_left_out");
+    }
+}
+
+#[test]
+fn a_summary_keeps_within_the_cap_that_the_model_or_the_credit_allows() {
+    let rig = Rig::start();
+    for refusal in
+        [Http::saying(400, "max_tokens is too large: at most 4096"), Http::saying(402, "can only afford 4096")]
+    {
+        refuse_if(&rig, refusal, |request| request.json["max_tokens"].as_u64() > Some(4096));
+        let session = rig.session(script![]);
+        session.prompt("Go.").ok();
+        assert_eq!(session.post("/compact", json!({})).ok()["left_out"]["by_digest"], false);
+    }
+}
+
+#[test]
+fn a_wrong_extra_field_costs_no_prompt() {
+    let rig = Setup::new().provider("extra_body = { temperature = 9 }").start();
+    let session = rig.session(vec![Http::saying(400, "temperature is too high").into(); 3]);
+    for prompt in ["The task.", "Again.", "Once more."] {
+        session.prompt(prompt).failed("provider_rejected");
+    }
+    session.prompt("Go on.").ok();
+    assert_contains(rig.model.last().text(), "The task.");
+}
+
+#[test]
+fn images_and_the_order_of_roles_are_guessed_at_too() {
+    let rig = Rig::start();
+    let is_wrong: [fn(&Request) -> bool; 2] = [
+        |request| !request.images().is_empty(),
+        |request| request.messages().windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user"),
+    ];
+    for (images_left, is_refused) in is_wrong.into_iter().enumerate() {
+        strict(&rig, vec![screenshot(&rig, 0)], move |request| is_refused(request).then(|| Http::new(400, "").into()));
+        let session = rig.session(script![]);
+        session.prompt("Look.").failed("provider_rejected");
+        session.prompt("Again.").ok();
+        assert!(retry_codes(&session.prompt("More.").ok()).is_empty());
+        assert_eq!(rig.model.last().images().len(), images_left);
+    }
 }
 
 #[test]

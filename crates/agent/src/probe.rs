@@ -120,7 +120,6 @@ impl Probe {
             tools: &self.tools,
             cache_key: "candor-doctor",
             max_output_tokens: limits.output_cap(&size),
-            strict_roles: limits.learnt.strict_roles,
         };
         let mut stream = self.model.clone().mended(mends).stream(&request).await?;
         let (mut text, mut thinking) = (String::new(), String::new());

@@ -43,7 +43,12 @@ impl Model {
     /// The setting `reasoning_effort`, or the least effort of a model that cannot stop thinking and was told to.
     pub(crate) fn effort(&self) -> Option<&str> {
         let wants_least = self.provider.thinking == Some(false) && self.facts.thinking == Some(Thinking::Low);
-        self.provider.reasoning_effort.as_deref().or(wants_least.then_some("low"))
+        self.stated_effort().or(wants_least.then_some("low"))
+    }
+
+    /// The setting `reasoning_effort`, unless the model does not think. It holds for all of a provider's models.
+    pub(crate) fn stated_effort(&self) -> Option<&str> {
+        self.provider.reasoning_effort.as_deref().filter(|_| self.facts.thinking != Some(Thinking::Never))
     }
 
     /// Whether Claude may answer, and so must be asked to cache.

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use crate::Blame;
+use crate::{Blame, Named};
 
 /// A failed attempt. It holds no text of the provider's, so it is safe to log and to show.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub enum FaultKind {
     RequestTooLarge,
     /// Signed or encrypted reasoning was refused. Send the request again with no [`Native`](crate::Native).
     BadReasoning,
-    /// A user's message may not follow a tool's result. Send the request again with `strict_roles`.
+    /// A user's message may not follow a tool's result. Send the request again with the mend `strict_roles`.
     RoleOrder,
     /// The cap on output is more than the model allows.
     OutputCapTooHigh {
@@ -120,6 +120,16 @@ impl Fault {
     /// A fault that no response came with.
     pub fn new(kind: FaultKind) -> Self {
         Self { kind, status: None, request_id: None, retry_after: None, tokens_per_minute: None, blame: None }
+    }
+
+    /// Whether it is an outage or a rate limit, and counts as a refusal only because the provider asked for no retry.
+    pub fn is_outage_without_retry(&self) -> bool {
+        self.kind == FaultKind::Rejected(Rejection::Invalid) && matches!(self.status, Some(429 | 500..))
+    }
+
+    /// Whether the provider named a field of the operator's `extra_body`, which only they can take out.
+    pub fn blames_extra_body(&self) -> bool {
+        self.blame.as_ref().is_some_and(|blame| matches!(blame.named, Some(Named::Extra(_))))
     }
 
     /// A short, stable name for the cause.

@@ -75,7 +75,7 @@ pub(crate) fn mend<'a>(
     holds_images: fn(&Exchange) -> bool,
 ) -> Vec<HistoryItem<'a>> {
     let messages = &request.messages;
-    let strict_roles = request.strict_roles || model.has_mistrals_rules();
+    let strict_roles = model.has_mistrals_rules() || model.mends.as_ref().is_some_and(|mends| mends.strict_roles);
     let mut turns = Vec::with_capacity(2 * messages.len() + 1);
     let mut ids = CallIds { api: model.api(), for_mistral: model.has_mistrals_rules(), taken: HashSet::new() };
     let mut input = Input::default();

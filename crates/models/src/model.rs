@@ -118,17 +118,16 @@ impl Model {
 
     /// The body that [`Self::stream`] sends, which is valid whatever the messages hold.
     pub fn render(&self, request: &Request<'_>) -> Vec<u8> {
-        match self.api() {
+        self.mend(match self.api() {
             Api::OpenaiChat => chat::render(self, request),
             Api::OpenaiResponses => responses::render(self, request),
             Api::Anthropic => anthropic::render(self, request),
-        }
+        })
     }
 
     /// Makes one attempt, and returns once the provider has accepted it.
     pub async fn stream(&self, request: &Request<'_>) -> Result<ReplyStream, Fault> {
-        let body = self.mend(self.render(request));
-        let response = self.post(body, Some(request)).await?;
+        let response = self.post(self.render(request), Some(request)).await?;
         Ok(ReplyStream::new(self, Reader::new(self, request.tools), response))
     }
 
@@ -144,7 +143,9 @@ impl Model {
     }
 
     pub(crate) fn output_cap(&self, request: &Request) -> Option<u64> {
-        [self.limits().max_output_tokens, request.max_output_tokens].into_iter().flatten().min().map(|cap| cap.max(1))
+        // The model's own cap is never sent unasked, but it bounds one that is.
+        let highest = self.limits().max_output_tokens.or(request.max_output_tokens.and(self.facts.output));
+        [highest, request.max_output_tokens].into_iter().flatten().min().map(|cap| cap.max(1))
     }
 
     /// Logs a body if the operator asked for that. Some servers quote the key when they refuse it.

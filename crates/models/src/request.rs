@@ -21,8 +21,6 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
     /// Lowers the model's cap for this request.
     pub max_output_tokens: Option<u64>,
-    /// The server has refused a user's message straight after a tool's result: see [`FaultKind::RoleOrder`](crate::FaultKind).
-    pub strict_roles: bool,
 }
 
 /// A tool, as the model sees it.

@@ -1,10 +1,10 @@
-//! What a request goes without after a refusal: what the provider named, or else one guess after another.
+//! How a request is changed after a refusal: what the provider named, or else one guess after another.
 //!
 //! All of it is a trial. The session remembers it only once a request so mended has had a reply.
 
 use std::collections::BTreeSet;
 
-use candor_models::{Blame, Fault, FaultKind, Named, Rejection, setting_behind};
+use candor_models::{Blame, Fault, FaultKind, Rejection, setting_behind};
 use candor_protocol::stored::Mends;
 use candor_session::{
     record::{LearntLimits, Trial},
@@ -19,6 +19,8 @@ const MAX_MENDS: usize = 256;
 const MAX_BUILT_IN_LEFT_OUT: usize = 4;
 /// Clients' and MCP servers' tools are left out in this many groups, to find the one at fault.
 const TOOL_GROUPS: usize = 4;
+const STRICT_ROLES: Mends =
+    Mends { fields: BTreeSet::new(), tools: BTreeSet::new(), images: false, strict_roles: true };
 
 /// Whether a tool is one of Candor's own.
 pub type IsBuiltIn = fn(&str) -> bool;
@@ -32,32 +34,29 @@ pub fn mend(
 ) -> Option<LearntLimits> {
     let unknown = Blame::default();
     let blame = fault.blame.as_deref().unwrap_or(&unknown);
-    // What the operator put in `extra_body` is theirs to take out.
-    if fault.kind != FaultKind::Rejected(Rejection::Invalid) || matches!(blame.named, Some(Named::Extra(_))) {
-        return None;
-    }
+    let mends = known.mends.and(&match fault.kind {
+        FaultKind::RoleOrder => STRICT_ROLES,
+        FaultKind::Rejected(Rejection::Invalid) if !fault.blames_extra_body() => blame.mends.clone(),
+        _ => return None,
+    });
+    // One refusal may be chance, or about the prompt. So what is only likely waits until the next turn is refused too.
+    let may_guess = conversation.was_refused() && !fault.is_outage_without_retry();
     let trial = known.trial.clone().unwrap_or_default();
-    let mends = known.mends.and(&blame.mends);
     if mends != known.mends {
         let built_in = mends.tools.iter().filter(|name| is_built_in(name)).count();
         let is_bounded = mends.len() <= MAX_MENDS && built_in <= MAX_BUILT_IN_LEFT_OUT;
-        return is_bounded.then(|| LearntLimits { mends, trial: Some(trial), ..known.clone() });
+        let may_be_all_tools = blame.names_first_tool && blame.mends.tools.iter().any(|name| is_built_in(name));
+        let is_worth_trying = is_bounded && (may_guess || !may_be_all_tools);
+        return is_worth_trying.then(|| LearntLimits { mends, trial: Some(trial), ..known.clone() });
     }
-    let guess = guesses(&blame.suspects, conversation, &known.mends, is_built_in).into_iter().nth(trial.guesses)?;
+    let guesses = may_guess.then(|| guesses(&blame.suspects, conversation, &known.mends, is_built_in))?;
+    let guess = guesses.into_iter().nth(trial.guesses)?;
     Some(LearntLimits { trial: Some(Trial { guesses: trial.guesses + 1, guess }), ..known.clone() })
 }
 
 /// What might get past a refusal that names nothing, the least loss first.
-///
-/// One such refusal may be chance, or about the prompt. So only images that the model has never taken are suspected at
-/// once, and the rest when the turn before was refused too.
 fn guesses(suspects: &Mends, conversation: &Conversation, made: &Mends, is_built_in: IsBuiltIn) -> Vec<Mends> {
-    let images = conversation.images().count();
-    let without_images = (images > 0 && !made.images).then(|| Mends { images: true, ..Mends::default() });
-    if !conversation.was_refused() {
-        let new_images = conversation.unanswered().iter().flat_map(|item| item.images()).count();
-        return Vec::from_iter(without_images.filter(|_| new_images == images));
-    }
+    let has_images = conversation.images().next().is_some() && !made.images;
     let fields = &suspects.fields - &made.fields;
     let name = |path: &str| path.rsplit('.').next().unwrap_or_default().to_owned();
     let without_field = |wanted: String| Mends {
@@ -67,9 +66,9 @@ fn guesses(suspects: &Mends, conversation: &Conversation, made: &Mends, is_built
     let tools = Vec::from_iter(suspects.tools.difference(&made.tools).filter(|name| !is_built_in(name)).cloned());
     let without_tools = |group: &[String]| Mends { tools: group.iter().cloned().collect(), ..Mends::default() };
 
-    let mut guesses =
-        Vec::from_iter(BTreeSet::from_iter(fields.iter().map(|path| name(path))).into_iter().map(without_field));
-    guesses.extend(without_images);
+    let mut guesses = Vec::from_iter((suspects.strict_roles && !made.strict_roles).then_some(STRICT_ROLES));
+    guesses.extend(BTreeSet::from_iter(fields.iter().map(|path| name(path))).into_iter().map(without_field));
+    guesses.extend(has_images.then(|| Mends { images: true, ..Mends::default() }));
     guesses.extend(tools.chunks(tools.len().div_ceil(TOOL_GROUPS).max(1)).map(without_tools));
     if guesses.len() > 1 {
         guesses.push(guesses.iter().fold(Mends::default(), |all, guess| all.and(guess)));

@@ -22,6 +22,8 @@ pub use mend::{note_on_tools, warn_of_mends};
 pub use plan::{Plan, plan};
 pub use render::messages;
 pub use repair::{RequestRepair, repair};
+#[cfg(test)]
+pub use summary::compose as compose_summary;
 
 /// Journals a plan's trim, and says what it left out.
 pub async fn carry_out(

@@ -115,7 +115,8 @@ fn shrink(conversation: &Conversation, limits: &ContextLimits, load: &RequestSiz
     let skills = skills.map(|(read, _)| tokens_in(read.text.len()));
     let kept_word_for_word = requests.map(|request| guess(request)).chain(rules).chain(skills).sum::<u64>();
     let summary = kept_word_for_word + 2 * summary_tokens(conversation, limits);
-    let only_a_summary = old.len() == 1 && old.iter().all(|item| item.at() == conversation.summarised_through);
+    // One that was written for an earlier request repeats that request, so another may be much shorter.
+    let only_a_summary = conversation.is_summary_current && old.len() == 1;
     if !only_a_summary && old.iter().map(|item| guess(item)).sum::<u64>() > summary {
         return Some(Plan::Summarise { items: old.len() });
     }

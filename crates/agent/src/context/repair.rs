@@ -16,7 +16,7 @@ use super::{
 const MAX_REPAIRS: usize = 8;
 /// An image smaller than this shows nothing, so it is left out instead.
 const MIN_IMAGE_SIDE: u32 = 256;
-const MIN_OUTPUT_TOKENS: u64 = 256;
+pub(super) const MIN_OUTPUT_TOKENS: u64 = 256;
 
 pub enum RequestRepair {
     /// The next request, and every later one, is built within this.
@@ -92,9 +92,6 @@ pub(super) fn repair_size(
                 side => Some(RequestRepair::Learn(LearntLimits { image_side: Some(side), ..known })),
             }
         }
-        FaultKind::RoleOrder => {
-            (!known.strict_roles).then_some(RequestRepair::Learn(LearntLimits { strict_roles: true, ..known }))
-        }
         FaultKind::BadImage => without_images(),
         FaultKind::BadReasoning => {
             (conversation.replies_with_reasoning() > 0).then_some(RequestRepair::Trim(Trim::Reasoning))
@@ -104,7 +101,11 @@ pub(super) fn repair_size(
             let cap = limit.filter(|limit| sent.is_none_or(|sent| *limit < sent)).or(sent.map(|sent| sent / 2))?;
             (cap >= MIN_OUTPUT_TOKENS).then_some(RequestRepair::Learn(LearntLimits { output: Some(cap), ..known }))
         }
-        FaultKind::Transient(_) | FaultKind::Auth | FaultKind::Quota | FaultKind::Rejected(_) => None,
+        FaultKind::Transient(_)
+        | FaultKind::Auth
+        | FaultKind::Quota
+        | FaultKind::Rejected(_)
+        | FaultKind::RoleOrder => None,
     }
 }
 

@@ -4,7 +4,7 @@
 //! either: the request, the project's rules, the skills in use, what still runs and the calls in doubt are copied word
 //! for word.
 
-use std::{fmt::Write, sync::Arc};
+use std::{borrow::Cow, fmt::Write, sync::Arc};
 
 use candor_models::{Fault, FaultKind, Message, Piece, Request, Stop};
 use candor_protocol::{AgentId, Stage, Usage, stored::Mends};
@@ -19,6 +19,7 @@ use super::{
     ContextLimits,
     limits::correction,
     plan::{skills_to_keep, summary_tokens},
+    repair::MIN_OUTPUT_TOKENS,
 };
 use crate::{
     halt::Halted,
@@ -64,20 +65,30 @@ pub async fn write(
     limits: &ContextLimits,
 ) -> Result<Summary, Halted> {
     let old = conversation.items.get(..count).unwrap_or(&conversation.items);
-    let length = (summary_tokens(conversation, limits) * BYTES_PER_TOKEN) as usize;
+    let length = summary_bytes(conversation, limits);
     // Half of the room, and no images: the request for a summary must not overflow as well.
     let readable = (limits.input_tokens() * BYTES_PER_TOKEN / 2) as f64 / correction(conversation);
     let full = transcript(old, &FOR_A_MODEL);
     let account = ask(run, &clip(&full, (readable as usize).min(limits.bytes / 2)), length, limits).await?;
-    let by_digest = account.is_none();
-    let account = account.unwrap_or_else(|| transcript(old, &FOR_A_DIGEST));
+    let text =
+        run.session.journal.read(|state| compose(state, run.by.agent, conversation, old, limits, account.as_deref()));
+    Ok(Summary { text, by_digest: account.is_none() })
+}
 
-    let mut text =
-        format!("The conversation so far was too long, and is summarised here.\n\n{}", clip(&account, length));
-    let (running, doubts) = run.session.journal.read(|state| {
-        let in_doubt = state.calls.in_doubt(..).filter(|(_, call)| state.is_under(call.by.agent, run.by.agent));
-        (still_running(state, run.by.agent), notices::doubts(in_doubt))
-    });
+/// The model's `account` of the `old` items, or else a digest of them, and then all that is kept word for word.
+pub fn compose(
+    state: &State,
+    agent: AgentId,
+    conversation: &Conversation,
+    old: &[Arc<Item>],
+    limits: &ContextLimits,
+    account: Option<&str>,
+) -> String {
+    let account = account.map_or_else(|| Cow::Owned(transcript(old, &FOR_A_DIGEST)), Cow::Borrowed);
+    let account = clip(&account, summary_bytes(conversation, limits));
+    let mut text = format!("The conversation so far was too long, and is summarised here.\n\n{account}");
+    let in_doubt = state.calls.in_doubt(..).filter(|(_, call)| state.is_under(call.by.agent, agent));
+    let (running, doubts) = (still_running(state, agent, conversation), notices::doubts(in_doubt, conversation));
     let rules = conversation.rules.iter().map(|rule| notices::rule(rule));
     let skills = skills_to_keep(conversation, old, limits).into_iter().map(|(read, full)| notices::skill(read, full));
     let todos =
@@ -93,14 +104,18 @@ pub async fn write(
             text.extend(images.iter().map(|image| notices::image_left_out(image, false)));
         }
     }
-    Ok(Summary { text, by_digest })
+    text
 }
 
-fn still_running(state: &State, agent: AgentId) -> Option<String> {
+fn summary_bytes(conversation: &Conversation, limits: &ContextLimits) -> usize {
+    (summary_tokens(conversation, limits) * BYTES_PER_TOKEN) as usize
+}
+
+fn still_running(state: &State, agent: AgentId, conversation: &Conversation) -> Option<String> {
     let tasks = state.calls.running().filter(|(_, call)| !call.is_quiet && state.is_under(call.by.agent, agent));
     let children = state.running_children().filter(|(_, child)| child.parent == agent);
     let children = children.filter_map(|(id, child)| Some((id, state.calls.get(child.run.as_ref()?.call)?)));
-    notices::still_running(tasks, children)
+    notices::still_running(tasks, children, conversation)
 }
 
 fn transcript(items: &[Arc<Item>], detail: &Detail) -> String {
@@ -133,7 +148,7 @@ async fn ask(run: &Run, transcript: &str, length: usize, limits: &ContextLimits)
     let text =
         format!("<transcript>\n{transcript}\n</transcript>\n\nWrite the summary, in at most {} words.", length / 8);
     // The transcript takes up to half of the window. At first the cap is twice the summary, to leave room for reasoning.
-    let highest_cap = limits.output.unwrap_or(u64::MAX).min(limits.window / 3).max(1);
+    let mut highest_cap = limits.output.unwrap_or(u64::MAX).min(limits.window / 3).max(1);
     let mut cap = (2 * tokens_in(length)).min(highest_cap);
     let (mut mends, mut attempt) = (limits.learnt.all_mends(), 1);
     while attempt <= last_attempt {
@@ -148,8 +163,14 @@ async fn ask(run: &Run, transcript: &str, length: usize, limits: &ContextLimits)
         run.session.journal.write(|journal| {
             run.charge(journal, RequestUsage { usage, ..tokens }, 1000, AttemptOutcome::Summary { succeeded })
         });
-        match outcome? {
-            // This request has a cap, so it may be refused for a field that no turn has sent. A body has only so many.
+        // This request has a cap, which no turn may have sent. Neither its size nor its field costs an attempt.
+        let outcome = outcome?;
+        if let Some(lower) = outcome.as_ref().err().and_then(|fault| lower_cap(fault, cap)) {
+            (cap, highest_cap) = (lower, lower);
+            continue;
+        }
+        match outcome {
+            // This ends, since a body has only so many fields.
             Err(Fault { blame: Some(blame), .. }) if mends.and(&blame.mends) != mends => {
                 mends = mends.and(&blame.mends);
                 continue;
@@ -162,6 +183,16 @@ async fn ask(run: &Run, transcript: &str, length: usize, limits: &ContextLimits)
         attempt += 1;
     }
     Ok(None)
+}
+
+/// The cap to try after a refusal of `cap`, which the model or the account's credit does not allow.
+fn lower_cap(fault: &Fault, cap: u64) -> Option<u64> {
+    let allowed = match fault.kind {
+        FaultKind::OutputCapTooHigh { limit } => limit.unwrap_or(cap / 2),
+        FaultKind::ShortOfCredit { output } => output,
+        _ => return None,
+    };
+    Some(allowed.min(cap / 10 * 9)).filter(|lower| *lower >= MIN_OUTPUT_TOKENS)
 }
 
 /// Whether to ask the same model again, once this has waited as the fault demands.
@@ -189,7 +220,6 @@ async fn attempt_summary(run: &Run, mends: &Mends, text: &str, cap: u64, usage: 
         tools: &[],
         cache_key: &run.session.id,
         max_output_tokens: Some(cap),
-        strict_roles: false,
     };
     let (mut stream, mut summary) = (run.stream(&request, mends.clone()).await?, String::new());
     loop {

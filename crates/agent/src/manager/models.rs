@@ -12,7 +12,8 @@ impl SessionManager {
     pub async fn models(&self, tenant: &Tenant) -> Result<Vec<Model>, Refusal> {
         let (settings, policy) = (self.settings(), tenant.policy());
         let allowed = policy.and_then(|policy| policy.models.as_ref()).into_iter().flatten();
-        let named = [&settings.model].into_iter().chain(settings.prices.keys()).chain(allowed);
+        let named =
+            [&settings.model].into_iter().chain(&settings.fallback_models).chain(settings.prices.keys()).chain(allowed);
         let names = named.filter(|name| !name.contains('*')).cloned().chain(self.providers().listed_models());
 
         let own_keys = if policy.is_some() { self.provider_keys(tenant).await? } else { Vec::new() };

@@ -72,7 +72,7 @@ impl SessionManager {
         }
         for (place, model) in models.iter_mut().enumerate() {
             let field = format!("fallback_models[{place}]");
-            *model = model.trim().to_owned();
+            self.trim_model(model);
             self.check_model_in(&field, tenant, model)?;
             if budget.cost.is_some() && !self.settings().prices.contains_key(model) {
                 return Err(Refusal::invalid(

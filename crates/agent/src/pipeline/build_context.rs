@@ -40,7 +40,6 @@ impl Context<'_> {
             tools: &self.tools,
             cache_key,
             max_output_tokens: self.limits.output_cap(&self.size),
-            strict_roles: self.limits.learnt.strict_roles,
         }
     }
 }
@@ -58,7 +57,7 @@ pub async fn build_context<'a>(
         false => Cow::Owned(format!("{}\n\n{CHILD_PROMPT}", run.turn.system_prompt)),
     };
     // Under the lock that a fatal failure trips the latch under, so no request follows one.
-    let (mut limits, tools) = run.session.journal.write(|journal| {
+    let (mut limits, mut tools) = run.session.journal.write(|journal| {
         run.halt.check()?;
         run.follow_switch(journal);
         let conversation = &journal.agent(run.by.agent).conversation;
@@ -73,7 +72,12 @@ pub async fn build_context<'a>(
     if run.put_off_for_rate_limit(|conversation| RequestSize::of(conversation, &limits).tokens) {
         return Ok(None);
     }
+    let first_choice = run.model().name();
     let conversation = fit(run, &mut limits).await?;
+    if run.model().name() != first_choice {
+        // The model that took over during a summary may need the tools' schemas in another form.
+        tools = run.turn.toolbox.offer(run.model(), &conversation, run.may_have_children());
+    }
     let size = RequestSize::of(&conversation, &limits);
     if limits.is_hopeless(&size) {
         if run.fall_back_for_size() {

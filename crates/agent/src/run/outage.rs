@@ -143,8 +143,7 @@ fn gives_way(fault: &Fault, wait: Option<Duration>, stalls: u32, is_fallback: bo
         _ if wait.is_some() => false,
         FaultKind::Quota | FaultKind::ShortOfCredit { .. } | FaultKind::AboveTokenRate { .. } => true,
         FaultKind::Rejected(Rejection::Policy) => false,
-        // An outage or a rate limit whose provider has asked for no retry.
-        FaultKind::Rejected(Rejection::Invalid) if matches!(fault.status, Some(429 | 500..)) => true,
+        _ if fault.is_outage_without_retry() => true,
         // The first model's user must hear what to fix. A fallback that is of no use must not block the next.
         _ => is_fallback,
     }

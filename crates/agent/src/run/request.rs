@@ -45,7 +45,14 @@ pub fn provider_cause(fault: &Fault, attempts: u32) -> Cause {
             (FailureCode::ContextOverflow, None)
         }
         FaultKind::Rejected(Rejection::Policy) => (FailureCode::ProviderRejected, Some(Refused::Content)),
-        FaultKind::Rejected(Rejection::Invalid) => (FailureCode::ProviderRejected, Some(Refused::Unexplained)),
+        _ if fault.is_outage_without_retry() || fault.blames_extra_body() => (FailureCode::ProviderRejected, None),
+        // The remedy for each of the others has been tried, so the refusal was about something else.
+        FaultKind::Rejected(Rejection::Invalid)
+        | FaultKind::TooManyImages { .. }
+        | FaultKind::ImageTooLarge { .. }
+        | FaultKind::BadImage
+        | FaultKind::BadReasoning
+        | FaultKind::RoleOrder => (FailureCode::ProviderRejected, Some(Refused::Unexplained)),
         _ => (FailureCode::ProviderRejected, None),
     };
     let details = ProviderFailure { status: fault.status, attempts, request_id: fault.request_id.clone() };

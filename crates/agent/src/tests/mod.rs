@@ -3,6 +3,7 @@
 mod format;
 mod generate;
 mod layers;
+mod next_prompt;
 mod rate_limits;
 mod recovery;
 mod rendering;

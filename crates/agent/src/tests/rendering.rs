@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use candor_models::{Image, Limits, Loading, Model, Providers, Request, ToolSpec, preset_violation, violation};
+use candor_protocol::stored::Mends;
 use candor_session::{
     State,
     record::{Record, Trim},
@@ -21,7 +22,7 @@ use crate::{
 const SEEDS: u64 = 30;
 
 /// Every model, with `thinking` unset, on or off, as the seed says.
-fn models(seed: u64) -> Vec<Model> {
+pub fn models(seed: u64) -> Vec<Model> {
     let thinking = [None, Some(true), Some(false)][seed as usize % 3];
     let table = |name: &str| {
         let provider = name.split('/').next().unwrap();
@@ -80,19 +81,29 @@ fn requests(seed: u64) -> impl Iterator<Item = Conversation> {
     })
 }
 
+/// What refusals may have taught, as the seed says.
+fn mends(seed: u64) -> Mends {
+    match seed % 5 {
+        2 => Mends { tools: [FINDABLE[0].to_owned()].into(), images: true, ..Mends::default() },
+        3 => Mends { strict_roles: true, ..Mends::default() },
+        4 => Mends { fields: ["tools.defer_loading".to_owned()].into(), ..Mends::default() },
+        _ => Mends::default(),
+    }
+}
+
+/// The request's body, which must be valid.
 #[track_caller]
-fn check_request(model: &Model, conversation: &Conversation, tools: &[ToolSpec], seed: u64) {
+pub fn check_request(model: &Model, conversation: &Conversation, tools: &[ToolSpec], seed: u64) -> Value {
     let messages =
         context::messages(conversation, |_| Some(Image { media_type: "image/png".into(), base64: "AAAA".into() }));
-    let strict_roles = seed % 4 == 3;
-    let request =
-        Request { system: "Be brief.", messages, tools, cache_key: "s", max_output_tokens: None, strict_roles };
-    let body = serde_json::from_slice(&model.render(&request)).unwrap();
+    let request = Request { system: "Be brief.", messages, tools, cache_key: "s", max_output_tokens: None };
+    let body = serde_json::from_slice(&model.clone().mended(mends(seed)).render(&request)).unwrap();
     let why = match model.provider() {
         "chat" | "responses" | "messages" => violation(model.api(), &body),
         preset => preset_violation(preset, model.api(), &body),
     };
     assert_eq!(why, None, "seed {seed}, {}", model.name());
+    body
 }
 
 fn check_valid(models: &[Model], conversation: &Conversation, findable: &[Arc<Definition>], seed: u64) {

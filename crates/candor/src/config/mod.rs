@@ -210,7 +210,7 @@ impl Config {
             .context("CANDOR_SECRET_KEY is wrong")
     }
 
-    /// The default model. There is no fallback: a scripted reply must never pass for a real one.
+    /// The default model. The demo's never stands in: a scripted reply must never pass for a real one.
     pub fn model(&self, providers: &Providers) -> Result<String> {
         let Some(model) = self.model.clone().or_else(|| providers.default_model()) else {
             bail!(
@@ -223,7 +223,7 @@ impl Config {
         Ok(providers.model(&model).context("the setting `model` is wrong")?.name().to_owned())
     }
 
-    fn fallback_models(&self, providers: &Providers) -> Result<Vec<String>> {
+    pub fn fallback_models(&self, providers: &Providers) -> Result<Vec<String>> {
         let is_short = self.fallback_models.len() <= MAX_FALLBACK_MODELS;
         ensure!(is_short, "the setting `fallback_models` may name at most {MAX_FALLBACK_MODELS} models");
         let names = self.fallback_models.iter().map(|name| Ok(providers.model(name.trim())?.name().to_owned()));

@@ -150,17 +150,19 @@ async fn check_secret_key(store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// Asks only the default model's provider and those with a table: a preset that nobody chose is never contacted.
+/// Asks only the providers of the default model and its fallbacks, and those with a table: a preset that nobody chose is never contacted.
 async fn providers(config: &Config) -> Vec<Finding> {
     let providers = match config.providers() {
         Ok(providers) => providers,
         Err(error) => return vec![Verdict::Failed.on("providers", error)],
     };
     let model = config.model(&providers);
-    let default = model.as_ref().ok().and_then(|model| model.split_once('/')).map(|(provider, _)| provider);
-    let names: BTreeSet<_> = config.providers.keys().map(String::as_str).chain(default).collect();
+    let fallbacks = config.fallback_models(&providers);
+    let chosen = model.iter().chain(fallbacks.iter().flatten()).filter_map(|model| Some(model.split_once('/')?.0));
+    let names: BTreeSet<_> = config.providers.keys().map(String::as_str).chain(chosen).collect();
     let probed = join_all(names.into_iter().map(|name| provider(config, &providers, name))).await;
-    [judge("model", model)].into_iter().chain(probed).collect()
+    let wrong_fallbacks = fallbacks.err().map(|error| Verdict::Failed.on("fallback_models", error));
+    [judge("model", model)].into_iter().chain(wrong_fallbacks).chain(probed).collect()
 }
 
 async fn provider(config: &Config, providers: &Providers, name: &str) -> Finding {

@@ -22,7 +22,7 @@ const LARGEST_DEFAULT_CAP: u64 = 64_000;
 /// For `thinking = true` on a model that thinks only with a budget.
 const DEFAULT_THINKING_BUDGET: u64 = 16_000;
 /// No tool has this name: the prefix is kept for MCP tools, whose names have two parts.
-const PLACEHOLDER: &str = "mcp__none";
+pub(crate) const PLACEHOLDER_TOOL: &str = "mcp__none";
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -143,7 +143,16 @@ fn deferred<'a>(model: &Model, request: &'a Request, turns: &[HistoryItem]) -> V
             HistoryItem::Assistant(_) => false,
         })
     };
-    request.tools.iter().filter(|_| model.provider.vendor == Vendor::Anthropic).filter(is_loaded).collect()
+    // A reference to a tool that a mend takes out would have the request refused.
+    let is_sent = |tool: &&ToolSpec| {
+        model.mends.as_ref().is_none_or(|mends| !mends.tools.contains(&*history::tool_name(&tool.name)))
+    };
+    request.tools.iter().filter(|_| can_defer(model)).filter(is_loaded).filter(is_sent).collect()
+}
+
+fn can_defer(model: &Model) -> bool {
+    let is_refused = model.mends.as_ref().is_some_and(|mends| mends.fields.contains("tools.defer_loading"));
+    model.provider.vendor == Vendor::Anthropic && !is_refused
 }
 
 fn tools<'a>(model: &Model, request: &'a Request, deferred: &[&ToolSpec]) -> Vec<Tool<'a>> {
@@ -158,9 +167,9 @@ fn tools<'a>(model: &Model, request: &'a Request, deferred: &[&ToolSpec]) -> Vec
         defer_loading: deferred.iter().any(|deferred| deferred.name == tool.name),
     });
     // The first deferred tool adds hidden text to the prefix. So there is one from the start, which nothing loads.
-    let may_defer = is_anthropic && request.tools.iter().any(|tool| tool.loading == Loading::Finder);
+    let may_defer = can_defer(model) && request.tools.iter().any(|tool| tool.loading == Loading::Finder);
     let placeholder = may_defer.then(|| Tool {
-        name: PLACEHOLDER.into(),
+        name: PLACEHOLDER_TOOL.into(),
         description: "Not a tool.",
         input_schema: serde_json::from_str(r#"{"type":"object","properties":{}}"#).expect("this is JSON"),
         eager_input_streaming,

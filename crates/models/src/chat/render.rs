@@ -210,7 +210,7 @@ fn reasoning_effort(model: &Model) -> Option<&str> {
             let switch = model.thinking().filter(|_| model.facts.thinking == Some(Thinking::Optional));
             model.effort().or(switch.map(|on| if on { "high" } else { "none" }))
         }
-        _ => model.provider.reasoning_effort.as_deref(),
+        _ => model.stated_effort(),
     }
 }
 

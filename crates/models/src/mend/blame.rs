@@ -11,7 +11,7 @@ use super::{
     body::{Body, is_cap, leaf},
     complaint::{Statement, statements},
 };
-use crate::{Fault, FaultKind, Model, Rejection, Request, Transient};
+use crate::{Fault, FaultKind, Model, Rejection, Request, Transient, anthropic::PLACEHOLDER_TOOL};
 
 // Wordings, in lower case.
 const UNKNOWN_FIELD: &[&str] = &[
@@ -37,7 +37,8 @@ const TEXT_ONLY: &[&str] = &[
     "content.type",
     "content type",
     "['text']",
-    "expected `text`",
+    "unknown variant `image",
+    "unknown variant `input_image",
     "text-only",
     "text only",
     "only text",
@@ -53,6 +54,8 @@ const TEXT_ONLY: &[&str] = &[
     "accept image",
     "image input",
 ];
+/// A list of what would be right that has images in it.
+const TAKES_IMAGES: &[&str] = &["text or image"];
 /// Without these the provider would keep the conversation, or spend past the operator's cap. Only a refusal that
 /// names one takes it out.
 const NEVER_GUESSED: [&str; 2] = ["store", "max_output_tokens"];
@@ -64,8 +67,10 @@ pub struct Blame {
     pub named: Option<Named>,
     /// The parts that it named, that were sent, and that the request can do without.
     pub mends: Mends,
-    /// The fields and tools that might be at fault, if those are not.
+    /// The parts that might be at fault, if those are not.
     pub suspects: Mends,
+    /// The tool that it named is the first. A provider that takes no tool at all names that one too.
+    pub names_first_tool: bool,
 }
 
 /// A part of a request.
@@ -91,7 +96,7 @@ impl fmt::Display for Named {
 
 /// Adds to `fault` what the body of its response names in `request`, and corrects its kind if that shows it wrong.
 pub(crate) fn explain(model: &Model, request: &Request, response: &[u8], fault: Fault) -> Fault {
-    let render = || Body::read(model.api(), &model.render(request));
+    let render = || Body::read(model.api(), &model.clone().mended(Mends::default()).render(request));
     let made = model.mends.as_deref().cloned().unwrap_or_default();
     explain_for(render, &made, &model.provider.extra_body, response, fault)
 }
@@ -124,7 +129,7 @@ pub(super) fn explain_for(
 
     let names_cap = matches!(&blame.named, Some(Named::Field(path)) if is_cap(path));
     let is_avoidable = !blame.mends.is_empty() || matches!(blame.named, Some(Named::Extra(_)));
-    let may_be_about_images = !is_avoidable && search.has_images();
+    let may_be_about_images = !is_avoidable && search.has_images() && !says(TAKES_IMAGES);
     if !is_unexplained {
         // These are as likely to be about something else, unless a field is named as code is.
         let is_plain = |path: &String| statements.iter().any(|statement| names_plainly(statement, leaf(path)));
@@ -177,7 +182,10 @@ impl Search<'_> {
         blame.named = blame.named.or_else(|| statements.iter().find_map(|statement| self.essential(statement)));
         let suspects = self.rendered.paths().into_iter().filter(|path| self.is_optional(path));
         blame.suspects.fields = suspects.filter(|path| !NEVER_GUESSED.contains(&path.as_str())).collect();
-        blame.suspects.tools = self.rendered.tools().into_iter().map(str::to_owned).collect();
+        let tools = self.rendered.tools().into_iter().filter(|name| *name != PLACEHOLDER_TOOL);
+        blame.suspects.tools = tools.map(str::to_owned).collect();
+        blame.suspects.strict_roles = self.rendered.has_user_after_result();
+        blame.names_first_tool = sent_tools.first().is_some_and(|first| blame.mends.tools.contains(*first));
         blame
     }
 

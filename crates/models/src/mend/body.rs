@@ -96,6 +96,12 @@ impl Body {
         self.fields.get("tools").and_then(Value::as_array).into_iter().flatten().map(tool_name).collect()
     }
 
+    /// Whether a user's message comes straight after a tool's. Only Chat has a role for tools.
+    pub fn has_user_after_result(&self) -> bool {
+        let messages = self.fields.get("messages").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        messages.windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user")
+    }
+
     pub fn mended(mut self, mends: &Mends) -> Self {
         if self.api == Api::OpenaiChat {
             self.swap_cap(&mends.fields);

@@ -2,6 +2,8 @@
 //!
 //! Both halves work on the rendered JSON, so they hold for every API and for any field that a renderer writes. `blame`
 //! finds what a refusal names, and `body` takes it out. Nothing here runs until a request has been refused.
+//!
+//! Only what changes the conversation itself is left to the renderers: the order of roles, and references to tools.
 
 mod blame;
 mod body;

@@ -58,10 +58,18 @@ fn saying(message: &str) -> Value {
 /// `wanted` is the fields and tools that go, and `images` if those do.
 #[track_caller]
 fn check(api: Api, status: u16, response: Value, wanted: &str) {
-    let Mends { fields, tools, images } =
+    let Mends { fields, tools, images, .. } =
         refuse(api, &Mends::default(), status, &response).blame.unwrap_or_default().mends;
     let gone = fields.into_iter().chain(tools).chain(images.then(|| "images".to_owned()));
     assert_eq!(Vec::from_iter(gone).join(" "), wanted, "{response}");
+}
+
+#[test]
+fn images_go_only_if_the_refusal_is_about_them() {
+    check(CHAT, 400, saying("messages[0]: unknown variant `image`, expected `text`"), "images");
+    check(CHAT, 400, saying("messages[0]: unknown variant `audio`, expected `text`"), "");
+    let listed = refuse(CHAT, &Mends::default(), 400, &saying("A part must be text or image_url."));
+    assert_eq!(listed.kind, FaultKind::Rejected(Rejection::Invalid));
 }
 
 fn without(fields: &[&str]) -> Mends {

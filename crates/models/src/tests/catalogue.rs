@@ -74,6 +74,15 @@ fn a_model_that_cannot_stop_thinking_thinks_little() {
 }
 
 #[test]
+fn a_known_model_is_asked_for_nothing_that_it_lacks() {
+    check_options("openai/gpt-4.1", "openai.reasoning_effort = 'high'", json!({"reasoning": null}));
+    check_options("gw/gpt-4.1", &format!("{GATEWAY}\ngw.reasoning_effort = 'high'"), json!({"reasoning_effort": null}));
+    let model = offline("gw/gpt-4o", GATEWAY);
+    let cap = |max_output_tokens| body(&model, &Request { max_output_tokens, ..request(vec![]) })["max_tokens"].clone();
+    assert_eq!([None, Some(9), Some(24_000)].map(cap), [json!(null), json!(9), json!(16_384)]);
+}
+
+#[test]
 fn claude_thinks_in_the_form_that_it_takes() {
     let form = |name: &str, tables: &str| body(&offline(name, tables), &request(vec![]))["thinking"]["type"].clone();
     assert_eq!(form("anthropic/claude-haiku-4-5", "anthropic.thinking = true"), "enabled");

@@ -13,7 +13,7 @@ mod wire;
 
 use std::borrow::Cow;
 
-use candor_protocol::CallId;
+use candor_protocol::{CallId, stored::Mends};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json, value::to_raw_value};
 
@@ -50,14 +50,7 @@ fn user(text: &str) -> Message<'_> {
 }
 
 fn request(messages: Vec<Message>) -> Request {
-    Request {
-        system: "Be brief.",
-        messages,
-        tools: &[],
-        cache_key: "session",
-        max_output_tokens: None,
-        strict_roles: false,
-    }
+    Request { system: "Be brief.", messages, tools: &[], cache_key: "session", max_output_tokens: None }
 }
 
 /// The rendered request, which must break no rule of the API.

@@ -126,11 +126,12 @@ proptest! {
         let heard = replay::reasoned_streams().map(|(api, stream)| hear(&compatible(api), &[], [stream.as_bytes()]));
         let tools = [tool("file_read"), tool("a.b"), tool("a b"), tool(&"x".repeat(200))];
         let messages = entries.iter().map(|entry| entry.message(&heard)).collect();
-        let request = Request { system: &system, messages, tools: &tools, cache_key: "", max_output_tokens: cap, strict_roles };
+        let request = Request { system: &system, messages, tools: &tools, cache_key: "", max_output_tokens: cap };
         let mut longer = request.clone();
         longer.messages.extend([heard[0].message(), user("More.")]);
 
         for model in dialects() {
+            let model = model.mended(Mends { strict_roles, ..Mends::default() });
             let sent = body(&model, &request);
             let images = sent.to_string().matches("UElYRUxT").count();
             prop_assert_eq!(images, entries.iter().map(Entry::images).sum::<usize>());

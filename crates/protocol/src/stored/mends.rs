@@ -1,10 +1,10 @@
-//! What a request goes without, because a model's provider refuses it.
+//! How a request is changed, because a model's provider refuses it as it was.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-/// Changes to a request's rendered body.
+/// The fields, tools and images that a request goes without, and the order that its messages keep.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mends {
@@ -14,11 +14,13 @@ pub struct Mends {
     pub tools: BTreeSet<String>,
     /// A note takes the place of each image.
     pub images: bool,
+    /// Only the model may speak after a tool's result, so a short reply is put ahead of the user's message.
+    pub strict_roles: bool,
 }
 
 impl Mends {
     pub fn len(&self) -> usize {
-        self.fields.len() + self.tools.len() + usize::from(self.images)
+        self.fields.len() + self.tools.len() + usize::from(self.images) + usize::from(self.strict_roles)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -32,6 +34,7 @@ impl Mends {
             fields: &self.fields | &other.fields,
             tools: &self.tools | &other.tools,
             images: self.images || other.images,
+            strict_roles: self.strict_roles || other.strict_roles,
         }
     }
 }

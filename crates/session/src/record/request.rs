@@ -84,9 +84,6 @@ pub struct LearntLimits {
     pub affordable_output: Option<u64>,
     pub images: Option<usize>,
     pub image_side: Option<u32>,
-    /// Only the model may speak after a tool's result.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub strict_roles: bool,
     pub bytes: Option<usize>,
     /// A reader that does not know this only meets the refusal again.
     #[serde(skip_serializing_if = "Mends::is_empty")]

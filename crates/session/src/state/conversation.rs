@@ -1,10 +1,14 @@
 //! What one agent's model has been told, and has said.
 
-use std::{collections::BTreeMap, mem, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+};
 
 use candor_protocol::{AgentId, CallId, EventId, TaskId, stored::native::Native};
 
-use super::{Calls, Skills, notices, refusals::Refusals};
+use super::{Skills, notices, refusals::Refusals};
 use crate::{
     record::{CallResult, Ended, Rule, StateUpdate, StoredImage, Trim},
     text::clip,
@@ -29,6 +33,8 @@ pub struct Conversation {
     pub rules: Vec<Arc<Rule>>,
     pub skills: Skills,
     pub todos: String,
+    /// The call that wrote them.
+    pub(super) todos_by: Option<CallId>,
     pub found_tools: Vec<String>,
     /// The call that first found each of them.
     pub found_by: BTreeMap<String, CallId>,
@@ -36,7 +42,11 @@ pub struct Conversation {
     pub calibration: Option<(u64, u64)>,
     /// The last event that a summary stands in for.
     pub summarised_through: EventId,
+    /// The first item is a summary that was written for the request being worked on.
+    pub is_summary_current: bool,
     pub(super) refusals: Refusals,
+    /// The calls that still run or are in doubt, and whose arguments a provider may have refused.
+    pub(super) withheld_calls: BTreeSet<CallId>,
 }
 
 #[derive(Debug, Clone)]
@@ -186,6 +196,7 @@ impl Conversation {
         let item = Arc::new(Item::User { at, text, images });
         if !adds_to {
             self.requests.clear();
+            self.is_summary_current = false;
         }
         self.requests.push(item.clone());
         self.inbox.push(Mail { item, urgency: Urgency::NeedsReply });
@@ -193,16 +204,6 @@ impl Conversation {
 
     pub(super) fn note_ending(&mut self, ended: &Ended) {
         self.refusals.note_ending(ended, self.requests.first().map(|request| request.at()));
-    }
-
-    /// Leaves out what the provider refused last, which would have every later request refused too. Says if it did.
-    pub(super) fn withhold_refused(&mut self, calls: &Calls) -> bool {
-        if !self.refusals.is_blocking() {
-            return false;
-        }
-        let withheld = self.refusals.withhold(&mut self.items, self.summarised_through, calls, &mut self.skills);
-        self.requests.retain(|request| !withheld.contains(&request.at()));
-        true
     }
 
     /// A word from the server.
@@ -266,7 +267,7 @@ impl Conversation {
             self.skills.note(call, result, self.requests.first().map_or(0, |request| request.at()));
         }
         match &result.update {
-            Some(StateUpdate::Todos(todos)) => self.todos.clone_from(todos),
+            Some(StateUpdate::Todos(todos)) => (self.todos, self.todos_by) = (todos.clone(), Some(id)),
             Some(StateUpdate::Found(names)) => self.remember_tools(names, id),
             Some(StateUpdate::Rules(rules)) => rules.iter().for_each(|rule| self.learn_rule(at, rule)),
             Some(StateUpdate::TaskRead(task)) => self.inbox.retain(|mail| mail.urgency.task() != Some(*task)),
@@ -284,6 +285,14 @@ impl Conversation {
         self.found_by.retain(|name, _| self.found_tools.contains(name));
     }
 
+    /// Forgets each rule whose text the model is neither sent nor about to be.
+    pub(super) fn forget_unsent_rules(&mut self) {
+        let items = || self.items.iter().chain(self.inbox.iter().map(|mail| &mail.item));
+        let is_sent =
+            |rule: String| items().any(|item| matches!(&**item, Item::User { text, .. } if text.contains(&rule)));
+        self.rules.retain(|rule| is_sent(notices::rule(rule)));
+    }
+
     pub fn knows_rule(&self, rule: &Rule) -> bool {
         self.rules.iter().any(|known| **known == *rule)
     }
@@ -294,6 +303,7 @@ impl Conversation {
             self.rules.push(Arc::new(rule.clone()));
             self.rules.drain(..self.rules.len().saturating_sub(MAX_RULES));
             self.notify(at, &notices::rule(rule), Urgency::Later);
+            self.refusals.note_outside_words(at);
         }
     }
 
@@ -318,7 +328,7 @@ impl Conversation {
             Trim::Summary { items, text } => {
                 let at = self.items.drain(..self.items.len().min(*items)).map(|item| item.at()).max().unwrap_or(0);
                 self.items.insert(0, Arc::new(Item::User { at, text: text.clone(), images: Vec::new() }));
-                self.summarised_through = at;
+                (self.summarised_through, self.is_summary_current) = (at, true);
                 self.refusals.note_summary();
             }
             Trim::Reasoning => {

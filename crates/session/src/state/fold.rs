@@ -100,6 +100,9 @@ impl State {
                 self.children.values_mut().chain([&mut self.root]).for_each(|agent| agent.progress.switched(entry.at));
             }
             Record::Trimmed { trim, left_out, .. } => {
+                if self.compacts_without_refused(&self.root.conversation) {
+                    self.root.withhold_refused(&self.calls);
+                }
                 self.conversation(agent).trim(trim);
                 if left_out.tool_results + left_out.messages > 0 {
                     // A file that it read may be among what is gone, and must not be overwritten from memory.
@@ -305,8 +308,8 @@ impl State {
             Verdict::Blocked { reason, .. } => notices::blocked(*reason).map(str::to_owned),
             Verdict::Failed(failure) => Some(notices::failed(failure)),
         };
-        let doubts =
-            notices::doubts(self.calls.in_doubt(since..).filter(|(_, call)| self.is_under(call.by.agent, agent)));
+        let in_doubt = self.calls.in_doubt(since..).filter(|(_, call)| self.is_under(call.by.agent, agent));
+        let doubts = notices::doubts(in_doubt, &self.agent(agent).conversation);
         let notice = cause.into_iter().chain(doubts).collect::<Vec<_>>().join("\n");
         self.conversation(agent).salvage_draft(entry.id, ended.refused.is_some());
         if !notice.is_empty() {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use candor_protocol::{AgentId, BlockReason, CallId, Failure, Task, TaskId, TaskStatus, task_text::describe};
 
-use super::{Call, SkillRead};
+use super::{Call, Conversation, SkillRead};
 use crate::{
     record::{Prompt, Rule, StoredImage},
     text::start,
@@ -66,10 +66,13 @@ pub fn blocked(reason: BlockReason) -> Option<&'static str> {
 }
 
 /// Names each call whose outcome nobody knows.
-pub fn doubts<'a>(calls: impl DoubleEndedIterator<Item = (&'a CallId, &'a Call)>) -> Option<String> {
+pub fn doubts<'a>(
+    calls: impl DoubleEndedIterator<Item = (&'a CallId, &'a Call)>,
+    reader: &Conversation,
+) -> Option<String> {
     let mut lines = String::new();
-    for (newness, (_, call)) in calls.rev().take(MAX_DOUBTS).enumerate() {
-        let arguments = if newness < DOUBTS_IN_FULL { call.brief.as_str() } else { "" };
+    for (newness, (&id, call)) in calls.rev().take(MAX_DOUBTS).enumerate() {
+        let arguments = if newness < DOUBTS_IN_FULL { reader.brief_of(id, call) } else { "" };
         let _ = write!(lines, "\n{DOUBT}{} {arguments}", call.name);
     }
     let lead =
@@ -81,8 +84,9 @@ pub fn doubts<'a>(calls: impl DoubleEndedIterator<Item = (&'a CallId, &'a Call)>
 pub fn still_running<'a>(
     tasks: impl Iterator<Item = (CallId, &'a Call)>,
     children: impl Iterator<Item = (AgentId, &'a Call)>,
+    reader: &Conversation,
 ) -> Option<String> {
-    let tasks = tasks.map(|(id, call)| format!("\n- {}: {}", TaskId(id.0), call.brief));
+    let tasks = tasks.map(|(id, call)| format!("\n- {}: {}", TaskId(id.0), reader.brief_of(id, call)));
     let lines: String = tasks.chain(children.map(|(id, call)| format!("\n- {id}: {}", call.brief))).collect();
     (!lines.is_empty()).then(|| format!("These still run in the background, so do not start them again:{lines}"))
 }

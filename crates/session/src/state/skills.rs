@@ -51,7 +51,7 @@ impl Skills {
         self.0.drain(..self.0.len().saturating_sub(MAX_READS));
     }
 
-    pub(super) fn forget(&mut self, call: CallId) {
-        self.0.retain(|read| read.call != call);
+    pub(super) fn forget(&mut self, is_gone: impl Fn(CallId) -> bool) {
+        self.0.retain(|read| !is_gone(read.call));
     }
 }

@@ -91,7 +91,7 @@ impl State {
         self.turns.resumable = None;
         self.root.files_seen.clear();
         // Going back in the conversation undoes no command, so the warnings stay.
-        let doubts = notices::doubts(self.calls.in_doubt(..)).unwrap_or_default();
+        let doubts = notices::doubts(self.calls.in_doubt(..), &self.root.conversation).unwrap_or_default();
         self.root.conversation.notify(entry.id, format!("{notice}\n{doubts}").trim_end(), Urgency::Later);
         let ended_since = |call: &Call| call.in_background && !call.is_quiet && call.outcome_at > Some(then);
         for (call_id, call) in self.calls.range(..CallId(then)).filter(|(_, call)| ended_since(call)) {
