@@ -7,3 +7,4 @@ mod next_prompt;
 mod rate_limits;
 mod recovery;
 mod rendering;
+mod rules;
