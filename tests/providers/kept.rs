@@ -1,5 +1,7 @@
 //! What a compaction keeps, whatever the summary says and however it ends.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use super::{is_for_a_summary, most, on, strict};
 use crate::harness::*;
 
@@ -36,6 +38,38 @@ fn a_summary_that_was_cut_is_asked_for_again_with_more_room() {
     assert!(cap(2) > cap(1));
     session.prompt("Next.").ok();
     assert_contains(rig.model.last().text(), "All of it.");
+}
+
+#[test]
+fn the_retry_of_a_summary_takes_nothing_from_the_turns_text() {
+    let rig = Setup::new().provider("context_window = 8192").start();
+    let (steps, summaries) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    strict(&rig, vec![], move |request| match is_for_a_summary(request) {
+        true => (summaries.fetch_add(1, Relaxed) == 0).then(|| Http::error(503).into()),
+        false => {
+            let step = steps.fetch_add(1, Relaxed);
+            (step < 6).then(|| reply!["plum ".repeat(1000), bash(format!("echo {step}"))])
+        }
+    });
+    let session = rig.session(script![]);
+    let turn = session.prompt("Go.").ok();
+    assert_eq!(turn.all("ProviderRetry").len(), 1);
+    let view = session.get(&format!("/turns/{}", turn.id)).ok();
+    assert_eq!((view["text"].str().matches("plum").count(), view["final_text"].str()), (6000, "Done."));
+}
+
+#[test]
+fn a_skill_is_kept_whatever_the_letter_case_of_its_file() {
+    let rig = Rig::start();
+    let path = ".agents/skills/deploy/skill.md";
+    rig.write(path, "Deploys.\nThe last step.\n");
+    strict(&rig, vec![call("file_read", json!({"path": path}))], |_| None);
+    let session = rig.session(script![]);
+    session.prompt("Go.").ok();
+    session.prompt("Go on.").ok();
+    session.post("/compact", json!({})).ok();
+    session.prompt("Go on.").ok();
+    assert_contains(rig.model.last().text(), "The last step.");
 }
 
 #[test]

@@ -14,21 +14,32 @@ const MAX_CORRECTIONS: usize = 4;
 const MIN_LIKENESS: f32 = 0.75;
 
 impl Workspace {
-    /// Words an error for the model. For a missing file, it offers a name that is spelled nearly alike. That name is
-    /// not escaped, so that it can be copied.
+    /// Words an error for the model. For a missing file, it offers a name that is spelled nearly alike.
     pub(crate) fn explain(&self, path: &str, error: FileError) -> Mistake {
         match error {
-            FileError::NotFound => match self.similar_path(path) {
-                Some(similar) => Mistake::at(path, format!("{error} Did you mean \"{similar}\"?")),
+            FileError::NotFound => match self.suggestion(path) {
+                Some(question) => Mistake::at(path, format!("{error} {question}")),
                 None => Mistake::at(path, format!("{error} Look for it with glob_files.")),
             },
             error => Mistake::at(path, error),
         }
     }
 
-    pub(crate) fn similar_path(&self, path: &str) -> Option<String> {
+    /// Offers the nearest path as it is, so that it can be copied. A model may not see, or may not be able to write, how
+    /// two names that look the same differ, so it then also gets the escapes for its call's JSON.
+    pub(crate) fn suggestion(&self, path: &str) -> Option<String> {
         let path = self.resolve(path.trim().replace('\\', "/")).ok()?;
-        self.in_a_skill(&path).or_else(|| self.corrected(&path)).map(|path| shown(&path))
+        let similar = shown(&self.in_a_skill(&path).or_else(|| self.corrected(&path))?);
+        let question = format!("Did you mean \"{similar}\"?");
+        if as_typed(&similar) == similar {
+            return Some(question);
+        }
+        let escape = |unit: u16| match u8::try_from(unit) {
+            Ok(byte @ b' '..=b'~') if !matches!(byte, b'"' | b'\\') => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        let escaped = String::from_iter(similar.encode_utf16().map(escape));
+        Some(format!("{question} It has look-alike characters: in JSON, write \"{escaped}\"."))
     }
 
     /// The path with each name that does not exist replaced by the one most like it.

@@ -97,9 +97,12 @@ fn failed_stage(FailedStage { command, exit_code, may_have_lost_reader }: &Faile
     format!("In a pipeline, `{command}` failed with exit code {exit_code}{doubt}.")
 }
 
-fn last_lines(text: &str) -> &str {
-    let start = text.rmatch_indices('\n').nth(BRIEF_LINES - 1).map_or(0, |(at, _)| at + 1);
-    &text[start.max(text.ceil_char_boundary(text.len().saturating_sub(BRIEF_BYTES)))..]
+/// Blank lines do not count: test runners set their summaries apart with them.
+fn last_lines(text: &str) -> String {
+    let mut lines = Vec::from_iter(text.lines().rev().filter(|line| !line.trim().is_empty()).take(BRIEF_LINES));
+    lines.reverse();
+    let mut brief = lines.join("\n");
+    brief.split_off(brief.ceil_char_boundary(brief.len().saturating_sub(BRIEF_BYTES)))
 }
 
 fn headline(task: &Task) -> String {

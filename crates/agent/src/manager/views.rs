@@ -153,14 +153,14 @@ impl SessionHandle {
             Ok::<_, Refusal>((Turn { usage, cost, effects, ..Turn::queued(id) }, turn.ended.unwrap_or(state.head)))
         });
         let (mut turn, through) = found.await??;
-        let mut reply_began = 0;
+        let mut reply = LatestReply::default();
         journal::scan(&self.store(), self.row.key, id.0 - 1, through, |entry| {
             if entry.by.turn == Some(id) && entry.by.agent == AgentId::ROOT {
-                fill_in(&mut turn, &mut reply_began, entry);
+                fill_in(&mut turn, &mut reply, entry);
             }
         })
         .await?;
-        turn.final_text = turn.text.get(reply_began..).unwrap_or_default().to_owned();
+        turn.final_text = turn.text.get(reply.start..).unwrap_or_default().to_owned();
         if turn.failure.is_some() && session.journal.read(|state| state.is_resumed_unvouched(id)) {
             for effects in
                 [&mut turn.effects].into_iter().chain(turn.failure.as_mut().map(|failure| &mut failure.effects))
@@ -258,8 +258,15 @@ impl SessionHandle {
     }
 }
 
-/// `reply_began` is where in the text the latest attempt starts, which a retry goes back to.
-fn fill_in(turn: &mut Turn, reply_began: &mut usize, entry: Entry) {
+/// The latest attempt at a reply.
+#[derive(Default)]
+struct LatestReply {
+    /// Where in the turn's text it starts.
+    start: usize,
+    last_text: EventId,
+}
+
+fn fill_in(turn: &mut Turn, reply: &mut LatestReply, entry: Entry) {
     if entry.id == turn.turn_id.0 {
         turn.created_at = entry.at;
     }
@@ -270,9 +277,13 @@ fn fill_in(turn: &mut Turn, reply_began: &mut usize, entry: Entry) {
                 (TurnStatus::Running, prompt.text.clone(), prompt.resumed_from);
             turn.woken_by = prompt.woken_by;
         }
-        Record::Asked { .. } => *reply_began = turn.text.len(),
-        Record::Text(text) => turn.text.push_str(&text),
-        Record::Retrying { .. } => turn.text.truncate(*reply_began),
+        Record::Asked { .. } => reply.start = turn.text.len(),
+        Record::Text(text) => {
+            turn.text.push_str(&text);
+            reply.last_text = entry.id;
+        }
+        // The retry of a summary discards nothing, and the reply before it stands.
+        Record::Retrying { discard_after, .. } if discard_after < reply.last_text => turn.text.truncate(reply.start),
         Record::Ended(ended) => {
             let verdict = ended.verdict;
             turn.status = match verdict {

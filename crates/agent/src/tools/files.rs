@@ -2,7 +2,10 @@
 
 use candor_files::{Instructions, Mistake, Output};
 use candor_protocol::mask::Mask;
-use candor_session::record::{CallResult, Rule, StateUpdate};
+use candor_session::{
+    record::{CallResult, Rule, StateUpdate},
+    state::lists_tool,
+};
 use candor_workspace::{Confinement, FileOutput, WorkspaceError};
 
 use super::{ToolError, ToolOutcome};
@@ -49,7 +52,8 @@ pub(super) fn or_by_command(run: &Run, mistake: Mistake) -> Mistake {
     let confinement = services.confinement(&run.turn.tenant, run.turn.options.runner.as_deref());
     let sees_all = matches!(confinement, Confinement::Owner) && !services.settings.sandbox.always;
     // A mistake begins with its path.
-    if mistake.is_outside() && (sees_all || SEEN_IN_SANDBOX.iter().any(|folder| mistake.0.starts_with(folder))) {
+    let is_seen = sees_all || SEEN_IN_SANDBOX.iter().any(|folder| mistake.0.starts_with(folder));
+    if mistake.is_outside() && is_seen && !lists_tool(&run.turn.options.blocked_tools, "bash_run") {
         return Mistake(format!("{} A command can read it: use bash_run.", mistake.0));
     }
     mistake

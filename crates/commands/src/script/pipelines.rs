@@ -121,7 +121,7 @@ impl<'a> Found<'a> {
         (Stage { start, command, harmless, may_lose_reader }, status)
     }
 
-    /// Whether a pipeline's last stage asks a question. A plain search does if nobody wants what it prints.
+    /// Whether a pipeline's last stage asks a question. A plain search does if it is silenced, or is a condition.
     fn is_test(&self, last: Node<'a>) -> bool {
         let words = Words::of(last, self.script);
         let is_silenced = redirections(last).iter().any(|&redirection| {
@@ -131,14 +131,16 @@ impl<'a> Found<'a> {
         words.is_test() || (words.looks_for_match() && (is_silenced || self.is_condition(last)))
     }
 
-    /// Whether the pipeline that ends in `last` is negated, or decides an `if` or a loop.
+    /// Whether the pipeline that ends in `last` is negated, decides an `if` or a loop, or has an `||` for when it fails.
     fn is_condition(&self, last: Node<'a>) -> bool {
         let writer_of = |&stage: &Node<'a>| Some(self.pipes.iter().find(|pipe| pipe.reader == Some(stage))?.writer);
         let first = std::iter::successors(Some(last), writer_of).last().unwrap_or(last);
         let before = self.script.get(..first.start_byte()).unwrap_or_default();
         let is_keyword = |node: Node| matches!(node.kind(), "if" | "elif" | "while" | "until");
         let joined = |node: &Node| matches!(node.kind(), "list" | "pipeline" | "redirected_statement");
+        let is_later_or = |part: &Node| part.kind() == "||" && part.start_byte() >= last.end_byte();
         before.trim_end().ends_with('!')
+            || ancestors(last).take_while(joined).any(|list| syntax::children(list).iter().any(is_later_or))
             || ancestors(last).take_while(joined).last().and_then(|it| it.prev_sibling()).is_some_and(is_keyword)
     }
 

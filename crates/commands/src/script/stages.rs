@@ -7,7 +7,7 @@ use super::syntax;
 /// Programs that exit with 1 when they find nothing.
 const SEARCHES: [&str; 8] = ["ack", "ag", "egrep", "fgrep", "grep", "pgrep", "rg", "zgrep"];
 /// Programs that run the one named after them.
-const LAUNCHERS: [&str; 5] = ["command", "env", "git", "time", "xargs"];
+const LAUNCHERS: [&str; 9] = ["command", "env", "git", "nice", "stdbuf", "sudo", "time", "timeout", "xargs"];
 /// What `xargs` exits with when its program failed for any batch.
 const XARGS_FAILED: i32 = 123;
 
@@ -35,10 +35,10 @@ impl Words {
         if stage.kind() == "test_command" {
             words = vec!["test".into()];
         }
-        let is_under_xargs = words.first().is_some_and(|word| name(word) == "xargs");
-        if words.first().is_some_and(|word| LAUNCHERS.contains(&name(word))) {
-            let is_program = |word: &String| word.starts_with(char::is_alphabetic) && !word.contains('=');
-            words.drain(..words.iter().skip(1).position(is_program).map_or(0, |place| place + 1));
+        let mut is_under_xargs = false;
+        while let Some(start) = launched(&words) {
+            is_under_xargs |= name(&words[0]) == "xargs";
+            words.drain(..start);
         }
         let mut words = words.into_iter();
         let program = name(&words.next().unwrap_or_default()).to_owned();
@@ -86,6 +86,17 @@ impl Words {
         };
         self.arguments.iter().any(|word| long.contains(&word.as_str()) || is_in_cluster(word))
     }
+}
+
+/// Where the program begins that the first word runs, if it runs another.
+fn launched(words: &[String]) -> Option<usize> {
+    let is_program = |pair: &[String]| match name(&words[0]) {
+        // Only with `+` does `find` fail when its program does.
+        "find" => pair[0] == "-exec" && words.last().is_some_and(|end| end == "+"),
+        "git" if pair[0] == "-C" => false,
+        launcher => LAUNCHERS.contains(&launcher) && pair[1].starts_with(char::is_alphabetic) && !pair[1].contains('='),
+    };
+    words.windows(2).position(is_program).map(|before| before + 1)
 }
 
 fn name(program: &str) -> &str {

@@ -57,6 +57,7 @@ async fn a_running_task_shows_how_its_progress_bar_stands() {
 async fn a_redirect_is_brief_only_if_all_went_well() {
     let session = Session::new();
     assert!(describe(&session.run("seq 5000 > log").await).ends_with("which ends:\n4999\n5000"));
+    assert!(describe(&session.run(r"printf 'a\nb\n\nc\n \n' > log").await).ends_with("which ends:\nb\nc"));
     for failing in ["seq 5000 > log; false", "(seq 5000; false) | cat > log; true"] {
         assert!(describe(&session.run(failing).await).contains("\n4500\n"), "{failing}");
     }

@@ -1,5 +1,6 @@
 //! The part of a file that the words after `@@` name. It goes by layout, and knows no language.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::budget::Budget;
@@ -53,7 +54,8 @@ pub(super) fn scopes<'a>(
         scopes.clear();
         for top in tops {
             let scope = scope_of(lines, top);
-            budget.spend(scope.lines.end.max(scope.next_for_git) - top)?;
+            let from = if underline(lines, top).is_some() { 0 } else { top };
+            budget.spend(scope.lines.end.max(scope.next_for_git) - from)?;
             scopes.push(scope);
         }
         if scopes.is_empty() {
@@ -63,7 +65,8 @@ pub(super) fn scopes<'a>(
     Ok(Ok(scopes))
 }
 
-/// The lines that are the heading. Failing that, those that hold its words, and of those the ones that open a block.
+/// The lines that are the heading. Failing that, those that hold its words and open a block, or else declare or title
+/// something by them. A comment or a call that only mentions a function must not pass for that function.
 fn lines_named(lines: &[&str], within: Range<usize>, heading: &str) -> Vec<usize> {
     let exact = Vec::from_iter(within.clone().filter(|&at| lines[at].trim() == heading));
     if !exact.is_empty() {
@@ -72,14 +75,24 @@ fn lines_named(lines: &[&str], within: Range<usize>, heading: &str) -> Vec<usize
     // `def load():` also stands for `def load(path):`.
     let words = heading.trim_end_matches(['(', ')', ':', '{', '.', ' ']);
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let has_words = |line: &str| {
-        line.match_indices(words).any(|(at, _)| {
-            let is_whole = !line[at + words.len()..].starts_with(is_word) || heading.len() >= LONG_HEADING_BYTES;
-            is_whole && !line[..at].ends_with(is_word)
-        })
-    };
-    let (openers, others): (Vec<_>, _) =
-        within.filter(|&at| has_words(lines[at])).partition(|&at| opens_block(lines, at));
+    let (mut openers, mut others) = (Vec::new(), Vec::new());
+    for at in within {
+        let line = lines[at].trim();
+        let mut sides = line.match_indices(words).map(|(start, _)| (&line[..start], &line[start + words.len()..]));
+        let ends_word = |after: &str| !after.starts_with(is_word) || heading.len() >= LONG_HEADING_BYTES;
+        let Some((before, after)) = sides.find(|(before, after)| !before.ends_with(is_word) && ends_word(after)) else {
+            continue;
+        };
+        let is_title = before.trim_end().chars().all(|c| c == '#') && after.is_empty();
+        let is_in_comment = ["# ", "//", "/*"].iter().any(|mark| before.contains(mark));
+        // As `export const` before a bare name, or the bracket of a section.
+        let has_only_modifiers = words == heading && before.chars().all(|c| c.is_lowercase() || " [".contains(c));
+        if !is_in_comment && opens_block(lines, at) {
+            openers.push(at);
+        } else if before.is_empty() || is_title || has_only_modifiers {
+            others.push(at);
+        }
+    }
     if openers.is_empty() { others } else { openers }
 }
 
@@ -100,18 +113,27 @@ fn scope_of(lines: &[&str], top: usize) -> Scope {
             in_code ^= line.starts_with("```");
             !in_code && markdown_level(line).is_some_and(|other| other <= level)
         })
+    } else if let Some(mark) = underline(lines, top) {
+        // A kind of underline ranks by where the file first uses it.
+        let titles = (0..lines.len()).filter_map(|at| Some((at, underline(lines, at)?)));
+        let outer = BTreeSet::from_iter(titles.clone().map(|(_, other)| other).take_while(|&other| other != mark));
+        let mut peers = titles.filter(|(at, other)| *at > top && (*other == mark || outer.contains(other)));
+        peers.next().map_or(lines.len(), |(at, _)| at)
     } else if heading.starts_with('[') && heading.ends_with(']') {
         first(&mut |line| indent(line) <= depth && line.trim_start().starts_with('['))
     } else if opens_block(lines, top) {
         let mut in_string = false;
         first(&mut |line| {
             let is_code = !in_string && !is_remark(line);
-            in_string ^= line.matches(r#"""""#).count() % 2 == 1;
+            in_string ^= (line.matches(r#"""""#).count() + line.matches("'''").count()) % 2 == 1;
             is_code && (indent(line) < depth || indent(line) == depth && !is_continuation(line))
         })
     } else if heading.ends_with('{') {
         // A body that is not indented.
         lines.len().min(first(&mut |line| indent(line) <= depth && is_closer(line)) + 1)
+    } else if heading.ends_with(':') && lines.get(top + 1).is_some_and(|next| is_item(next)) {
+        // YAML need not indent a key's list.
+        first(&mut |line| !is_remark(line) && (indent(line) < depth || indent(line) == depth && !is_item(line)))
     } else {
         is_flat = true;
         first(&mut |line| indent(line) < depth)
@@ -127,6 +149,18 @@ fn scope_of(lines: &[&str], top: usize) -> Scope {
 fn markdown_level(line: &str) -> Option<usize> {
     let title = line.trim_start_matches('#');
     Some(line.len() - title.len()).filter(|&level| level > 0 && title.starts_with(' '))
+}
+
+/// The character that the line is underlined with, if it is a title in reStructuredText or Markdown.
+fn underline(lines: &[&str], at: usize) -> Option<u8> {
+    let (title, rule) = (lines[at].trim_end(), lines.get(at + 1)?.trim_end());
+    let mark = rule.bytes().next().filter(|mark| b"=-~^*".contains(mark))?;
+    let is_title = title.starts_with(char::is_alphanumeric) && rule.len() >= title.chars().count().max(3);
+    (is_title && rule.bytes().all(|byte| byte == mark)).then_some(mark)
+}
+
+fn is_item(line: &str) -> bool {
+    line.trim_start().starts_with("- ")
 }
 
 fn is_continuation(line: &str) -> bool {

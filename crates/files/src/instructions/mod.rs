@@ -106,7 +106,8 @@ impl Workspace {
         let bytes = self.load(&self.resolve(path)?)?;
         let is_certain = |it: &Document<'_>| !it.damaged && (it.encoding == Encoding::Utf8 || it.has_mark());
         let document = Document::decode(&bytes).filter(is_certain);
-        Ok(document.ok_or_else(|| FileError::invalid("it is not UTF-8. Save it as UTF-8."))?.text.into_owned())
+        let cause = if bytes.contains(&0) { "it has NUL bytes" } else { "it is not UTF-8" };
+        Ok(document.ok_or_else(|| FileError::invalid(format!("{cause}. Save it as UTF-8.")))?.text.into_owned())
     }
 }
 

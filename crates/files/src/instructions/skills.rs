@@ -74,7 +74,8 @@ impl Workspace {
             Err(FileError::NotAFolder) => return None,
             Err(error) => (shown(folder), Err(error)),
         };
-        let text = match text {
+        let has_words = |text: String| Some(text).filter(|text| !text.trim().is_empty());
+        let text = match text.and_then(|text| has_words(text).ok_or_else(|| FileError::invalid("it is empty."))) {
             Ok(text) => text,
             Err(error) => {
                 let problem = not_loaded(&path, &error);
@@ -88,10 +89,9 @@ impl Workspace {
             problems.push(format!("The front matter of `{path}` is not used: {cause}."));
             FrontMatter::default()
         });
-        let given = |field: Option<String>| field.filter(|text| !text.trim().is_empty());
         let is_prose = |line: &&str| line.contains(char::is_alphanumeric) && !line.trim_start().starts_with('#');
-        let name = given(name).unwrap_or_else(|| folder_name.into_owned());
-        let description = given(description).or_else(|| body.lines().find(is_prose).map(str::to_owned));
+        let name = name.and_then(has_words).unwrap_or_else(|| folder_name.into_owned());
+        let description = description.and_then(has_words).or_else(|| body.lines().find(is_prose).map(str::to_owned));
         let description = one_line(&description.unwrap_or_default(), MAX_DESCRIPTION_CHARS);
         Some(format!("- {} ({path}): {description}", one_line(&name, MAX_NAME_CHARS)))
     }

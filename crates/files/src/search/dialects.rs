@@ -3,13 +3,15 @@
 use grep_regex::RegexMatcher;
 use unicode_normalization::UnicodeNormalization;
 
+use super::lines::bounded_regex;
 use crate::{FileError, Search};
 
 /// One way to read a pattern.
 pub(super) struct Reading {
     pub(super) matcher: RegexMatcher,
-    /// Completes "It matches …".
+    /// Completes "These lines match …".
     pub(super) how: &'static str,
+    pub(super) spans_lines: bool,
 }
 
 /// A pattern as it is searched for, and what to try if that finds nothing.
@@ -26,26 +28,35 @@ impl Pattern {
         let compile = |query: &str, regex, case_sensitive| {
             Search { query: query.to_owned(), regex, case_sensitive, ..Search::default() }.matcher()
         };
+        let (text, case_counts) = pattern.strip_prefix("(?i)").map_or((pattern, true), |text| (text, false));
         // Code such as `parse(` is no regular expression, and can only be meant as it stands.
         let (matcher, fault) = match compile(pattern, true, true) {
             Ok(matcher) => (matcher, None),
-            Err(error) => (compile(pattern, false, true)?, Some(error.to_string().replace("`query`", "it"))),
+            Err(error) => (compile(text, false, case_counts)?, Some(error.to_string().replace("`query`", "it"))),
         };
         let is_regex = fault.is_none();
         let changed = |other: String| Some(other).filter(|other| other != pattern);
-        let has_syntax = is_regex && pattern.contains(|c| r"\.+*?()|[]{}^$".contains(c));
+        let has_syntax = is_regex && text.contains(|c| r"\.+*?()|[]{}^$".contains(c));
         let others = [
-            (has_syntax.then(|| pattern.to_owned()), false, true, "as plain text"),
+            (has_syntax.then(|| text.to_owned()), false, case_counts, "as plain text"),
             (changed(from_basic(pattern)), true, true, "in grep's basic syntax"),
             (from_slashes(pattern), true, true, "without its slashes"),
             (changed(pattern.nfd().collect()), is_regex, true, "with accents that are split from their letters"),
+            (changed(pattern.nfc().collect()), is_regex, true, "with accents that are joined to their letters"),
             (Some(pattern.to_owned()), is_regex, false, "in another letter case"),
         ];
         let others = others.into_iter().filter_map(|(query, regex, case_sensitive, how)| {
-            Some(Reading { matcher: compile(&query?, regex, case_sensitive).ok()?, how })
+            Some(Reading { matcher: compile(&query?, regex, case_sensitive).ok()?, how, spans_lines: false })
         });
-        Ok(Self { matcher, fault, others: others.collect() })
+        Ok(Self { matcher, fault, others: others.chain(across_lines(pattern)).collect() })
     }
+}
+
+/// A search goes line by line, which a pattern such as `struct A \{[\s\S]*?name` does not expect.
+fn across_lines(pattern: &str) -> Option<Reading> {
+    let may_span = [r"\n", r"\s", "(?s"].iter().any(|syntax| pattern.contains(syntax));
+    let matcher = may_span.then(|| bounded_regex().build(pattern).ok())??;
+    Some(Reading { matcher, how: "across line ends", spans_lines: true })
 }
 
 /// In grep's basic syntax, `\|`, `\(` and their like are the operators, and `|` and `(` stand for themselves.

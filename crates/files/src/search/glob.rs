@@ -94,10 +94,8 @@ impl Workspace {
     /// Says what is wrong with a pattern that matches nothing under `start`, if that can be told.
     fn note_pattern(&self, text: &mut String, pattern: &str, start: &Path, nearly: &[PathBuf]) {
         if !self.is_folder(start) {
-            let advice = match self.similar_path(&shown(start)) {
-                Some(similar) => format!("Did you mean \"{similar}\"?"),
-                None => "To look at any depth, begin with `**/`.".to_owned(),
-            };
+            let advice =
+                self.suggestion(&shown(start)).unwrap_or_else(|| "To look at any depth, begin with `**/`.".into());
             add_note(text, &format!("There is no folder {}. {advice}", named(&[start])));
         } else if !nearly.is_empty() {
             add_note(text, &format!("Letter case counts, and only `**` crosses folders. Close: {}.", named(nearly)));

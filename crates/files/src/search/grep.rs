@@ -62,7 +62,8 @@ impl Workspace {
         let start = self.resolve(directory).map_err(explain)?;
         let filter =
             Filter::of_list(&start, args.include.as_deref()).map_err(|error| Mistake::at("`include`", error))?;
-        let scope = Scope { workspace: self, start, filter, context: args.context.min(MAX_CONTEXT), stop };
+        let context = if args.files_only { 0 } else { args.context.min(MAX_CONTEXT) };
+        let scope = Scope { workspace: self, start, filter, context, stop };
 
         let pass = Pass::new(&scope, &pattern.matcher, &pattern.others, args.files_only).run().map_err(explain)?;
         let Hits { shown, lines, files, .. } = pass.hits;
@@ -87,7 +88,7 @@ impl<'a> Pass<'a> {
         Self {
             scope,
             matcher,
-            searcher: searcher(if files_only { 0 } else { scope.context }),
+            searcher: searcher(scope.context, false),
             hits: Hits { files_only, ..Hits::default() },
             others,
             fitting: None,
@@ -172,8 +173,9 @@ impl<'a> Pass<'a> {
     /// The answer when no line matches: what was probably meant, or else where it could be.
     fn why_nothing(&self) -> Result<String, FileError> {
         let Scope { workspace, start, stop, .. } = self.scope;
-        if let Some(Reading { matcher, how }) = self.fitting {
-            let other = Pass::new(self.scope, matcher, &[], self.hits.files_only).run()?;
+        if let Some(Reading { matcher, how, spans_lines }) = self.fitting {
+            let searcher = searcher(self.scope.context, *spans_lines);
+            let other = Pass { searcher, ..Pass::new(self.scope, matcher, &[], self.hits.files_only) }.run()?;
             if other.hits.lines > 0 {
                 return Ok(format!("[No line matches `pattern` as it is. These do {how}:]\n{}", other.listing()));
             }

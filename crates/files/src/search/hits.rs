@@ -76,9 +76,11 @@ impl Sink for FileHits<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, searcher: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
-        self.lines += 1;
-        self.hits.results.full |= !self.hits.files_only && self.hits.shown == MAX_MATCHES;
-        self.show(searcher, found.line_number(), ':', found.bytes());
+        for (line, further) in found.lines().zip(0..) {
+            self.lines += 1;
+            self.hits.results.full |= !self.hits.files_only && self.hits.shown == MAX_MATCHES;
+            self.show(searcher, found.line_number().map(|first| first + further), ':', line);
+        }
         Ok(true)
     }
 

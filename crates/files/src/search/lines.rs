@@ -82,7 +82,7 @@ impl Workspace {
         let (matcher, start) = (query.matcher()?, self.resolve(query.directory.as_deref().unwrap_or("."))?);
         let filter = Filter::of_list(&start, query.include.as_deref())?;
         let (from_path, from_line) = query.position()?;
-        let (mut searcher, mut incomplete) = (searcher(0), false);
+        let (mut searcher, mut incomplete) = (searcher(0, false), false);
         let gaps = self.walk(&start, &from_path, stop, |found| {
             // A link's target is found under its own name, or is outside.
             if !found.is_file || filter.as_ref().is_some_and(|filter| !filter.admits_either_way(found.path)) {
@@ -118,8 +118,17 @@ impl Workspace {
 }
 
 /// One that gives `context` lines on each side of a match.
-pub(super) fn searcher(context: usize) -> Searcher {
-    SearcherBuilder::new().line_number(true).bom_sniffing(false).before_context(context).after_context(context).build()
+pub(super) fn searcher(context: usize, spans_lines: bool) -> Searcher {
+    let mut builder = SearcherBuilder::new();
+    builder.line_number(true).bom_sniffing(false).multi_line(spans_lines);
+    builder.before_context(context).after_context(context).build()
+}
+
+/// For expressions in which `^` and `$` are the ends of a line.
+pub(super) fn bounded_regex() -> RegexMatcherBuilder {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.multi_line(true).size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
+    builder
 }
 
 impl Search {
@@ -129,13 +138,10 @@ impl Search {
                 "the text to find must be one line of 1 to {MAX_PATTERN_BYTES} bytes."
             )));
         }
-        let built = RegexMatcherBuilder::new()
+        let built = bounded_regex()
             .fixed_strings(!self.regex)
             .case_insensitive(!self.case_sensitive)
-            .multi_line(true)
             .line_terminator(Some(b'\n'))
-            .size_limit(MAX_REGEX_BYTES)
-            .dfa_size_limit(MAX_REGEX_BYTES)
             .build(&self.query);
         built.map_err(|error| {
             // The lines before the last repeat the pattern.

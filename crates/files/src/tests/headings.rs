@@ -27,6 +27,12 @@ fn a_heading_picks_its_block_in_any_layout() {
         ("def a():\n s = \"\"\"\ntext\n\"\"\"\n x = 1\ndef b():\n x = 1\n", "@@ def a():", " ", 5),
         ("[a]\nx = 1\n[b]\nx = 1\n", "@@ [a]", "", 2),
         ("## A\n```\n# c\n```\n### Sub\nx = 1\n## B\nx = 1\n", "@@ ## A", "", 6),
+        ("## A\nx = 1\n## B\nx = 1\n", "@@ A", "", 2),
+        ("A\n===\nSub\n---\nx = 1\n\nB\n===\nx = 1\n", "@@ A", "", 5),
+        ("A\n===\nSub\n---\nx = 1\n\nB\n===\nx = 1\n", "@@ Sub", "", 5),
+        ("a:\n- k:\n  x = 1\nb:\n- k:\n  x = 1\n", "@@ a:", "  ", 3),
+        ("def a():\n s = '''\ntext\n'''\n x = 1\ndef b():\n x = 1\n", "@@ def a():", " ", 5),
+        ("x = 1\nexport const b = 0\nx = 1\n", "@@ b", "", 3),
         ("x = 1\nimport os\ny = 0\nx = 1\n", "@@ import os", "", 4),
         ("def a():\n x = 1\ndef b():\n x = 1\t\n", "@@ def b():", " ", 4),
         ("def a():\n x = 1\ndef b():\n x = 1\n", "@@ -2 +2 @@ def b():", " ", 4),
@@ -44,6 +50,19 @@ fn a_hunk_that_fits_only_outside_its_heading_is_refused() {
     refused(lands(text, "@@ def e():", " "), "no line of the file");
     refused(lands(text, "@@ def b():\n@@ def c():", " "), "no line under the one before");
     check(text, "@@ -5,0 +6 @@ def b():\n+ z", Err("only outside it"));
+}
+
+#[test]
+fn a_line_that_only_mentions_the_heading_is_not_it() {
+    for text in [
+        "# def load(): is gone\ndef save():\n x = 1\n",
+        "def save():\n # like def load\n x = 1\n",
+        "def save(): // like def load\n x = 1\n",
+        "def save():\n \"\"\"Unlike def load.\"\"\"\n x = 1\n",
+    ] {
+        refused(lands(text, "@@ def load():", " "), "no line of the file");
+    }
+    refused(lands("def save():\n y = load()\n x = 1\n", "@@ load", " "), "no line of the file");
 }
 
 #[test]

@@ -72,6 +72,7 @@ fn what_is_not_in_force_is_named_and_never_guessed_at() {
     let project = Project::with(&[("../shared/SKILL.md", "CANARY"), (".agents/skills/open/SKILL.md", "---\nname: a")]);
     project.set("AGENTS.md", b"\xCD\xE8\xEA\xEE\xE3\xE4\xE0 CANARY");
     project.set("deep/AGENTS.md", utf16("CANARY, with no byte order mark"));
+    project.set(".agents/skills/blank/SKILL.md", "\n");
     project.link(".agents/skills/linked", "../../../shared");
     project.link(".agents/skills/lost", "nowhere");
     let Introduction { text, problems, .. } = project.workspace.introduction(None);
@@ -80,12 +81,16 @@ fn what_is_not_in_force_is_named_and_never_guessed_at() {
         problems,
         [
             "`AGENTS.md` is not loaded: it is not UTF-8. Save it as UTF-8.",
+            "`.agents/skills/blank/SKILL.md` is not loaded: it is empty.",
             "`.agents/skills/linked` is not loaded: a link leads outside the workspace. Put a copy there.",
             "`.agents/skills/lost` is not loaded: it is a link to nothing.",
             "The front matter of `.agents/skills/open/SKILL.md` is not used: it has no closing `---`.",
         ]
     );
-    has(project.workspace.nested_instructions("deep")[0].problem.as_ref().unwrap(), "`deep/AGENTS.md` is not loaded");
+    has(
+        project.workspace.nested_instructions("deep")[0].problem.as_ref().unwrap(),
+        "`deep/AGENTS.md` is not loaded: it has NUL bytes",
+    );
 }
 
 #[test]

@@ -92,7 +92,10 @@ fn a_name_that_cannot_be_typed_is_offered_as_it_is() {
     for (real, typed) in [("9.05\u{202F}AM", "9.05 AM"), ("e\u{301}te\u{301}/e\u{301}", "été/é"), ("it’s", "it's")]
     {
         let project = Project::with(&[(real, "")]);
-        refused(project.read(typed), &format!("Did you mean \"{real}\"?"));
+        let Mistake(told) = project.read(typed).unwrap_err();
+        has(&told, &format!("Did you mean \"{real}\"?"));
+        let escaped = told.split_once("in JSON, write ").unwrap().1.trim_end_matches('.');
+        assert!(escaped.is_ascii() && serde_json::from_str::<String>(escaped).unwrap() == real, "{told}");
         assert_eq!(project.glob(&format!("**/{typed}"), None).unwrap(), format!("{real}\n"));
     }
 }

@@ -7,7 +7,8 @@ use candor_protocol::{CallId, EventId};
 use super::Exchange;
 use crate::record::CallResult;
 
-const SKILL_FILE: &str = "/SKILL.md";
+/// In any letter case, as the index of skills takes it.
+const SKILL_FILE: &str = "SKILL.md";
 /// A long skill takes several reads.
 const MAX_READS: usize = 8;
 
@@ -38,7 +39,9 @@ impl Skills {
     /// Takes note of a call that was made for the request `asked_at`, if it read a skill.
     pub(super) fn note(&mut self, call: &Exchange, result: &CallResult, asked_at: EventId) {
         let Some(data) = result.data.as_ref().filter(|_| call.name == "file_read" && !result.is_error) else { return };
-        let Some(path) = data["path"].as_str().filter(|path| path.ends_with(SKILL_FILE)) else { return };
+        let is_skill =
+            |path: &&str| path.rsplit_once('/').is_some_and(|(_, name)| name.eq_ignore_ascii_case(SKILL_FILE));
+        let Some(path) = data["path"].as_str().filter(is_skill) else { return };
         let first_line = data["offset"].as_u64();
         // Another part of the same skill adds to it, whenever it is read.
         self.0.retain(|read| if read.path == path { read.first_line != first_line } else { read.call.0 > asked_at });

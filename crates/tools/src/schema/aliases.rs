@@ -31,6 +31,10 @@ const ALIASES: &[(&str, &[&str])] = &[
     ("query", &["pattern", "keywords"]),
 ];
 
+/// A search's flags for letter case, each with the value that ignores it.
+const CASE_FLAGS: [(&str, bool); 4] =
+    [("-i", true), ("ignore_case", true), ("case_insensitive", true), ("case_sensitive", false)];
+
 /// Fields that only tell a person about the call.
 const REMARKS: [&str; 6] = ["description", "explanation", "justification", "instruction", "reason", "active_form"];
 /// And those of an item in a plan.
@@ -50,26 +54,58 @@ pub(super) fn rename(fields: &mut Map<String, Value>, own: &[&str]) {
         }
     }
     convert(fields, own);
+    if own.contains(&"files_only") {
+        convert_search(fields);
+    }
     let remarks = REMARKS.iter().chain(TODO_REMARKS.iter().filter(|_| own.contains(&"title")));
     let is_remark = |sent: &str| remarks.clone().any(|remark| is_spelling(sent, remark));
     fields.retain(|sent, value| !is_foreign(sent) || !(is_remark(sent) || asks_for_default(sent, value)));
 }
 
-/// The fields that say the same in other units.
+/// The fields that say the same in other units, or in another form.
 fn convert(fields: &mut Map<String, Value>, own: &[&str]) {
     let number = |fields: &Map<String, Value>, name| fields.get(name).and_then(Value::as_u64);
     let seconds = ["timeout", "wait_seconds"].into_iter().find(|name| own.contains(name));
     if let Some((name, milliseconds)) = seconds.zip(number(fields, "timeout_ms")) {
         put(fields, "timeout_ms", name, milliseconds.div_ceil(1000).into());
     }
-    let mode = fields.get("output_mode").and_then(Value::as_str);
-    if own.contains(&"files_only") && matches!(mode, Some("files_with_matches" | "count")) {
-        put(fields, "output_mode", "files_only", true.into());
+    if let Some([shell, flags, script]) = fields.get("command").and_then(Value::as_array).map(Vec::as_slice)
+        && shell == "bash"
+        && (flags == "-c" || flags == "-lc")
+    {
+        fields["command"] = script.clone();
     }
     let first = fields.get("offset").map_or(Some(1), Value::as_u64).filter(|_| own.contains(&"limit"));
     let further = first.zip(number(fields, "end_line")).and_then(|(first, last)| last.checked_sub(first.max(1)));
     if let Some(further) = further {
         put(fields, "end_line", "limit", (further + 1).into());
+    }
+}
+
+/// The options of grep, and of the search tools that are modelled on it.
+fn convert_search(fields: &mut Map<String, Value>) {
+    if matches!(fields.get("output_mode").and_then(Value::as_str), Some("files_with_matches" | "count")) {
+        put(fields, "output_mode", "files_only", true.into());
+    }
+    // Context on both sides shows all that was asked for on one.
+    for side in ["-A", "-B"] {
+        if let Some(lines) = fields.get(side).and_then(Value::as_u64) {
+            let so_far = fields.get("context").and_then(Value::as_u64).unwrap_or_default();
+            fields.shift_remove(side);
+            fields.insert("context".to_owned(), lines.max(so_far).into());
+        }
+    }
+    let mut ignores_case = false;
+    fields.retain(|sent, value| {
+        let flag = CASE_FLAGS.iter().find(|(name, _)| value.is_boolean() && is_spelling(sent, name));
+        ignores_case |= flag.is_some_and(|(_, ignoring)| *value == *ignoring);
+        // A result has a cap of its own, and says when it is cut.
+        flag.is_none() && sent != "head_limit"
+    });
+    if let Some(Value::String(pattern)) = fields.get_mut("pattern").filter(|_| ignores_case)
+        && !pattern.starts_with("(?i)")
+    {
+        pattern.insert_str(0, "(?i)");
     }
 }
 

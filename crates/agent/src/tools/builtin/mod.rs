@@ -139,6 +139,13 @@ mod tests {
                 json!({"command": "ls", "timeout": 2, "env": {"reason": "a"}}),
             ),
             ("grep_search", r#"{"pattern": "a", "output_mode": "count"}"#, json!({"pattern": "a", "files_only": true})),
+            (
+                "grep_search",
+                r#"{"pattern": "a", "-i": true, "-A": 9, "-B": 2, "head_limit": 20}"#,
+                json!({"pattern": "(?i)a", "context": 9}),
+            ),
+            ("grep_search", r#"{"pattern": "a", "caseSensitive": true}"#, json!({"pattern": "a"})),
+            ("bash_run", r#"{"command": ["bash", "-lc", "ls | wc"]}"#, json!({"command": "ls | wc"})),
             ("task_stop", r#"{"taskId": "a"}"#, json!({"task_id": "a"})),
             ("subagent", r#"{"description": "Short", "prompt": "Long"}"#, json!({"goal": "Long"})),
             ("todo_write", r#"{"plan": [{"step": "a", "status": "pending"}]}"#, plan.clone()),
