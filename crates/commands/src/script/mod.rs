@@ -59,7 +59,7 @@ pub fn load(
 ) -> (Vec<Target>, Vec<Stage>) {
     let dialect = Dialect::of(shell);
     // Other shells write a plain redirection as bash does, so their scripts are worth a try too.
-    let tree = script.contains(['|', '>']).then(|| syntax::parse(script)).flatten();
+    let tree = script.contains(['|', '>']).then(|| syntax::parse_for_pipelines(script)).flatten();
     let pipefail = match dialect {
         Dialect::Bash => Some("set -o pipefail"),
         Dialect::Sh => Some("(set -o pipefail) 2>/dev/null && set -o pipefail"),

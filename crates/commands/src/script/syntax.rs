@@ -42,6 +42,22 @@ pub fn parse(script: &str) -> Option<Tree> {
     is_shallow(tree.root_node(), MAX_DEPTH).then_some(tree)
 }
 
+/// As [`parse`], but also reads `python - <<EOF 2>&1 | tail`. The grammar has no rule for a redirection between a
+/// here-document and a pipe, so the tree is made with blanks in its place, and lacks it.
+pub fn parse_for_pipelines(script: &str) -> Option<Tree> {
+    let tree = parse(script)?;
+    if !tree.root_node().has_error() {
+        return Some(tree);
+    }
+    let blanked = script.split_inclusive('\n').map(|line| {
+        let found = line.find("<<").and_then(|start| Some(line[..start + line[start..].find('|')?].trim_end()));
+        let stage = found.unwrap_or_default();
+        let kept = [" 2>&1", " 2>/dev/null"].iter().find_map(|end| stage.strip_suffix(end)).unwrap_or(stage);
+        [kept, &" ".repeat(stage.len() - kept.len()), &line[stage.len()..]].concat()
+    });
+    parse(&String::from_iter(blanked)).or(Some(tree))
+}
+
 /// No less than the length of the delimiter that `rest` begins with.
 fn delimiter_bound(rest: &str) -> usize {
     let mut bytes = rest.trim_start().bytes().take(MAX_HEREDOC_STATE_BYTES + 1);
