@@ -52,7 +52,9 @@ fn a_session_in_a_subfolder_gets_the_repositorys_rules() {
 #[test]
 fn a_model_that_has_no_commands_is_not_sent_to_one() {
     let rig = Rig::start();
-    rig.session_with(json!({"blocked_tools": ["bash_*"]}), script![read("/usr/bin/env")]).prompt("Go.").ok();
-    assert_contains(rig.model.last().news(), "outside the workspace");
-    assert_lacks(rig.model.last().news(), "bash_run");
+    for options in [json!({"blocked_tools": ["bash_*"]}), json!({"read_only": true})] {
+        rig.session_with(options, script![read("/usr/bin/env")]).prompt("Go.").ok();
+        assert_contains(rig.model.last().news(), "outside the workspace");
+        assert_lacks(rig.model.last().news(), "bash_run");
+    }
 }

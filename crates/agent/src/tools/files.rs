@@ -53,7 +53,8 @@ pub(super) fn or_by_command(run: &Run, mistake: Mistake) -> Mistake {
     let sees_all = matches!(confinement, Confinement::Owner) && !services.settings.sandbox.always;
     // A mistake begins with its path.
     let is_seen = sees_all || SEEN_IN_SANDBOX.iter().any(|folder| mistake.0.starts_with(folder));
-    if mistake.is_outside() && is_seen && !lists_tool(&run.turn.options.blocked_tools, "bash_run") {
+    let has_commands = !run.turn.options.read_only && !lists_tool(&run.turn.options.blocked_tools, "bash_run");
+    if mistake.is_outside() && is_seen && has_commands {
         return Mistake(format!("{} A command can read it: use bash_run.", mistake.0));
     }
     mistake
