@@ -141,3 +141,18 @@ fn ctrl_c_between_attempts_at_a_prompt_stops_them() {
     running.until("Trying again").signal(Signal::INT);
     running.end().exits(1).says("ending is unknown");
 }
+
+#[test]
+fn ctrl_c_before_the_prompt_is_sent_is_75() {
+    let rig = Rig::start();
+    let typing = Running::on_terminal(&rig, "exec $CANDOR run -");
+    typing.until("Type the prompt").type_in("Half a\x03");
+    assert_contains(typing.end().exits(75).stdout, "Nothing ran");
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    let running = Running::start(&mut candor(&rig, &["run", "--url", &url, "Go."]));
+    let _asking_for_a_session = silent.accept().unwrap();
+    running.signal(Signal::INT);
+    running.end().exits(75).says("Nothing ran");
+}

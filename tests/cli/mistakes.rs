@@ -77,17 +77,6 @@ fn a_data_folder_that_is_in_use_is_75_and_the_ways_round_it_work() {
 }
 
 #[test]
-fn a_second_run_on_one_data_folder_leaves_the_first_unharmed() {
-    let (rig, gate) = (Setup::new().database(Database::Sqlite).prepare(), Gate::new());
-    rig.model.script(script![reply![&gate, "First."]]);
-    let first = Running::start(&mut candor(&rig, &["run", "Go."]));
-    rig.model.request(0);
-    run(&rig, &["Go."]).exits(75).says("wait for it to end");
-    gate.open();
-    assert_eq!(first.end().ok(), "First.");
-}
-
-#[test]
 fn a_refused_run_leaves_the_sessions_settings_as_they_were() {
     let rig = Rig::start();
     let session = rig.session_with(json!({"approval_policy": "interactive"}), script![]);

@@ -1,12 +1,16 @@
-//! `candor run`, `candor sessions` and `candor completions`, as a person at a terminal and a script use them.
+//! The command line, as a person at a terminal, a script and an editor use it.
 
+mod acp;
 mod approvals;
+mod conversation;
 mod endings;
+mod flags;
 mod interruptions;
 mod mistakes;
 mod output;
 mod restarts;
 mod sessions;
+mod side_by_side;
 
 use std::{
     fs::File,

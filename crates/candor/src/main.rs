@@ -1,12 +1,16 @@
 //! The `candor` binary: the command line, configuration and wiring.
 
 mod accounts;
+mod acp;
+mod ask;
 mod backup;
 mod blobs;
+mod chat;
 mod client;
 mod config;
 mod demo;
 mod doctor;
+mod flags;
 #[cfg(target_env = "gnu")]
 mod memory;
 mod report;
@@ -17,8 +21,9 @@ mod sessions;
 mod target;
 mod telemetry;
 mod terminal;
+mod undo;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
@@ -38,6 +43,10 @@ enum Command {
     Serve(serve::Serve),
     /// Run one prompt: here on the current folder, or on a server
     Run(run::Run),
+    /// Hold a conversation in this terminal. `candor` alone does the same
+    Chat(chat::Chat),
+    /// Be an editor's agent, by the Agent Client Protocol on stdin and stdout
+    Acp(acp::Acp),
     /// Hold workspaces and run their commands, for servers on other machines
     Runner(runner::Runner),
     /// List, show and delete sessions
@@ -83,7 +92,7 @@ fn main() -> ExitCode {
     if let Some(status) = candor_commands::reap_as_init() {
         return status;
     }
-    let command = Cli::parse().command;
+    let command = Cli::parse_from(arguments()).command;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(candor_agent::coalesce_wakeups).build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
@@ -98,6 +107,19 @@ fn main() -> ExitCode {
     status
 }
 
+/// With no command, the flags are those of `chat`. A bare `candor` that has no terminal still prints its help.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let means_chat = match arguments.get(1).map(|first| first.to_string_lossy()) {
+        Some(first) => first.starts_with('-') && !["-h", "--help", "-V", "--version", "--"].contains(&&*first),
+        None => !arguments.is_empty() && chat::has_terminal(),
+    };
+    if means_chat {
+        arguments.insert(1, "chat".into());
+    }
+    arguments
+}
+
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(serve) => {
@@ -106,6 +128,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
             serve.run().await?;
         }
         Command::Run(run) => return Ok(run.run().await.into()),
+        Command::Chat(chat) => return Ok(chat.run().await.into()),
+        Command::Acp(acp) => acp.run().await?,
         Command::Runner(runner) => runner.run().await?,
         Command::Sessions(sessions) => sessions.run().await?,
         Command::Doctor(doctor) => return doctor.run().await,

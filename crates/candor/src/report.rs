@@ -1,8 +1,67 @@
-//! How a turn's ending reads.
+//! How a turn's calls, notices and ending read, in a terminal or an editor.
 
-use candor_protocol::{BlockReason, CallEffect, CallState, Effects, Failure, Retry, Usage, wire_name};
+use candor_protocol::{
+    AgentId, BlockReason, CallEffect, CallState, Effects, Event, EventBody, Failure, Retry, Session, Usage, wire_name,
+};
+use serde_json::Value;
 
 use crate::terminal::{Line, Span, Tone};
+
+/// The argument that says most about a call is the first of these that it has.
+const SUBJECTS: [&str; 7] = ["command", "path", "pattern", "goal", "query", "task_id", "url"];
+
+pub fn heading(Session { id, model, workspace, .. }: &Session) -> [Line; 2] {
+    [format!("Session {id} · {model}"), format!("Folder  {workspace}")].map(|text| vec![Tone::Faint.of(text)])
+}
+
+/// What a call is about, such as its command or its file.
+pub fn subject(arguments: &Value) -> &str {
+    SUBJECTS.iter().find_map(|name| arguments[name].as_str()).unwrap_or_default()
+}
+
+/// What stands before a child's lines.
+pub fn speaker(agent: AgentId) -> String {
+    if agent.is_root() { String::new() } else { format!("{agent} › ") }
+}
+
+pub fn diff_tone(line: &str) -> Tone {
+    match line.chars().next() {
+        Some('+') => Tone::Good,
+        Some('-') => Tone::Bad,
+        Some('@') => Tone::Accent,
+        _ => Tone::Plain,
+    }
+}
+
+/// A sentence for an event that tells how the turn is faring. `voids_text` is for a retry, of which some text was shown.
+pub fn notice(event: &Event, voids_text: bool) -> Option<(Tone, String)> {
+    let who = speaker(event.agent_id);
+    Some(match &event.body {
+        EventBody::ProviderRetry { attempt, delay_ms, code, .. } => {
+            let void = if voids_text { " Its text above is void." } else { "" };
+            let seconds = *delay_ms as f64 / 1000.0;
+            let text = match code.as_str() {
+                "restart" => format!("↻ {who}The restart cut the model's reply off.{void} Asking again."),
+                "rate_limit_wait" => format!("↻ {who}The provider's rate limit is reached. Asking in {seconds:.1} s."),
+                _ => format!("↻ {who}Attempt {attempt} failed ({code}).{void} Trying again in {seconds:.1} s."),
+            };
+            (Tone::Doubt, text)
+        }
+        EventBody::ModelSwitched { model, code } => {
+            (Tone::Doubt, format!("⇄ {who}{model} takes over for this turn ({code})."))
+        }
+        EventBody::TurnContinued { reason } => {
+            (Tone::Faint, format!("· The turn goes on, after a {}.", wire_name(reason)))
+        }
+        EventBody::ContextTrimmed { reason, left_out, .. } => {
+            let digest = if left_out.by_digest { " The model wrote no summary, so a digest stands in." } else { "" };
+            let limit = wire_name(reason);
+            (Tone::Faint, format!("· {who}Older history is left out, to fit the limit on {limit}.{digest}"))
+        }
+        EventBody::Notice { message, .. } => (Tone::Doubt, format!("! {who}{message}")),
+        _ => return None,
+    })
+}
 
 /// The cause, each call's state, and whether the prompt may be sent again. `label` says what a call was.
 pub fn failure(failure: &Failure, label: impl Fn(&CallEffect) -> String) -> Vec<Line> {

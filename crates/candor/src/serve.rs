@@ -87,6 +87,7 @@ impl Server {
             bind(address).with_context(|| format!("cannot listen on {address}. Choose another with --listen"))?;
         adjust_process();
         let store = config.open_store().await?;
+        let store = if config.cluster.is_short_lived { store.with_peers() } else { store };
         config.check_access(&store).await?;
         let manager = SessionManager::start(config.settings(&providers, model)?, store, providers, vault).await?;
         let router = candor_server::router(manager.clone(), &config.http, access, metrics);

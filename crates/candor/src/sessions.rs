@@ -134,7 +134,7 @@ fn describe_session(session: Session) -> Vec<Line> {
     ]
 }
 
-fn describe_turn(turn: &Turn) -> Vec<Line> {
+pub fn describe_turn(turn: &Turn) -> Vec<Line> {
     let resumes = turn.resumed_from.map(|earlier| format!(" · resumes {earlier}")).unwrap_or_default();
     let mut lines =
         vec![vec![], vec![Tone::Faint.of(format_args!("{} · {} UTC{resumes}", turn.turn_id, minute(turn.created_at)))]];

@@ -54,7 +54,7 @@ struct Hosted {
     _demo: Option<Demo>,
 }
 
-/// Another process holds the data folder. It may not for long.
+/// A server holds the data folder. It may not for long.
 #[derive(Debug)]
 pub struct FolderInUse(String);
 
@@ -110,9 +110,8 @@ async fn start(mut config: Config, model: Model) -> Result<Server> {
 fn explain(error: anyhow::Error, usual_url: &str) -> anyhow::Error {
     let Some(JoinError::InUse(folder)) = error.downcast_ref() else { return error };
     anyhow::Error::msg(FolderInUse(format!(
-        "another Candor is using {}. Do one of these:\n  \
-         - if it is `candor serve`, go through it: --url {usual_url}\n  \
-         - if it is `candor run`, wait for it to end\n  \
+        "a Candor server is using {}. Do one of these:\n  \
+         - go through it: --url {usual_url}\n  \
          - to work beside it with sessions of your own, set CANDOR_DATA_DIR to another folder",
         folder.display()
     )))
@@ -131,6 +130,10 @@ impl ServerLink {
 
     pub fn resume_command(&self, session: &str) -> Option<String> {
         Some(format!("candor run{} --session {} --resume", self.flags.as_ref()?, quoted(session)))
+    }
+
+    pub fn chat_command(&self, session: &str) -> Option<String> {
+        Some(format!("candor{} --session {}", self.flags.as_ref()?, quoted(session)))
     }
 
     pub fn show_command(&self, session: &str) -> Option<String> {

@@ -16,6 +16,7 @@ use crate::config::variable;
 const ERASE_LINE: &str = "\r\x1b[K";
 const NO_WRAP: &str = "\x1b[?7l";
 const WRAP: &str = "\x1b[?7h";
+const PLAIN_PASTE: &str = "\x1b[?2004l";
 
 static STDOUT: LazyLock<Abilities> = LazyLock::new(|| Abilities::of(&io::stdout()));
 static STDERR: LazyLock<Abilities> = LazyLock::new(|| Abilities::of(&io::stderr()));
@@ -81,6 +82,12 @@ impl Tone {
     }
 }
 
+/// The lines with no colour, for a reader that is no terminal.
+pub fn plain(lines: &[Line]) -> String {
+    let text = |line: &Line| line.iter().map(|Span(_, text)| text.as_str()).collect::<String>();
+    lines.iter().map(text).collect::<Vec<_>>().join("\n")
+}
+
 /// Writes a line to stderr.
 pub fn say(line: &[Span]) {
     let opening = if LINE_IS_OPEN.swap(false, Relaxed) { "\n" } else { "" };
@@ -101,6 +108,11 @@ pub fn ask(line: &[Span]) {
 /// The terminal has echoed the Enter that ends an answer.
 pub fn answered() {
     LINE_IS_OPEN.store(false, Relaxed);
+}
+
+/// Ends a line that was being edited, and tells the terminal to stop marking what is pasted.
+pub fn leave_line_editing() {
+    to_stderr(&format!("{}\n", if STDERR.redraws { PLAIN_PASTE } else { "" }));
 }
 
 /// Draws a line that the next output replaces, where a terminal can do that.

@@ -18,6 +18,7 @@ mod labels;
 mod ledger;
 mod nodes;
 mod outbox;
+mod peers;
 mod placements;
 mod previews;
 mod replies;

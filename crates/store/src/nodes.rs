@@ -1,7 +1,8 @@
 //! Which nodes are alive, and what becomes of a dead node's sessions.
 //!
 //! A node has one lease, which covers every session that it owns. On PostgreSQL the lease is a row with an expiry. On
-//! SQLite it is a lock on the data folder, which the system takes back when the process dies.
+//! SQLite it is a lock on the data folder, which the system takes back when the process dies. `peers.rs` has the
+//! case of several processes on SQLite.
 
 use std::{
     fs::{File, OpenOptions, TryLockError},
@@ -48,7 +49,7 @@ impl Incumbent {
 pub struct Membership {
     id: NodeId,
     incumbent: Incumbent,
-    _lock: Option<File>,
+    _locks: Vec<File>,
 }
 
 impl Membership {
@@ -65,11 +66,11 @@ impl Drop for Membership {
 }
 
 impl Store {
-    /// Becomes a new node. On SQLite this writes nothing to the database, and every earlier node is dead at once.
+    /// Becomes a new node. A lone one on SQLite writes nothing to the database, and every earlier node is dead at once.
     pub async fn join(&self, lease: Duration) -> Result<Membership, JoinError> {
         // 52 random bits: never 0, and exact as a JSON number.
         let id = NodeId((u64::from_le_bytes(random()) >> 12) as i64 + 1);
-        let mut lock = None;
+        let mut locks = Vec::new();
         if self.is_shared() {
             self.db.limit_stalls(lease / 2);
             self.mark_volume(id).await?;
@@ -82,19 +83,25 @@ impl Store {
                 return Err(JoinError::Store(error));
             }
         } else {
-            lock = Some(self.lock_data_dir().await?);
+            locks = match self.allows_peers {
+                true => self.join_peers(id).await?,
+                false => vec![self.lock_data_dir(File::try_lock).await?],
+            };
             self.incumbent.0.store(id.0, SeqCst);
         }
-        Ok(Membership { id, incumbent: self.incumbent.clone(), _lock: lock })
+        Ok(Membership { id, incumbent: self.incumbent.clone(), _locks: locks })
     }
 
-    async fn lock_data_dir(&self) -> Result<File, JoinError> {
+    pub(crate) async fn lock_data_dir(
+        &self,
+        try_lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> Result<File, JoinError> {
         let path = self.data_dir.join(LOCK_FILE);
         let unusable = |cause| JoinError::DataDir { path: path.clone(), cause };
-        let file = OpenOptions::new().create(true).append(true).open(&path).map_err(unusable)?;
+        let file = OpenOptions::new().create(true).read(true).append(true).open(&path).map_err(unusable)?;
         let began = Instant::now();
         loop {
-            match file.try_lock() {
+            match try_lock(&file) {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
                 Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_PATIENCE => {
@@ -105,7 +112,7 @@ impl Store {
         }
     }
 
-    /// The whole answer on SQLite. On PostgreSQL only a statement can tell.
+    /// On SQLite, whether it is this process. On PostgreSQL only a statement can tell.
     pub(crate) fn may_be_alive(&self, node: NodeId) -> bool {
         self.is_shared() || self.incumbent.0.load(SeqCst) == node.0
     }
@@ -125,7 +132,7 @@ impl Store {
     /// Whether a node's lease still holds.
     pub async fn is_alive(&self, node: NodeId) -> Result<bool> {
         if !self.is_shared() {
-            return Ok(self.may_be_alive(node));
+            return Ok(self.may_be_alive(node) || (self.allows_peers && self.is_peer_alive(node)));
         }
         self.db
             .one(&format!("SELECT EXISTS (SELECT 1 FROM nodes WHERE node = $1 AND expires_at > {NOW})"), &args![node])
@@ -138,6 +145,8 @@ impl Store {
         if self.is_shared() {
             self.db.beat::<()>("DELETE FROM nodes WHERE node = $1", &args![node], MEMBERSHIP_TIMEOUT).await?;
             self.unmark_volume(node).await;
+        } else if self.allows_peers {
+            self.remove_peer(node).await?;
         }
         Ok(())
     }
@@ -159,6 +168,8 @@ impl Store {
             self.bury_expired_nodes().await?;
             // A frozen node's locks are passed over, and are gone by the time that its lease is.
             guard = "AND EXISTS (SELECT 1 FROM nodes WHERE node = $1) LIMIT $2 FOR UPDATE SKIP LOCKED";
+        } else {
+            self.bury_dead_peers().await?;
         }
         let sql = format!(
             "WITH orphans AS MATERIALIZED (

@@ -147,7 +147,7 @@ impl Store {
     /// Up to `limit` messages that are due, each the oldest of its session, but for the sessions in `busy`.
     ///
     /// They are `node`'s until it records an attempt or dies. It can take its own again, so it must name in `busy` those
-    /// that it is sending. SQLite has one node, so there this writes nothing.
+    /// that it is sending. For a lone node this writes nothing.
     pub async fn take_messages(
         &self,
         node: NodeId,
@@ -169,7 +169,7 @@ impl Store {
         let due: Vec<Message> =
             db.all(&sql, &args![queue.tenant, queue.receiver, now, node, listing(limit + busy.len())]).await?;
         let due: Vec<_> = due.into_iter().filter(|message| !busy.contains(&message.session)).take(limit).collect();
-        if due.is_empty() || !self.is_shared() {
+        if due.is_empty() || !self.has_peers() {
             return Ok(due);
         }
         let sql = format!(

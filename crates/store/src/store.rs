@@ -22,6 +22,7 @@ pub struct Store {
     pub(crate) db: Db,
     pub(crate) data_dir: Arc<PathBuf>,
     pub(crate) incumbent: Incumbent,
+    pub(crate) allows_peers: bool,
     pub(crate) held_ids: HeldIds,
     pub(crate) pairing: Pairing,
     pub(crate) wakeups: Wakeups,
@@ -51,7 +52,7 @@ impl Store {
             opened => opened?,
         };
         let (incumbent, held_ids, pairing, wakeups) = Default::default();
-        Ok(Self { db, data_dir: data_dir.into(), incumbent, held_ids, pairing, wakeups })
+        Ok(Self { db, data_dir: data_dir.into(), incumbent, allows_peers: false, held_ids, pairing, wakeups })
     }
 
     /// As [`Self::open`], but it makes no SQLite file.

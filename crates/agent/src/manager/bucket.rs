@@ -51,8 +51,8 @@ impl SessionManager {
     }
 
     async fn remove_leftovers(&self, bucket: &Bucket, started: Instant) -> Result<(), BlobError> {
-        // On SQLite, what is older than this process was left by a dead one.
-        let age = || match self.store().is_shared() {
+        // On a lone node, what is older than this process was left by a dead one.
+        let age = || match self.store().has_peers() {
             true => LEFTOVER_AGE,
             false => LEFTOVER_AGE.min(started.elapsed() + CLOCK_MARGIN),
         };

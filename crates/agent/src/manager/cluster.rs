@@ -118,6 +118,21 @@ impl SessionManager {
         }
     }
 
+    /// Whether other short-lived processes may be at work on this SQLite file.
+    pub(super) fn has_local_peers(&self) -> bool {
+        self.store().has_peers() && !self.store().is_shared()
+    }
+
+    /// Nothing is passed on to such a peer, since a turn there would end when that process exits. A dead peer's sessions
+    /// are taken over, and the refusal is then [`Refusal::moved`].
+    pub(super) async fn refuse_for_peer(&self, owner: NodeId) -> Refusal {
+        if matches!(self.store().is_alive(owner).await, Ok(true)) {
+            let detail = "Another candor command is using this session. Wait for it to end, or work in a new session.";
+            return Refusal::conflict("session_in_use", detail);
+        }
+        self.adopt_orphans().await.err().unwrap_or_else(Refusal::moved)
+    }
+
     /// Has the session's owner carry a command out. It is [`Refusal::moved`] only if the owner never took it.
     pub(super) async fn forward(
         &self,

@@ -84,6 +84,7 @@ impl SessionManager {
             let outcome = match row.owner.filter(|owner| *owner != self.services.node.id()) {
                 _ if row.status.closed => Err(Refusal::not_found("session")),
                 _ if !self.has_lease() => Err(Refusal::moved()),
+                Some(owner) if self.has_local_peers() => Err(self.refuse_for_peer(owner).await),
                 Some(owner) => self.forward(owner, &row, &self.sealed(&row, &command), deadline).await,
                 None => self.execute_here(&row, command.clone()).await,
             };

@@ -146,7 +146,7 @@ impl SessionHandle {
             manager.execute(row, command(over_limit)).await
         });
         let Admission { admitted, is_repeat } = read_reply(admission.await?)?;
-        let missed_nothing = !is_repeat && !self.manager.store().is_shared();
+        let missed_nothing = !is_repeat && !self.manager.store().has_peers();
         Ok(Accepted { turn_id: admitted.turn, events: watch.of_turn(admitted, missed_nothing) })
     }
 

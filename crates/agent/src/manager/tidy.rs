@@ -127,8 +127,8 @@ impl SessionManager {
         if self.settings().needs_one_volume() {
             store.check_same_volume().await?;
         }
-        // On SQLite, what is older than this process was left by a dead one. The margin is for a file's coarse clock.
-        let age = if store.is_shared() { MAX_STAGING_AGE } else { MAX_STAGING_AGE.min(uptime + FIRST_SEARCH * 2) };
+        // On a lone node, what is older than this process was left by a dead one. The margin is for a file's coarse clock.
+        let age = if store.has_peers() { MAX_STAGING_AGE } else { MAX_STAGING_AGE.min(uptime + FIRST_SEARCH * 2) };
         for name in store.stale_staging(age).await? {
             self.remove_files(store, &name).await?;
         }

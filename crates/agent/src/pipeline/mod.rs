@@ -42,7 +42,7 @@ async fn run_turn(handle: RunHandle, prompt: Arc<Prompt>, is_new: bool) {
         // Among several nodes, a turn is this one's only once that is committed. And a turn that was taken over must not
         // run before its `Continued` is durable: three of those in a row stop a turn that keeps crashing its server.
         // A new turn on a lone node has neither reason to wait.
-        if !is_new || handle.session.services.store.is_shared() {
+        if !is_new || handle.session.services.store.has_peers() {
             handle.commit(|_| ()).await?;
         }
         take_steps(&prepare(&handle, &prompt).await?).await

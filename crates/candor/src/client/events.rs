@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use candor_protocol::{Event, EventId};
+use candor_protocol::{Event, EventId, TurnId};
 use futures_util::Stream;
 use reqwest::{Method, Response};
 use serde::Deserialize;
@@ -101,6 +101,11 @@ impl Frame {
         fields.extend(serde_json::from_str::<Map<_, _>>(data).map_err(Trouble::unreadable)?);
         let json = Value::Object(fields);
         Ok(Self { event: Event::deserialize(&json).ok().map(|event| Event { id, ..event }), json })
+    }
+
+    /// A deleted session and broken storage end the turn too, with an event that may name none.
+    pub fn concerns(&self, turn: TurnId) -> bool {
+        self.json["turn_id"] == turn.to_string() || (self.is_last() && self.json["turn_id"].is_null())
     }
 
     /// Whether nothing more will come of the turn. It holds of an ending that this version cannot read, too.

@@ -1,6 +1,7 @@
 //! Talks to a Candor server over HTTP, and rides out short outages.
 
 mod events;
+mod routes;
 mod trouble;
 
 use std::{
@@ -16,8 +17,11 @@ use reqwest::{
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
     redirect,
 };
+pub use routes::{ListedModel, Start};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 use trouble::Outage;
 pub use trouble::Trouble;
 
@@ -26,6 +30,8 @@ const RESTART_PATIENCE: Duration = Duration::from_secs(300);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Three times the longest gap between a stream's keep-alives.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(45);
+/// How long an attempt that is under way may take once the user has asked to stop. Its reply tells what to cancel.
+const STOP_GRACE: Duration = Duration::from_secs(2);
 /// For one reply, or one event.
 const MAX_MESSAGE_BYTES: usize = 128 << 20;
 const PAGE: &str = "25";
@@ -95,10 +101,23 @@ impl Client {
 
     /// Sends `request` until it is answered or patience runs out, so it must be one that is safe to repeat.
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Trouble> {
+        self.send_unless(request, &CancellationToken::new()).await
+    }
+
+    /// As [`Self::send`], but it makes no further attempt once `stop` is cancelled.
+    async fn send_unless<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        stop: &CancellationToken,
+    ) -> Result<T, Trouble> {
         let (mut outage, mut may_have_acted) = (self.outage(), false);
-        loop {
+        while !stop.is_cancelled() {
             let attempt = request.try_clone().ok_or_else(|| Trouble::unreadable("the request cannot be built"))?;
-            let mut trouble = match async { read_json(self.attempt(attempt).await?).await }.await {
+            let reply = tokio::select! {
+                reply = async { read_json(self.attempt(attempt).await?).await } => reply,
+                () = async { stop.cancelled().await; sleep(STOP_GRACE).await } => return Err(Trouble::stopped(true)),
+            };
+            let mut trouble = match reply {
                 Ok(reply) => return Ok(reply),
                 Err(trouble) => trouble,
             };
@@ -107,8 +126,9 @@ impl Client {
             if !self.has_answered.load(Relaxed) {
                 return Err(trouble);
             }
-            outage.wait(trouble).await?;
+            stop.run_until_cancelled(outage.wait(trouble)).await.transpose()?;
         }
+        Err(Trouble::stopped(may_have_acted))
     }
 
     /// Gives `each` every item of the list that the last segment of `path` names.

@@ -47,6 +47,15 @@ impl Trouble {
         Self { cause, is_transient: true, may_have_acted: true, ..Self::default() }
     }
 
+    /// The user gave the request up.
+    pub fn stopped(may_have_acted: bool) -> Self {
+        let cause = match may_have_acted {
+            true => "you stopped it before the server had accepted it",
+            false => "you stopped it before the prompt was sent. Nothing ran",
+        };
+        Self { cause: cause.to_owned(), is_transient: true, may_have_acted, ..Self::default() }
+    }
+
     pub(super) fn unreadable(why: impl fmt::Display) -> Self {
         let cause = format!("the reply is not what a Candor server sends: {why}. Check the URL");
         Self { cause, may_have_acted: true, ..Self::default() }
@@ -76,7 +85,11 @@ impl Trouble {
 
     /// Whether the same request could succeed later.
     pub fn may_pass(&self) -> bool {
-        self.is_transient || self.code == "turn_in_progress"
+        self.is_transient || matches!(self.code.as_str(), "turn_in_progress" | "session_in_use")
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == "not_found"
     }
 }
 

@@ -1,4 +1,4 @@
-//! What goes to stdout: the root agent's text, or with `--json` every event.
+//! What goes to stdout: the root agent's text, its validated output, or with `--json` every event.
 
 use std::{
     io::{self, IsTerminal},
@@ -27,8 +27,8 @@ impl Answer {
         Self { is_live: io::stdout().is_terminal(), held: String::new(), last: None, error: None }
     }
 
-    pub fn event(&mut self, event: &Value) {
-        self.keep(terminal::show_json(event));
+    pub fn json(&mut self, value: &Value) {
+        self.keep(terminal::show_json(value));
     }
 
     pub fn add(&mut self, text: &str) {

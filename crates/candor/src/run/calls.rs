@@ -2,19 +2,20 @@
 
 use std::{collections::BTreeMap, mem};
 
-use candor_protocol::{AgentId, CallEffect, CallId, Outcome, OutputStream, Task, TaskStatus, ToolKind, ToolResult};
+use candor_protocol::{AgentId, CallId, Outcome, OutputStream, Task, TaskStatus, ToolKind, ToolResult};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::terminal::{self, Tone, gist};
+use crate::{
+    report::{self, speaker},
+    terminal::{self, Tone, gist},
+};
 
 const MAX_REMEMBERED: usize = 10_000;
 const MAX_SUBJECT_LETTERS: usize = 100;
 const MAX_RESULT_LETTERS: usize = 200;
 /// Output with no line break is shown once there is this much of it.
 const MAX_PARTIAL_BYTES: usize = 4096;
-/// The argument that says most about a call is the first of these that it has.
-const SUBJECTS: [&str; 6] = ["command", "path", "pattern", "goal", "query", "task_id"];
 
 #[derive(Default)]
 pub struct Calls {
@@ -35,8 +36,7 @@ struct Call {
 
 impl Calls {
     pub fn remember(&mut self, id: CallId, agent: AgentId, tool: &str, arguments: &Value) {
-        let subject = SUBJECTS.iter().find_map(|name| arguments[name].as_str()).unwrap_or_default();
-        let (tool, subject) = (gist(tool, MAX_SUBJECT_LETTERS), gist(subject, MAX_SUBJECT_LETTERS));
+        let (tool, subject) = (gist(tool, MAX_SUBJECT_LETTERS), gist(report::subject(arguments), MAX_SUBJECT_LETTERS));
         self.known
             .insert(id, Call { agent, tool, subject, kind: None, is_running: false, partial: Default::default() });
         if self.known.len() > MAX_REMEMBERED {
@@ -114,12 +114,13 @@ impl Calls {
     }
 
     /// A failure holds no arguments, and may name calls of an earlier turn, of which only the id is known here.
-    pub fn label(&self, effect: &CallEffect) -> String {
-        let subject = self
-            .known
-            .get(&effect.call_id)
-            .map_or_else(|| format!("({})", effect.call_id), |call| call.subject.clone());
-        format!("{}{} {subject}", speaker(effect.agent_id), effect.tool_name).trim_end().to_owned()
+    pub fn label(&self, id: CallId, agent: AgentId, tool: &str) -> String {
+        let subject = self.known.get(&id).map_or_else(|| format!("({id})"), |call| call.subject.clone());
+        format!("{}{tool} {subject}", speaker(agent)).trim_end().to_owned()
+    }
+
+    pub fn describe(&self, id: CallId) -> String {
+        self.known.get(&id).map_or_else(|| id.to_string(), |call| self.label(id, call.agent, &call.tool))
     }
 
     fn settle(&mut self, id: CallId) -> Option<ToolKind> {
@@ -143,11 +144,6 @@ impl Calls {
         self.announce(id);
         terminal::say(&[tone.of(format_args!("  {text}"))]);
     }
-}
-
-/// What stands before a child's lines.
-pub fn speaker(agent: AgentId) -> String {
-    if agent.is_root() { String::new() } else { format!("{agent} › ") }
 }
 
 /// Spelt out, a compiler's colours would bury its message. Any other sequence is left to be spelt out.

@@ -1,25 +1,41 @@
-//! Reads the prompt and its images, before anything is started.
+//! Reads the prompt, its images and its schema, before anything is started.
 
 use std::{
     fs::File,
     io::{self, IsTerminal, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use candor_protocol::{ImageUpload, PromptRequest};
+use serde_json::Value;
 
-use crate::terminal::{self, Tone};
+use crate::{
+    config::read_text,
+    terminal::{self, Tone},
+};
 
 /// The server's own bound on a prompt.
 const MAX_PROMPT_BYTES: usize = 4 << 20;
 /// In base64 and beside the longest prompt, they still fit the server's bound on a body.
 const MAX_IMAGES_BYTES: usize = 20 << 20;
 
-pub fn read(prompt: &str, images: &[PathBuf]) -> Result<PromptRequest> {
-    let prompt = if prompt == "-" { read_stdin().context("cannot read the prompt from stdin")? } else { prompt.into() };
+/// The argument itself, or for `-` all of stdin.
+pub fn read_prompt(prompt: String) -> Result<String> {
+    let prompt = if prompt == "-" { read_stdin().context("cannot read the prompt from stdin")? } else { prompt };
     ensure!(!prompt.trim().is_empty(), "the prompt is empty");
+    Ok(prompt)
+}
+
+pub fn read_schema(file: &Path) -> Result<Value> {
+    let read = || anyhow::Ok(serde_json::from_str(&read_text(File::open(file)?)?).context("it is not JSON")?);
+    let schema: Value = read().with_context(|| format!("cannot read the schema {}", file.display()))?;
+    ensure!(schema.is_object(), "the schema {} must be a JSON object", file.display());
+    Ok(schema)
+}
+
+pub fn with_images(prompt: String, images: &[PathBuf]) -> Result<PromptRequest> {
     let mut room = MAX_IMAGES_BYTES;
     let upload = |path: &PathBuf| {
         let bytes = File::open(path).and_then(|file| read_up_to(file, room));

@@ -1,36 +1,64 @@
-//! Ctrl-C and SIGTERM. The first asks for a cancel, and the second leaves.
+//! Ctrl-C and SIGTERM. Before a prompt is sent they end the command. During a turn the first asks for a cancel, and the
+//! second leaves.
 
 use std::io;
 
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::oneshot,
-};
+use anyhow::Result;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::Status;
 use crate::{
+    client::Trouble,
     report,
     terminal::{self, Tone},
 };
 
-/// Resolves at the first signal. The watch is a task of its own, so it works while the turn's output is blocked.
-pub fn watch(show_command: Option<String>) -> io::Result<oneshot::Receiver<()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (cancel, interrupted) = oneshot::channel();
-    tokio::spawn(async move {
+/// Holds each signal that has come since it was made.
+pub struct Signals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+/// Watches for signals during one turn, in a task of its own, so that it works while the turn's output is blocked.
+pub struct Watch {
+    /// Cancelled at the first signal.
+    pub stop: CancellationToken,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Signals {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
+    }
+
+    pub async fn next(&mut self) {
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
         }
-        // Once the turn has ended there is nothing to cancel, and the exit is on its way.
-        if cancel.is_closed() {
-            return;
+    }
+
+    /// For work that comes before the prompt is sent.
+    pub async fn unless_stopped<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            () = self.next() => Err(Trouble::stopped(false).into()),
+            outcome = work => outcome,
         }
-        terminal::say(&[Tone::Doubt.of("Cancelling. Ctrl-C again leaves at once.")]);
-        let _ = cancel.send(());
-        interrupt.recv().await;
-        report::unknown("you left before it came", show_command).iter().for_each(|line| terminal::say(line));
-        std::process::exit(Status::Unsafe as i32);
-    });
-    Ok(interrupted)
+    }
+
+    pub fn watch(mut self, show_command: Option<String>) -> Watch {
+        let stop = CancellationToken::new();
+        let asked = stop.clone();
+        let task = tokio::spawn(async move {
+            self.next().await;
+            terminal::say(&[Tone::Doubt.of("Cancelling. Ctrl-C again leaves at once.")]);
+            asked.cancel();
+            self.interrupt.recv().await;
+            report::unknown("you left before it came", show_command).iter().for_each(|line| terminal::say(line));
+            std::process::exit(Status::Unsafe as i32);
+        });
+        Watch { stop, _task: AbortOnDropHandle::new(task) }
+    }
 }

@@ -1,37 +1,29 @@
-//! `candor run`: one turn, from the command line to an exit status.
+//! `candor run`: one turn, from the command line to an exit status. The conversation shows its turns in the same way.
 
 mod answer;
-mod approval;
 mod calls;
-mod follow;
-mod input;
-mod interrupt;
-mod view;
+pub mod follow;
+pub mod input;
+pub mod interrupt;
+mod keyboard;
+pub mod view;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result};
-use candor_protocol::{
-    ApprovalPolicy, OnRestart, PromptRequest, ResumeRequest, Session, SessionOptions, SessionPatch, TurnId,
+use anyhow::{Result, anyhow};
+use candor_protocol::{Budget, PromptRequest, ResumeRequest};
+use clap::Args;
+
+use self::{
+    interrupt::Signals,
+    view::{Style, View},
 };
-use clap::{
-    Args,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use reqwest::Method;
-use serde::Deserialize;
-use serde_json::Value;
-
-use self::{approval::Keyboard, view::View};
 use crate::{
-    client::Trouble,
-    target::{FolderInUse, Model, ServerLink, Target, session_id},
-    terminal::{self, gist},
+    client::{Start, Trouble},
+    flags::{Opened, SessionChoice},
+    target::{FolderInUse, ServerLink, Target},
+    terminal,
 };
-
-const MAX_TITLE_LETTERS: usize = 80;
-/// A person at a terminal may be away for a while, and with no terminal the answer comes at once.
-const APPROVAL_TIMEOUT_SECONDS: u64 = 3600;
 
 const EXIT_STATUSES: &str = "\
 Exit status:
@@ -47,39 +39,38 @@ pub struct Run {
     /// What to do, or - to read it from stdin
     #[arg(required_unless_present = "resume")]
     prompt: Option<String>,
-    /// Go on in this session [default: a new one]
-    #[arg(long, value_name = "ID", value_parser = session_id)]
-    session: Option<String>,
     /// Carry on from the session's failed or blocked turn. No call that started is run again
-    #[arg(long, requires = "session", conflicts_with_all = ["prompt", "images"])]
+    #[arg(long, requires = "earlier", conflicts_with_all = ["prompt", "images", "output_schema"])]
     resume: bool,
     /// Attach a PNG, JPEG, GIF or WebP file. Repeat it for more
     #[arg(long = "image", value_name = "FILE")]
     images: Vec<PathBuf>,
-    /// The session's model, from now on
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    model: Option<String>,
-    /// A model that takes over when the one before is unavailable or out of credit, from now on. Repeat it for more
-    #[arg(long = "fallback-model", value_name = "PROVIDER/NAME")]
-    fallback_models: Option<Vec<String>>,
-    /// The session's, from now on: yolo never asks, auto asks unless a call only reads, interactive always asks
-    /// [default: auto]
-    #[arg(long, value_name = "POLICY", ignore_case = true, value_parser = policies())]
-    approval_policy: Option<ApprovalPolicy>,
-    /// The new session's folder [default: the current one; with a URL, an empty one on the server]
-    #[arg(long, value_name = "DIR", conflicts_with = "session")]
-    repo_path: Option<PathBuf>,
-    /// Let the new session use this configured MCP server. Repeat it for more
-    #[arg(long, value_name = "NAME", conflicts_with = "session")]
-    mcp: Vec<String>,
+    /// A JSON Schema that the answer must satisfy. Stdout then has only that answer, as one line
+    #[arg(long, value_name = "FILE")]
+    output_schema: Option<PathBuf>,
     /// Print each event as a line of JSON
     #[arg(long)]
     json: bool,
-    /// Try it with a scripted model in a temporary folder. It needs no key
-    #[arg(long, conflicts_with_all = ["url", "session", "model", "repo_path"])]
-    demo: bool,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    #[command(flatten)]
+    choice: SessionChoice,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Budget of this turn")]
+struct BudgetFlags {
+    /// Tokens, input and output together
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<u64>,
+    /// Time, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    budget_time: Option<Duration>,
+    /// Money, in the unit of the configured prices
+    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+    budget_cost: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,31 +89,27 @@ impl From<Status> for ExitCode {
     }
 }
 
-#[derive(Deserialize)]
-struct Accepted {
-    turn_id: TurnId,
+impl Status {
+    /// Reports what kept a turn from beginning.
+    pub fn of_error(error: &anyhow::Error) -> Self {
+        terminal::complain(error);
+        let may_pass = error.is::<FolderInUse>() || error.downcast_ref().is_some_and(Trouble::may_pass);
+        if may_pass { Self::Repeatable } else { Self::Usage }
+    }
 }
 
 impl Run {
     pub async fn run(self) -> Status {
-        self.try_run().await.unwrap_or_else(|error| {
-            terminal::complain(&error);
-            let may_pass = error.is::<FolderInUse>() || error.downcast_ref().is_some_and(Trouble::may_pass);
-            if may_pass { Status::Repeatable } else { Status::Usage }
-        })
+        self.try_run().await.unwrap_or_else(|error| Status::of_error(&error))
     }
 
     /// An error means that no turn began.
     async fn try_run(&self) -> Result<Status> {
-        let prompt = self.prompt.as_deref().map(|prompt| input::read(prompt, &self.images)).transpose()?;
-        let model = match self.session {
-            _ if self.demo => Model::Demo,
-            Some(_) => Model::Unneeded,
-            None => Model::Real(self.model.clone()),
-        };
+        let mut signals = Signals::listen()?;
+        let start = signals.unless_stopped(self.read_start()).await?;
         let has_warned = input::warn_of_unread_stdin();
-        let link = self.target.connect(model).await?;
-        let outcome = self.converse(&link, prompt).await;
+        let link = signals.unless_stopped(self.target.connect(self.choice.default_model())).await?;
+        let outcome = self.take_turn(&link, &start, signals).await;
         link.close().await;
         // What writes to the pipe may have been slow to start.
         if !has_warned {
@@ -131,93 +118,57 @@ impl Run {
         outcome
     }
 
-    async fn converse(&self, link: &ServerLink, prompt: Option<PromptRequest>) -> Result<Status> {
-        let client = &link.client;
-        let (session, undo) = match &self.session {
-            Some(id) => self.reopen(link, id).await.with_context(|| format!("cannot go on in {id}"))?,
-            None => (self.create(link, prompt.as_ref()).await?, None),
+    async fn read_start(&self) -> Result<Start> {
+        let budget = self.budget.get();
+        let Some(prompt) = self.prompt.clone() else {
+            return Ok(Start::Resume(ResumeRequest { budget, stream: None }));
         };
-        if session.on_restart == OnRestart::Continue {
-            client.await_restarts();
-        }
-        let request = match &prompt {
-            Some(prompt) => client.once(&["sessions", &session.id, "prompt"]).json(prompt),
-            None => client.once(&["sessions", &session.id, "resume"]).json(&ResumeRequest::default()),
-        };
-        let mut interrupted = interrupt::watch(link.show_command(&session.id))?;
-        let mut view = View::new(link, &session, self.json);
-        let sent = tokio::select! {
-            biased;
-            // No further attempt is made, but an earlier one may have arrived.
-            Ok(()) = &mut interrupted => return Ok(view.lose_sight("you stopped it before the server had accepted it")),
-            sent = client.send(request.header("Prefer", "respond-async")) => sent,
-        };
-        match sent {
-            Ok(Accepted { turn_id }) => {
-                Ok(follow::to_ending(client, &session.id, turn_id, view, Keyboard::open(), interrupted).await)
-            }
-            Err(trouble) if trouble.may_have_acted => Ok(view.lose_sight(&trouble.to_string())),
-            Err(trouble) => {
-                if self.session.is_none() && !trouble.may_pass() {
-                    // It is empty, and nobody has been told its id.
-                    let _ = client.send::<Value>(client.request(Method::DELETE, &["sessions", &session.id])).await;
-                }
-                if let Some(undo) = undo
-                    && let Err(why) = patch(link, &session.id, &undo).await
-                {
-                    terminal::complain(&anyhow::Error::new(why).context("the session keeps its new settings"));
-                }
-                Err(trouble.into())
-            }
-        }
+        let (images, schema) = (self.images.clone(), self.output_schema.clone());
+        // Any of them may be a terminal or a pipe that stays silent, and Ctrl-C must work meanwhile.
+        let read = tokio::task::spawn_blocking(move || {
+            let output_schema = schema.as_deref().map(input::read_schema).transpose()?;
+            let request = input::with_images(input::read_prompt(prompt)?, &images)?;
+            Ok(Start::Prompt(PromptRequest { output_schema, budget: budget.unwrap_or_default(), ..request }))
+        });
+        read.await?
     }
 
-    async fn create(&self, link: &ServerLink, prompt: Option<&PromptRequest>) -> Result<Session> {
-        let here = (link.is_in_process() && !self.demo).then(|| PathBuf::from("."));
-        let folder = self.repo_path.clone().or(here).map(std::path::absolute).transpose();
-        let folder = folder.context("cannot find the folder to work in")?;
-        let folder = folder.as_ref().map(|folder| folder.to_str().context("the folder's path must be UTF-8"));
-        let options = SessionOptions {
-            repo_path: folder.transpose()?.map(str::to_owned),
-            approval_policy: self.approval_policy.unwrap_or_default(),
-            approval_timeout_seconds: APPROVAL_TIMEOUT_SECONDS,
-            model: self.model.clone(),
-            fallback_models: self.fallback_models.clone(),
-            title: prompt.map(|request| gist(&request.prompt, MAX_TITLE_LETTERS)),
-            mcp_servers: self.mcp.clone(),
-            ..SessionOptions::default()
+    async fn take_turn(&self, link: &ServerLink, start: &Start, mut signals: Signals) -> Result<Status> {
+        let opening = self.choice.open(link, |options| options.title = start.title());
+        let Opened { session, is_new, former_settings } = signals.unless_stopped(opening).await?;
+        let style = match self.output_schema {
+            _ if self.json => Style::Events,
+            Some(_) => Style::Output,
+            None => Style::Text,
         };
-        Ok(link.client.send(link.client.once(&["sessions"]).json(&options)).await?)
-    }
-
-    /// Also gives what would put the session's settings back, if this changed them.
-    async fn reopen(&self, link: &ServerLink, id: &str) -> Result<(Session, Option<SessionPatch>), Trouble> {
-        let before: Session = link.client.send(link.client.request(Method::GET, &["sessions", id])).await?;
-        let changes = SessionPatch {
-            model: self.model.clone(),
-            fallback_models: self.fallback_models.clone(),
-            approval_policy: self.approval_policy,
-            ..SessionPatch::default()
-        };
-        if changes == SessionPatch::default() {
-            return Ok((before, None));
+        let watch = signals.watch(link.show_command(&session.id));
+        let trouble =
+            match follow::turn(&link.client, &session.id, start, View::new(link, &session, style), watch).await {
+                Ok(status) => return Ok(status),
+                Err(trouble) => trouble,
+            };
+        if is_new && !trouble.may_pass() {
+            // It is empty, and nobody has been told its id.
+            let _ = link.client.delete_session(&session.id).await;
         }
-        let undo = SessionPatch {
-            model: self.model.is_some().then_some(before.model),
-            fallback_models: self.fallback_models.is_some().then_some(before.fallback_models),
-            approval_policy: Some(before.approval_policy),
-            ..SessionPatch::default()
-        };
-        // A patch that names the budget is refused while a turn runs. Without it, the policy of someone else's turn would change.
-        let changes = SessionPatch { budget: Some(before.budget), ..changes };
-        Ok((patch(link, id, &changes).await?, Some(undo)))
+        if let Some(settings) = former_settings
+            && let Err(why) = link.client.patch_session(&session.id, &settings).await
+        {
+            terminal::complain(&anyhow!(why).context("the session keeps its new settings"));
+        }
+        Err(trouble.into())
     }
 }
 
-async fn patch(link: &ServerLink, id: &str, changes: &SessionPatch) -> Result<Session, Trouble> {
-    link.client.send(link.client.request(Method::PATCH, &["sessions", id]).json(changes)).await
+impl BudgetFlags {
+    fn get(&self) -> Option<Budget> {
+        let seconds = self.budget_time.map(|time| time.as_secs_f64().ceil() as u64);
+        let budget = Budget { tokens: self.budget_tokens, seconds, cost: self.budget_cost };
+        (budget != Budget::default()).then_some(budget)
+    }
 }
 
-fn policies() -> impl TypedValueParser<Value = ApprovalPolicy> {
-    PossibleValuesParser::new(["yolo", "auto", "interactive"]).try_map(|name| serde_json::from_value(name.into()))
+/// JSON has no `inf` or `NaN`: either would be sent as no budget at all.
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.trim().parse().ok().filter(|amount: &f64| amount.is_finite()).ok_or("expected a number, such as 0.50")
 }

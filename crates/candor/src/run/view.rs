@@ -2,53 +2,81 @@
 
 use std::time::Instant;
 
-use candor_protocol::{Completion, Effects, Event, EventBody, Failure, Phase, Retry, Session, Usage, wire_name};
-
-use super::{
-    Status,
-    answer::Answer,
-    calls::{Calls, speaker},
+use candor_protocol::{
+    CallEffect, Completion, Effects, Event, EventBody, Failure, Phase, Retry, Session, Usage, wire_name,
 };
+
+use super::{Status, answer::Answer, calls::Calls};
 use crate::{
+    ask::Ask,
     client::Frame,
-    report,
+    report::{self, speaker},
     target::ServerLink,
     terminal::{self, Line, Tone, gist},
 };
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 const MAX_STEER_LETTERS: usize = 100;
+const MAX_DENIALS_NAMED: usize = 20;
+
+/// What stdout gets, and whether more turns follow.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// The model's text.
+    Text,
+    /// Only the answer that fits the output schema.
+    Output,
+    /// Every event, as JSON.
+    Events,
+    /// As `Text`, for one turn among several.
+    Conversation,
+}
 
 pub struct View<'a> {
     link: &'a ServerLink,
     session: &'a Session,
-    is_json: bool,
+    style: Style,
     answer: Answer,
     calls: Calls,
     began: Instant,
     /// For the progress line: what the model is at, and what it has used.
     activity: &'static str,
     spent: String,
+    /// The first of the calls that were denied because nobody could be asked, and how many there were.
+    unasked: (Vec<String>, usize),
 }
 
 impl<'a> View<'a> {
-    pub fn new(link: &'a ServerLink, session: &'a Session, is_json: bool) -> Self {
+    pub fn new(link: &'a ServerLink, session: &'a Session, style: Style) -> Self {
         let (answer, calls, began) = (Answer::new(), Calls::default(), Instant::now());
-        Self { link, session, is_json, answer, calls, began, activity: "Starting", spent: String::new() }
+        let (spent, unasked) = Default::default();
+        Self { link, session, style, answer, calls, began, activity: "Starting", spent, unasked }
     }
 
     pub fn begin(&self) {
-        let Session { id, model, workspace, .. } = self.session;
-        if !self.is_json {
-            terminal::say(&[Tone::Faint.of(format_args!("Session {id} · {model}"))]);
-            terminal::say(&[Tone::Faint.of(format_args!("Folder  {workspace}"))]);
+        if matches!(self.style, Style::Text | Style::Output) {
+            report::heading(self.session).iter().for_each(|line| terminal::say(line));
         }
+    }
+
+    /// There is no terminal, so `ask` is turned down.
+    pub fn nobody_to_ask(&mut self, ask: &Ask) {
+        let Ask::Approval(approval) = ask else {
+            return self
+                .note(Tone::Doubt, "  The model has a question, and there is no terminal to ask on.".to_owned());
+        };
+        let (call, (named, count)) = (&approval.tool_call, &mut self.unasked);
+        terminal::say(&[
+            Tone::Doubt.of(format_args!("  {} needs approval, and there is no terminal to ask on.", call.tool_name))
+        ]);
+        named.extend((*count < MAX_DENIALS_NAMED).then(|| self.calls.describe(call.call_id)));
+        *count += 1;
     }
 
     /// Gives the exit status if this was the turn's last event.
     pub fn show(&mut self, frame: &Frame) -> Option<Status> {
-        if self.is_json {
-            self.answer.event(&frame.json);
+        if self.style == Style::Events {
+            self.answer.json(&frame.json);
         }
         if frame.is_last() {
             return Some(self.end(frame.event.as_ref().map(|event| &event.body)));
@@ -62,7 +90,7 @@ impl<'a> View<'a> {
                 self.calls.remember(*call_id, event.agent_id, tool_name, arguments);
             }
             EventBody::ApprovalRequest { approval } => self.calls.announce(approval.tool_call.call_id),
-            _ if self.is_json => {}
+            _ if self.style == Style::Events => {}
             _ => self.narrate(event),
         }
         None
@@ -84,7 +112,7 @@ impl<'a> View<'a> {
             EventBody::ThinkingDelta { .. } => self.activity = "Thinking",
             EventBody::StreamDelta { content, .. } => {
                 self.activity = "Writing";
-                if is_root {
+                if is_root && self.style != Style::Output {
                     self.calls.interrupt();
                     self.answer.add(content);
                 }
@@ -94,34 +122,11 @@ impl<'a> View<'a> {
             EventBody::ToolOutputDelta { call_id, stream, text } => self.calls.output(*call_id, *stream, text),
             EventBody::ToolResultDelta { call_id, result, .. } => self.calls.finish(*call_id, result),
             EventBody::TaskEnded { call_id, task } => self.calls.end_task(*call_id, task),
-            EventBody::ProviderRetry { attempt, delay_ms, code, .. } => {
+            EventBody::ProviderRetry { .. } => {
                 self.activity = "Waiting to try again";
-                let void = if is_root && self.answer.void_reply() { " Its text above is void." } else { "" };
-                let seconds = *delay_ms as f64 / 1000.0;
-                let text = if wire_name(code) == "restart" {
-                    format!("↻ {who}The restart cut the model's reply off.{void} Asking again.")
-                } else if code == "rate_limit_wait" {
-                    format!("↻ {who}The provider's rate limit is reached. Asking in {seconds:.1} s.")
-                } else {
-                    format!("↻ {who}Attempt {attempt} failed ({code}).{void} Trying again in {seconds:.1} s.")
-                };
-                self.note(Tone::Doubt, text);
+                let voids_text = is_root && self.answer.void_reply();
+                self.notice(event, voids_text);
             }
-            EventBody::ModelSwitched { model, code } => {
-                self.note(Tone::Doubt, format!("⇄ {who}{model} takes over for this turn ({code})."));
-            }
-            EventBody::TurnContinued { reason } => {
-                self.note(Tone::Faint, format!("· The turn goes on, after a {}.", wire_name(reason)));
-            }
-            EventBody::ContextTrimmed { reason, left_out, .. } => {
-                let digest =
-                    if left_out.by_digest { " The model wrote no summary, so a digest stands in." } else { "" };
-                self.note(
-                    Tone::Faint,
-                    format!("· {who}Older history is left out, to fit the limit on {}.{digest}", wire_name(reason)),
-                );
-            }
-            EventBody::Notice { message, .. } => self.note(Tone::Doubt, format!("! {who}{message}")),
             EventBody::PromptSteered { prompt, .. } => {
                 self.note(Tone::Accent, format!("> Another client added: {}", gist(prompt, MAX_STEER_LETTERS)));
             }
@@ -134,7 +139,13 @@ impl<'a> View<'a> {
             EventBody::SubagentFailed { failure: Failure { code, error, .. } } => {
                 self.note(Tone::Bad, format!("✗ {who}Failed ({}). {error}", wire_name(code)));
             }
-            _ => {}
+            _ => self.notice(event, false),
+        }
+    }
+
+    fn notice(&mut self, event: &Event, voids_text: bool) {
+        if let Some((tone, text)) = report::notice(event, voids_text) {
+            self.note(tone, text);
         }
     }
 
@@ -144,7 +155,7 @@ impl<'a> View<'a> {
     }
 
     pub fn draw_progress(&self) {
-        if self.is_json {
+        if self.style == Style::Events {
             return;
         }
         let elapsed = self.began.elapsed();
@@ -165,24 +176,40 @@ impl<'a> View<'a> {
         self.answer.end_reply();
         let (status, mut lines, effects) = match ending {
             Some(EventBody::TurnEnd {
-                completion_status: Completion::Completed, effects, usage, denied_calls, ..
-            }) => (Status::Completed, self.completed(effects, usage, *denied_calls), effects),
+                completion_status: Completion::Completed,
+                effects,
+                usage,
+                denied_calls,
+                output,
+                ..
+            }) => {
+                if let Some(output) = output.as_ref().filter(|_| self.style == Style::Output) {
+                    self.answer.json(output);
+                }
+                (Status::Completed, self.completed(effects, usage, *denied_calls), effects)
+            }
             Some(EventBody::TurnEnd { reason, effects, .. }) => {
                 (Status::Blocked, vec![report::blocked(*reason)], effects)
             }
             Some(EventBody::Error { failure, provisional: true }) => return self.lose_sight(&failure.error),
             Some(EventBody::Error { failure, .. }) => {
                 let status = if failure.effects.retry == Retry::Unsafe { Status::Unsafe } else { Status::Repeatable };
-                (status, report::failure(failure, |call| self.calls.label(call)), &failure.effects)
+                let label = |call: &CallEffect| self.calls.label(call.call_id, call.agent_id, &call.tool_name);
+                (status, report::failure(failure, label), &failure.effects)
             }
             Some(_) => return self.lose_sight("the session was deleted"),
             None => return self.lose_sight("this version of candor cannot read it"),
         };
+        lines.extend(self.unasked());
+        let is_conversation = self.style == Style::Conversation;
         if effects.still_running {
-            let fate = if self.link.is_in_process() { "stop now, with this command" } else { "may still be running" };
+            let stops_now = self.link.is_in_process() && !is_conversation;
+            let fate = if stops_now { "stop now, with this command" } else { "may still be running" };
             lines.push(report::field("Note", Tone::Doubt.of(format_args!("the session's processes {fate}"))));
         }
-        let resume = self.link.resume_command(&self.session.id).filter(|_| status != Status::Completed);
+        let resume =
+            if is_conversation { Some("/resume".to_owned()) } else { self.link.resume_command(&self.session.id) };
+        let resume = resume.filter(|_| status != Status::Completed);
         lines.extend(resume.map(|command| report::field("Resume", Tone::Strong.of(command))));
         lines.iter().for_each(|line| terminal::say(line));
 
@@ -197,6 +224,20 @@ impl<'a> View<'a> {
         }
     }
 
+    fn unasked(&self) -> Vec<Line> {
+        let (named, count) = &self.unasked;
+        let more = (*count > named.len()).then(|| format!("and {} more", count - named.len()));
+        let calls = named.iter().chain(&more).enumerate();
+        let mut lines: Vec<_> = calls
+            .map(|(place, call)| report::field(if place == 0 { "Denied" } else { "" }, Tone::Doubt.of(call)))
+            .collect();
+        if !lines.is_empty() {
+            let why = "because nobody could be asked. --allow permits some calls, and --approval-policy yolo all";
+            lines.push(report::field("", Tone::Faint.of(why)));
+        }
+        lines
+    }
+
     fn completed(&self, effects: &Effects, usage: &Usage, denied_calls: u64) -> Vec<Line> {
         let (seconds, calls) = (self.began.elapsed().as_secs_f64(), report::count(effects.tool_calls.started, "call"));
         let mut line = vec![
@@ -206,6 +247,6 @@ impl<'a> View<'a> {
         if denied_calls > 0 {
             line.push(Tone::Doubt.of(format_args!(" · {} denied", report::count(denied_calls, "call"))));
         }
-        if self.is_json { Vec::new() } else { vec![line] }
+        if self.style == Style::Events { Vec::new() } else { vec![line] }
     }
 }

@@ -1,0 +1,124 @@
+//! Asks the person at the terminal whether a call may run, or what the model wants to know.
+
+use std::io::{self, ErrorKind, IsTerminal};
+
+use candor_protocol::{Approval, ApprovalScope, ToolCall};
+use rustix::{
+    fs::{Mode, OFlags},
+    termios::{QueueSelector, tcflush},
+};
+use tokio::net::unix::pipe::Receiver;
+
+use crate::{
+    ask::{Ask, Question, Response},
+    report,
+    terminal::{self, Tone},
+};
+
+/// The longest line that a terminal hands over.
+const MAX_LINE_BYTES: usize = 4096;
+
+/// The controlling terminal, and not stdin, which may have carried the prompt.
+pub struct Keyboard(Receiver);
+
+impl Keyboard {
+    /// None unless a question would be seen and could be answered.
+    pub fn open() -> Option<Self> {
+        if !io::stderr().is_terminal() {
+            return None;
+        }
+        let tty = rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+        // It is no pipe, but it is polled like one, and unlike a read of stdin the wait can be given up.
+        Receiver::from_owned_fd_unchecked(tty.ok()?).ok().map(Self)
+    }
+
+    pub fn show(&self, ask: &Ask) {
+        // What was typed before the question is no answer to it.
+        let _ = tcflush(&self.0, QueueSelector::IFlush);
+        match ask {
+            Ask::Approval(Approval { preview: Some(diff), .. }) if !diff.trim().is_empty() => {
+                diff.lines().for_each(|line| quote(report::diff_tone(line), line));
+            }
+            Ask::Approval(approval) => show_arguments(&approval.tool_call),
+            Ask::Question(Question { question, options, .. }) => {
+                question.lines().for_each(|line| quote(Tone::Strong, line));
+                (1..).zip(options).for_each(|(number, option)| quote(Tone::Plain, &format!("{number}. {option}")));
+            }
+        }
+        prompt(ask);
+    }
+
+    /// It is safe to drop this future and call again.
+    pub async fn response(&self, ask: &Ask) -> Response {
+        loop {
+            let Some(line) = self.line().await else { return ask.dismissed() };
+            terminal::answered();
+            let understood = match ask {
+                Ask::Approval(approval) => decision(approval, line.trim()),
+                Ask::Question(question) => answer(question, line.trim()),
+            };
+            match understood {
+                Some(response) => return response,
+                None => prompt(ask),
+            }
+        }
+    }
+
+    /// None after Ctrl-D, or once the terminal is gone.
+    async fn line(&self) -> Option<String> {
+        let mut line = [0; MAX_LINE_BYTES];
+        loop {
+            self.0.readable().await.ok()?;
+            match self.0.try_read(&mut line) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => return None,
+                Ok(length) => return Some(String::from_utf8_lossy(&line[..length]).into_owned()),
+            }
+        }
+    }
+}
+
+fn decision(approval: &Approval, line: &str) -> Option<Response> {
+    let (word, rest) = line.split_once([' ', ',', ':']).unwrap_or((line, ""));
+    // "yes, but not that file" is no plain yes, so it is asked again.
+    match (word.to_lowercase().as_str(), rest.trim()) {
+        ("y" | "yes", "") => Some(Response::allow(approval, ApprovalScope::Once)),
+        ("a" | "always", "") => Some(Response::allow(approval, ApprovalScope::Session)),
+        ("n" | "no", feedback) => Some(Response::deny(approval, feedback)),
+        _ => None,
+    }
+}
+
+/// A number picks that option, unless it is itself one of the options.
+fn answer(question: &Question, line: &str) -> Option<Response> {
+    let number = line.parse::<usize>().ok().filter(|_| !question.options.iter().any(|option| option == line));
+    let picked = number.and_then(|number| question.options.get(number.checked_sub(1)?));
+    (!line.is_empty()).then(|| Response::answer(question, picked.map_or(line, String::as_str)))
+}
+
+fn prompt(ask: &Ask) {
+    let (question, choices) = match ask {
+        Ask::Approval(approval) => {
+            (format!("Allow {}?", approval.tool_call.tool_name), "[y]es, [a]lways in this session, [n]o [and why] ")
+        }
+        Ask::Question(question) if question.options.is_empty() => ("Your answer".to_owned(), ""),
+        Ask::Question(_) => ("Your answer".to_owned(), "(a number, or your own words) "),
+    };
+    terminal::ask(&[Tone::Doubt.of(format_args!("  {question} ")), Tone::Faint.of(choices), Tone::Strong.of("› ")]);
+}
+
+/// All of them, whole: they are what is being approved.
+fn show_arguments(call: &ToolCall) {
+    for (name, value) in call.arguments.as_object().into_iter().flatten() {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let mut lead = format!("{name}: ");
+        for line in text.split('\n') {
+            terminal::say(&[Tone::Faint.of(format_args!("  │ {lead}")), Tone::Plain.of(line)]);
+            lead = " ".repeat(lead.chars().count());
+        }
+    }
+}
+
+fn quote(tone: Tone, line: &str) {
+    terminal::say(&[Tone::Faint.of("  │ "), tone.of(line)]);
+}

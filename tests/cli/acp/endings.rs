@@ -1,0 +1,127 @@
+//! Failures, cancels, and what happens when the editor or the server goes away.
+
+use super::*;
+
+const SLEEP: &str = "echo $$ > pid; sleep 600";
+
+#[test]
+fn a_failure_is_an_error_with_the_failure_and_only_a_safe_one_invites_a_repeat() {
+    let rig = Rig::start();
+    let editor = Editor::start(&rig, &[YOLO]);
+    let cases = [
+        (script![Http::error(401)], "safe", -32603),
+        (script![call("glob_files", json!({"pattern": "*"})), Http::error(401)], "repeats_output", -32010),
+        (script![bash("echo ran >> marks"), Http::error(401)], "unsafe", -32010),
+    ];
+    for (replies, retry, code) in cases {
+        rig.model.script(replies);
+        let session = editor.new_session(&rig);
+        let error = editor.prompt(&session, "Go.")["error"].clone();
+        error.assert_fits(json!({"code": code, "data": {"code": "provider_auth", "effects": {"retry": retry}}}));
+        assert_eq!(error["data"], rig.server.attach(&session).get("/turns").ok()["turns"][0]["failure"]);
+        assert_lacks(editor.text("agent_message_chunk").replace("Done.", ""), " ");
+        editor.completes(&session, "/resume");
+    }
+    assert_eq!(rig.read("marks"), "ran\n");
+}
+
+#[test]
+fn a_blocked_turn_says_why() {
+    let rig = without_server(script![bash("true"), bash("true")]);
+    let editor = Editor::start(&rig, &[YOLO, "--max-steps", "1"]);
+    let stop = json!({"stopReason": "max_turn_requests", "_meta": {"candor": {"reason": "max_steps"}}});
+    editor.prompt(&editor.new_session(&rig), "Go.")["result"].assert_fits(stop);
+    assert_contains(editor.notices(), "used all of its steps");
+}
+
+#[test]
+fn a_cancel_stops_the_command_and_says_that_it_may_have_had_effects() {
+    let rig = without_server(script![bash(SLEEP)]);
+    let editor = Editor::start(&rig, &[YOLO]);
+    let session = editor.new_session(&rig);
+    let (turn, waiting) = (editor.begin(&session, "Go."), editor.begin(&session, "And then."));
+    let pid = rig.written("pid");
+    editor.cancel(&session);
+    let next = editor.begin(&session, "Something else.");
+    let stop = json!({"stopReason": "cancelled", "_meta": {"candor": {"effects": {"retry": "unsafe"}}}});
+    editor.response(turn)["result"].assert_fits(stop);
+    assert!(!is_alive(pid));
+    assert_contains(editor.calls()[0].assert_fits(json!({"status": "failed"})).to_string(), "may have taken effect");
+    assert_contains(editor.notices(), "unsafe");
+    assert_eq!(editor.response(waiting)["result"]["stopReason"], "cancelled");
+    assert_eq!(editor.response(next)["result"]["stopReason"], "end_turn");
+    assert_lacks(rig.model.last().text(), "And then.");
+}
+
+#[test]
+fn a_cancel_right_behind_its_prompt_leaves_no_turn_running() {
+    let (rig, gate) = (Rig::start(), Gate::new());
+    rig.model.fallback(reply![&gate, "Late."]);
+    let editor = Editor::start(&rig, &[]);
+    let session = editor.new_session(&rig);
+    for _ in 0..5 {
+        let turn = editor.begin(&session, "Go.");
+        editor.cancel(&session);
+        assert_eq!(editor.response(turn)["result"]["stopReason"], "cancelled");
+        assert_eq!(rig.server.attach(&session).get("").ok()["turn_in_progress"], false);
+    }
+    gate.open();
+}
+
+#[test]
+fn another_clients_cancel_is_a_failure_that_invites_no_repeat() {
+    let (rig, gate) = (Rig::start(), Gate::new());
+    rig.model.script(script![reply![&gate, "Late."]]);
+    let editor = Editor::start(&rig, &[]);
+    let session = editor.new_session(&rig);
+    let turn = editor.begin(&session, "Go.");
+    rig.model.request(0);
+    rig.server.attach(&session).cancel();
+    editor.response(turn)["error"].assert_fits(json!({"code": -32010, "data": {"code": "cancelled"}}));
+    gate.open();
+}
+
+#[test]
+fn an_editor_that_quits_cancels_its_turn() {
+    let rig = Rig::start();
+    rig.model.script(script![bash(SLEEP)]);
+    let editor = Editor::start(&rig, &[YOLO]);
+    let session = editor.new_session(&rig);
+    editor.begin(&session, "Go.");
+    let pid = rig.written("pid");
+    editor.quit();
+    assert_eq!(rig.server.attach(&session).get("/turns").ok()["turns"][0]["failure"]["code"], "cancelled");
+    assert!(!is_alive(pid));
+}
+
+#[test]
+fn a_server_that_stays_away_leaves_the_ending_unknown_until_it_is_back() {
+    let (rig, gate) = (Rig::start(), Gate::new());
+    rig.model.script(script![reply!["Begun.", &gate]]);
+    let editor = Editor::start(&rig, &["--reconnect-for", "300ms"]);
+    let session = editor.new_session(&rig);
+    let turn = editor.begin(&session, "Go.");
+    editor.agent.until("Begun.");
+    rig.server.kill();
+    editor.response(turn)["error"].assert_fits(json!({"code": -32010, "data": {"effects": {"retry": "unsafe"}}}));
+    gate.open();
+    rig.server.start();
+    rig.server.attach(&session).get("/turns?wait_seconds=50").ok();
+    editor.completes(&session, "Again.");
+    json!(editor.calls()).assert_fits(json!([{"status": "failed", "rawOutput": {"code": "interrupted"}}]));
+    assert_eq!(editor.text("agent_message_chunk"), "Begun.Done.");
+}
+
+#[test]
+fn voided_text_is_marked_as_it_happens_and_left_out_of_a_replay() {
+    let rig = without_server(script![reply!["Lost", pause(100), CUT], "Kept."]);
+    let editor = Editor::able_to(json!({}), &mut candor(&rig, &["acp"]));
+    let session = editor.new_session(&rig);
+    editor.completes(&session, "Go.");
+    assert_contains(editor.text("agent_thought_chunk"), "Its text above is void");
+    let chunks = editor.updates("agent_message_chunk");
+    assert_ne!(chunks[0]["messageId"], chunks.last().unwrap()["messageId"]);
+    let later = Editor::start(&rig, &[]);
+    later.load(&rig, &session);
+    assert_eq!(later.text("agent_message_chunk"), "Kept.");
+}

@@ -1,0 +1,157 @@
+// `candor acp`, driven by the official client and by acpx. Each update is also held to the protocol's JSON Schema.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { Readable, Writable } from "node:stream";
+import { after, test } from "node:test";
+import { fileURLToPath } from "node:url";
+import * as acp from "@agentclientprotocol/sdk";
+import { z } from "zod";
+import { api, type Failure, PNG, RETRIED, turns, until, url } from "./demo.ts";
+
+const binary = process.env.CANDOR_BIN ?? "";
+const scratch = realpathSync(mkdtempSync(join(tmpdir(), "candor-acp-")));
+after(() => rmSync(scratch, { recursive: true }));
+const newFolder = () => mkdtempSync(join(scratch, "project-"));
+const env = { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, HOME: scratch };
+
+// The client itself passes over a field that it cannot read.
+const schemaFile = new URL(import.meta.resolve("@agentclientprotocol/sdk/schema/v1/schema.json"));
+const { $schema, $defs } = JSON.parse(readFileSync(schemaFile, "utf8"), (key, value) => (key === "not" ? undefined : value));
+const schemaOf = (name: string) => z.fromJSONSchema({ $schema, $defs, $ref: `#/$defs/${name}` });
+const SCHEMAS: Record<string, z.ZodType> = {
+  "session/update": schemaOf("SessionNotification"),
+  "session/request_permission": schemaOf("RequestPermissionRequest"),
+};
+
+type Editor = {
+  agent: acp.ClientContext;
+  updates: acp.SessionUpdate[];
+  permissions: acp.RequestPermissionRequest[];
+  prompt: (sessionId: string, text: string) => Promise<acp.PromptResponse>;
+  text: (kind: "agent_message_chunk" | "user_message_chunk") => string;
+};
+
+/** Runs `use` in an editor that allows each call once, and then quits. */
+async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>): Promise<void> {
+  const child = spawn(binary, ["acp", ...flags], { env, stdio: ["pipe", "pipe", "inherit"] });
+  const exited = once(child, "exit");
+  const lines: string[] = [];
+  const input = Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>;
+  createInterface(child.stdout).on("line", (line) => lines.push(line));
+  const updates: Editor["updates"] = [];
+  const permissions: Editor["permissions"] = [];
+  try {
+    await acp
+      .client({ name: "test" })
+      .onNotification(acp.methods.client.session.update, ({ params }) => void updates.push(params.update))
+      .onRequest(acp.methods.client.session.requestPermission, ({ params }) => {
+        permissions.push(params);
+        const optionId = params.options.find((option) => option.kind === "allow_once")?.optionId ?? "";
+        return { outcome: { outcome: "selected", optionId } };
+      })
+      .connectWith(acp.ndJsonStream(Writable.toWeb(child.stdin), input), async (agent) => {
+        const clientCapabilities = { session: { notices: {} } };
+        const hello = await agent.request(acp.methods.agent.initialize, { protocolVersion: acp.PROTOCOL_VERSION, clientCapabilities });
+        schemaOf("InitializeResponse").parse(hello);
+        await use({
+          agent,
+          updates,
+          permissions,
+          prompt: (sessionId, text) => agent.request(acp.methods.agent.session.prompt, { sessionId, prompt: [{ type: "text", text }] }),
+          text: (kind) => updates.map((it) => (it.sessionUpdate === kind && it.content.type === "text" ? it.content.text : "")).join(""),
+        });
+      });
+  } finally {
+    child.stdin.end();
+    await exited;
+  }
+  assert.equal(child.exitCode, 0);
+  for (const { method, params } of lines.map((line) => JSON.parse(line))) SCHEMAS[method]?.parse(params);
+}
+
+async function newSession({ agent }: Editor, cwd: string): Promise<string> {
+  const session = await agent.request(acp.methods.agent.session.new, { cwd, mcpServers: [] });
+  schemaOf("NewSessionResponse").parse(session);
+  return session.sessionId;
+}
+
+const statuses = ({ updates }: Editor) => updates.flatMap((it) => (it.sessionUpdate === "tool_call_update" ? [it.status] : []));
+
+for (const [where, flags] of [["in its own process", ["--demo"]], ["in front of a server", ["--url", url]]] as const) {
+  test(`a turn with tools, permissions and an image finishes, ${where}`, () =>
+    inEditor([...flags], async (editor) => {
+      const cwd = newFolder();
+      const sessionId = await newSession(editor, cwd);
+      assert.equal((await editor.prompt(sessionId, "edit")).stopReason, "end_turn");
+      assert.match(readFileSync(join(cwd, "greet.py"), "utf8"), /Hello, \{name\}!/);
+      const [created, changed] = editor.permissions.map((request) => request.toolCall.content?.[0]);
+      assert.ok(created?.type === "diff" && changed?.type === "diff");
+      assert.deepEqual([created.path, created.oldText, changed.oldText], [join(cwd, "greet.py"), null, created.newText]);
+      assert.equal(statuses(editor).filter((status) => status === "completed").length, 2);
+      assert.match(editor.text("agent_message_chunk"), /^First I will write.*That was my last edit/s);
+
+      const prompt: acp.ContentBlock[] = [{ type: "text", text: "image" }, { type: "image", mimeType: "image/png", data: PNG }];
+      await editor.agent.request(acp.methods.agent.session.prompt, { sessionId, prompt });
+      assert.match(JSON.stringify(editor.updates), /"type":"image"/);
+    }));
+}
+
+test("a cancel ends the turn as cancelled, and the session goes on", () =>
+  inEditor(["--url", url], async (editor) => {
+    const sessionId = await newSession(editor, newFolder());
+    const turn = editor.prompt(sessionId, "slow");
+    await until("it streams", () => editor.text("agent_message_chunk"));
+    await editor.agent.notify(acp.methods.agent.session.cancel, { sessionId });
+    assert.equal((await turn).stopReason, "cancelled");
+    assert.equal((await editor.prompt(sessionId, "read")).stopReason, "end_turn");
+    assert.deepEqual((await turns(sessionId)).map((it) => it.status), ["failed", "completed"]);
+  }));
+
+test("a fatal failure is an error with the failure, and a later editor loads all of it", async () => {
+  const cwd = newFolder();
+  const { id: sessionId } = await api<{ id: string }>("/sessions", { repo_path: cwd, fatal_tools: ["bash_run"] });
+  const load = ({ agent }: Editor) => agent.request(acp.methods.agent.session.load, { sessionId, cwd, mcpServers: [] });
+  await inEditor(["--url", url], async (editor) => {
+    await load(editor);
+    await editor.prompt(sessionId, "retry");
+    const error = await editor.prompt(sessionId, "fatal").then(() => assert.fail("It completed."), (it) => it);
+    assert.ok(error instanceof acp.RequestError);
+    const failure = error.data as Failure;
+    assert.deepEqual([error.code, failure.code, failure.effects.retry], [-32010, "tool_fatal", "unsafe"]);
+    assert.ok(editor.text("agent_message_chunk").endsWith("I will run the tests."));
+  });
+  await inEditor(["--url", url], async (editor) => {
+    await load(editor);
+    assert.equal(editor.text("user_message_chunk"), "retryfatal");
+    assert.equal(editor.text("agent_message_chunk"), `${RETRIED}I will run the tests.`);
+    assert.ok(editor.updates.some((it) => it.sessionUpdate === "tool_call" && it.title === "The turn failed"));
+    const { sessions } = await editor.agent.request(acp.methods.agent.session.list, { cwd });
+    assert.deepEqual(sessions.map((it) => [it.sessionId, it.title]), [[sessionId, "retry"]]);
+  });
+});
+
+/** Has acpx send a prompt, with one retry, and gives its exit status and the session's turns. */
+async function throughAcpx(cwd: string, prompt: string) {
+  const acpx = fileURLToPath(new URL("node_modules/.bin/acpx", import.meta.url));
+  const flags = ["--agent", `'${binary}' acp --url ${url}`, "--cwd", cwd, "--approve-all", "--prompt-retries", "1"];
+  const child = spawn(process.execPath, [acpx, ...flags, "exec", prompt], { env, stdio: "ignore" });
+  const [status] = await once(child, "exit");
+  const { sessions } = await api<{ sessions: { id: string; workspace: string }[] }>("/sessions");
+  return { status, turns: await turns(sessions.find((session) => session.workspace === cwd)?.id) };
+}
+
+test("acpx sends a prompt again after a safe failure, and not after an unsafe one", async () => {
+  const safe = await throughAcpx(newFolder(), "auth");
+  assert.deepEqual(safe.turns.map((turn) => turn.effects.retry), ["safe", "safe"]);
+
+  const cwd = newFolder();
+  const unsafe = await throughAcpx(cwd, "crash");
+  assert.deepEqual([unsafe.status, unsafe.turns.map((turn) => turn.effects.retry)], [1, ["unsafe"]]);
+  assert.equal(readFileSync(join(cwd, "db.log"), "utf8"), "applied migration.sql\n");
+});
