@@ -100,7 +100,7 @@ fn diff_undo_and_redo_pass_over_turns_that_changed_nothing() {
     person.says("/undo").sees("no turn has changes").says("/redo").sees("Took back");
     assert_eq!(rig.sh("ls"), "a.txt");
     rig.write("a.txt", "by hand");
-    person.says("/undo").sees("changed since");
+    person.says("/undo").sees("later work would be lost in: a.txt");
     person.leaves();
     assert_eq!(rig.read("a.txt"), "by hand");
 }

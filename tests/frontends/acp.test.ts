@@ -6,7 +6,6 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { Readable, Writable } from "node:stream";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -22,7 +21,9 @@ const env = { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, HOME: scratch 
 
 // The client itself passes over a field that it cannot read.
 const schemaFile = new URL(import.meta.resolve("@agentclientprotocol/sdk/schema/v1/schema.json"));
-const { $schema, $defs } = JSON.parse(readFileSync(schemaFile, "utf8"), (key, value) => (key === "not" ? undefined : value));
+const { $schema, $defs } = JSON.parse(readFileSync(schemaFile, "utf8"), (key, value) =>
+  key === "not" ? undefined : value,
+);
 const schemaOf = (name: string) => z.fromJSONSchema({ $schema, $defs, $ref: `#/$defs/${name}` });
 const SCHEMAS: Record<string, z.ZodType> = {
   "session/update": schemaOf("SessionNotification"),
@@ -41,9 +42,9 @@ type Editor = {
 async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>): Promise<void> {
   const child = spawn(binary, ["acp", ...flags], { env, stdio: ["pipe", "pipe", "inherit"] });
   const exited = once(child, "exit");
-  const lines: string[] = [];
+  const written: Buffer[] = [];
   const input = Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>;
-  createInterface(child.stdout).on("line", (line) => lines.push(line));
+  child.stdout.on("data", (bytes) => written.push(bytes));
   const updates: Editor["updates"] = [];
   const permissions: Editor["permissions"] = [];
   try {
@@ -57,14 +58,21 @@ async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>)
       })
       .connectWith(acp.ndJsonStream(Writable.toWeb(child.stdin), input), async (agent) => {
         const clientCapabilities = { session: { notices: {} } };
-        const hello = await agent.request(acp.methods.agent.initialize, { protocolVersion: acp.PROTOCOL_VERSION, clientCapabilities });
+        const hello = await agent.request(acp.methods.agent.initialize, {
+          protocolVersion: acp.PROTOCOL_VERSION,
+          clientCapabilities,
+        });
         schemaOf("InitializeResponse").parse(hello);
         await use({
           agent,
           updates,
           permissions,
-          prompt: (sessionId, text) => agent.request(acp.methods.agent.session.prompt, { sessionId, prompt: [{ type: "text", text }] }),
-          text: (kind) => updates.map((it) => (it.sessionUpdate === kind && it.content.type === "text" ? it.content.text : "")).join(""),
+          prompt: (sessionId, text) =>
+            agent.request(acp.methods.agent.session.prompt, { sessionId, prompt: [{ type: "text", text }] }),
+          text: (kind) =>
+            updates
+              .map((it) => (it.sessionUpdate === kind && it.content.type === "text" ? it.content.text : ""))
+              .join(""),
         });
       });
   } finally {
@@ -72,6 +80,7 @@ async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>)
     await exited;
   }
   assert.equal(child.exitCode, 0);
+  const lines = Buffer.concat(written).toString().split("\n").slice(0, -1);
   for (const { method, params } of lines.map((line) => JSON.parse(line))) SCHEMAS[method]?.parse(params);
 }
 
@@ -81,9 +90,13 @@ async function newSession({ agent }: Editor, cwd: string): Promise<string> {
   return session.sessionId;
 }
 
-const statuses = ({ updates }: Editor) => updates.flatMap((it) => (it.sessionUpdate === "tool_call_update" ? [it.status] : []));
+const statuses = ({ updates }: Editor) =>
+  updates.flatMap((it) => (it.sessionUpdate === "tool_call_update" ? [it.status] : []));
 
-for (const [where, flags] of [["in its own process", ["--demo"]], ["in front of a server", ["--url", url]]] as const) {
+for (const [where, flags] of [
+  ["in its own process", ["--demo"]],
+  ["in front of a server", ["--url", url]],
+] as const) {
   test(`a turn with tools, permissions and an image finishes, ${where}`, () =>
     inEditor([...flags], async (editor) => {
       const cwd = newFolder();
@@ -92,11 +105,17 @@ for (const [where, flags] of [["in its own process", ["--demo"]], ["in front of 
       assert.match(readFileSync(join(cwd, "greet.py"), "utf8"), /Hello, \{name\}!/);
       const [created, changed] = editor.permissions.map((request) => request.toolCall.content?.[0]);
       assert.ok(created?.type === "diff" && changed?.type === "diff");
-      assert.deepEqual([created.path, created.oldText, changed.oldText], [join(cwd, "greet.py"), null, created.newText]);
+      assert.deepEqual(
+        [created.path, created.oldText, changed.oldText],
+        [join(cwd, "greet.py"), null, created.newText],
+      );
       assert.equal(statuses(editor).filter((status) => status === "completed").length, 2);
       assert.match(editor.text("agent_message_chunk"), /^First I will write.*That was my last edit/s);
 
-      const prompt: acp.ContentBlock[] = [{ type: "text", text: "image" }, { type: "image", mimeType: "image/png", data: PNG }];
+      const prompt: acp.ContentBlock[] = [
+        { type: "text", text: "image" },
+        { type: "image", mimeType: "image/png", data: PNG },
+      ];
       await editor.agent.request(acp.methods.agent.session.prompt, { sessionId, prompt });
       assert.match(JSON.stringify(editor.updates), /"type":"image"/);
     }));
@@ -110,7 +129,10 @@ test("a cancel ends the turn as cancelled, and the session goes on", () =>
     await editor.agent.notify(acp.methods.agent.session.cancel, { sessionId });
     assert.equal((await turn).stopReason, "cancelled");
     assert.equal((await editor.prompt(sessionId, "read")).stopReason, "end_turn");
-    assert.deepEqual((await turns(sessionId)).map((it) => it.status), ["failed", "completed"]);
+    assert.deepEqual(
+      (await turns(sessionId)).map((it) => it.status),
+      ["failed", "completed"],
+    );
   }));
 
 test("a fatal failure is an error with the failure, and a later editor loads all of it", async () => {
@@ -120,7 +142,10 @@ test("a fatal failure is an error with the failure, and a later editor loads all
   await inEditor(["--url", url], async (editor) => {
     await load(editor);
     await editor.prompt(sessionId, "retry");
-    const error = await editor.prompt(sessionId, "fatal").then(() => assert.fail("It completed."), (it) => it);
+    const error = await editor.prompt(sessionId, "fatal").then(
+      () => assert.fail("It completed."),
+      (it) => it,
+    );
     assert.ok(error instanceof acp.RequestError);
     const failure = error.data as Failure;
     assert.deepEqual([error.code, failure.code, failure.effects.retry], [-32010, "tool_fatal", "unsafe"]);
@@ -132,26 +157,35 @@ test("a fatal failure is an error with the failure, and a later editor loads all
     assert.equal(editor.text("agent_message_chunk"), `${RETRIED}I will run the tests.`);
     assert.ok(editor.updates.some((it) => it.sessionUpdate === "tool_call" && it.title === "The turn failed"));
     const { sessions } = await editor.agent.request(acp.methods.agent.session.list, { cwd });
-    assert.deepEqual(sessions.map((it) => [it.sessionId, it.title]), [[sessionId, "retry"]]);
+    assert.deepEqual(
+      sessions.map((it) => [it.sessionId, it.title]),
+      [[sessionId, "retry"]],
+    );
   });
 });
 
-/** Has acpx send a prompt, with one retry, and gives its exit status and the session's turns. */
-async function throughAcpx(cwd: string, prompt: string) {
+/** Has acpx send a prompt, with one retry allowed, and gives what each turn of its session says of a retry. */
+async function throughAcpx(cwd: string, agent: string, prompt: string): Promise<string[]> {
   const acpx = fileURLToPath(new URL("node_modules/.bin/acpx", import.meta.url));
-  const flags = ["--agent", `'${binary}' acp --url ${url}`, "--cwd", cwd, "--approve-all", "--prompt-retries", "1"];
-  const child = spawn(process.execPath, [acpx, ...flags, "exec", prompt], { env, stdio: "ignore" });
-  const [status] = await once(child, "exit");
+  const flags = ["--agent", agent, "--cwd", cwd, "--approve-all", "--prompt-retries", "1"];
+  const options = { env: { ...env, CANDOR_BIN: binary, CANDOR_URL: url }, stdio: "ignore" } as const;
+  assert.deepEqual(await once(spawn(process.execPath, [acpx, ...flags, "exec", prompt], options), "exit"), [1, null]);
   const { sessions } = await api<{ sessions: { id: string; workspace: string }[] }>("/sessions");
-  return { status, turns: await turns(sessions.find((session) => session.workspace === cwd)?.id) };
+  return (await turns(sessions.find((session) => session.workspace === cwd)?.id)).map((turn) => turn.effects.retry);
 }
 
-test("acpx sends a prompt again after a safe failure, and not after an unsafe one", async () => {
-  const safe = await throughAcpx(newFolder(), "auth");
-  assert.deepEqual(safe.turns.map((turn) => turn.effects.retry), ["safe", "safe"]);
+const AGENT = `sh -c 'exec "$CANDOR_BIN" acp'`;
+/** acpx never retries once it has had an update. Without them, the error's code alone decides. */
+const AGENT_WITHOUT_UPDATES = `sh -c '"$CANDOR_BIN" acp | grep --line-buffered -v session/update'`;
 
-  const cwd = newFolder();
-  const unsafe = await throughAcpx(cwd, "crash");
-  assert.deepEqual([unsafe.status, unsafe.turns.map((turn) => turn.effects.retry)], [1, ["unsafe"]]);
-  assert.equal(readFileSync(join(cwd, "db.log"), "utf8"), "applied migration.sql\n");
+test("acpx sends a prompt again after a safe failure", async () => {
+  assert.deepEqual(await throughAcpx(newFolder(), AGENT_WITHOUT_UPDATES, "auth"), ["safe", "safe"]);
+});
+
+test("acpx does not send a prompt again after an unsafe failure", async () => {
+  for (const agent of [AGENT, AGENT_WITHOUT_UPDATES]) {
+    const cwd = newFolder();
+    assert.deepEqual(await throughAcpx(cwd, agent, "crash"), ["unsafe"]);
+    assert.equal(readFileSync(join(cwd, "db.log"), "utf8"), "applied migration.sql\n");
+  }
 });

@@ -9,9 +9,11 @@ use std::{
     path::PathBuf,
 };
 
+use candor_protocol::Timestamp;
+
 use crate::{
     JoinError, NodeId, Store,
-    db::{NOW, args},
+    db::args,
     error::Result,
     store::create_private_dir,
 };
@@ -33,17 +35,22 @@ impl Store {
     /// Gives the locks that keep `node` alive.
     pub(crate) async fn join_peers(&self, node: NodeId) -> Result<Vec<File>, JoinError> {
         let folder = self.lock_data_dir(File::try_lock_shared).await?;
-        // The lock comes before the row, so a row whose file is not locked is always a dead peer's.
-        let sql = format!("INSERT INTO nodes (node, joined_at, expires_at) VALUES ($1, {NOW}, 0)");
-        if let Ok(own) = self.lock_own_file(node)
-            && self.db.write::<()>(&sql, &args![node]).await.is_ok()
-        {
-            return Ok(vec![folder, own]);
-        }
+        let error = match self.enlist(node).await {
+            Ok(own) => return Ok(vec![folder, own]),
+            Err(error) => error,
+        };
         // A process that has the folder alone needs no write, and it may be the one that is to free a full disk.
         let _ = fs::remove_file(self.peer_file(node));
         drop(folder);
-        Ok(vec![self.lock_data_dir(File::try_lock).await?])
+        self.lock_data_dir(File::try_lock).await.map(|alone| vec![alone]).or(Err(error))
+    }
+
+    /// The lock comes before the row, so a row whose file is not locked is always a dead peer's.
+    async fn enlist(&self, node: NodeId) -> Result<File, JoinError> {
+        let own = self.lock_own_file(node).map_err(|cause| JoinError::DataDir { path: self.peer_file(node), cause })?;
+        let sql = "INSERT INTO nodes (node, joined_at, expires_at) VALUES ($1, $2, 0)";
+        self.db.write::<()>(sql, &args![node, Timestamp::now()]).await.map_err(JoinError::Store)?;
+        Ok(own)
     }
 
     fn lock_own_file(&self, node: NodeId) -> io::Result<File> {

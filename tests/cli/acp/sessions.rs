@@ -99,3 +99,19 @@ fn an_mcp_server_that_cannot_be_used_is_named_and_the_rest_work() {
     }
     assert_lacks(editor.quit().stdout, "CANARY");
 }
+
+#[test]
+fn a_turn_of_a_run_beside_the_editor_is_shown_and_is_not_the_editors_to_stop() {
+    let (rig, gate) = (Setup::new().database(Database::Sqlite).prepare(), Gate::new());
+    rig.model.script(script![reply![&gate, "Theirs."]]);
+    let running = Running::start(&mut candor(&rig, &["run", "Go."]));
+    rig.model.request(0);
+    let editor = Editor::start(&rig, &[]);
+    let session = editor.call("session/list", json!({}))["sessions"][0]["sessionId"].clone();
+    editor.load(&rig, session.str());
+    assert_contains(editor.prompt(session.str(), "Mine.")["error"]["message"].str(), "Another candor command");
+    gate.open();
+    running.end().exits(0);
+    editor.agent.until("Theirs.");
+    editor.completes(session.str(), "Mine.");
+}

@@ -13,6 +13,7 @@ use crate::{Refusal, journal::FeedMessage};
 
 /// Signals only wake. If one is lost, this is how long the delay is.
 const POLL: Duration = Duration::from_millis(250);
+const PEER_POLL: Duration = Duration::from_secs(1);
 /// The most that a request may take once its owner has begun it: a compaction, or a first snapshot.
 const MAX_ANSWER_WAIT: Duration = Duration::from_secs(20 * 60);
 
@@ -121,6 +122,14 @@ impl SessionManager {
     /// Whether other short-lived processes may be at work on this SQLite file.
     pub(super) fn has_local_peers(&self) -> bool {
         self.store().has_peers() && !self.store().is_shared()
+    }
+
+    /// Such peers send no signals, so watchers look for what they have written.
+    pub(super) async fn poll_for_peers(self) {
+        loop {
+            sleep(PEER_POLL).await;
+            self.services.journals.feeds.tell_all(&FeedMessage::Stale);
+        }
     }
 
     /// Nothing is passed on to such a peer, since a turn there would end when that process exits. A dead peer's sessions

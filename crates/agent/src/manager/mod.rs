@@ -163,6 +163,9 @@ impl SessionManager {
         manager.spawn_core_task("maintenance", manager.clone().run_maintenance());
         manager.spawn_core_task("waking", manager.clone().keep_waking());
         manager.spawn_core_task("webhooks", manager.webhooks.clone().run());
+        if manager.has_local_peers() {
+            manager.spawn_core_task("peers", manager.clone().poll_for_peers());
+        }
         if manager.store().is_shared() {
             manager.spawn_core_task("lease", manager.clone().keep_lease());
             manager.spawn_core_task("signals", manager.clone().listen());
