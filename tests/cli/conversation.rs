@@ -161,3 +161,14 @@ fn with_no_terminal_a_bare_candor_still_prints_its_help() {
     assert_contains(Ran::of(&mut candor(&rig, &["--help"])).ok(), "Commands:");
     assert_contains(Ran::of(&mut candor(&rig, &["-V"])).ok(), "candor 0.");
 }
+
+#[test]
+fn the_model_asks_while_it_plans_and_works_once_that_is_lifted() {
+    let rig = without_server(script![crate::questions::ask(), bash("touch early"), "A plan.", bash("touch late")]);
+    let person = Person::runs(&rig, YOLO);
+    person.says("/read-only on").says("Plan.").sees("2. fig").sees("Your answer").terminal.type_in("2\n");
+    person.says("/read-only off").says("Do it.");
+    person.leaves();
+    assert_contains(rig.model.request(1).news(), "answered: fig");
+    assert_eq!(rig.sh("ls"), "late");
+}

@@ -35,3 +35,34 @@ fn the_summary_names_each_call_that_nobody_could_be_asked_about() {
     );
     run(&rig, &["--json", "Go."]).exits(75).says("Denied  bash_run touch c");
 }
+
+#[test]
+fn rules_decide_with_no_terminal_and_a_later_run_adds_to_them() {
+    let tries = || script![bash("touch a"), bash("touch secret"), write("src/b", ""), write("c", "")];
+    let rig = without_server(tries());
+    let rules = ["--allow", "bash_run:touch *", "--deny", " bash_run: touch secret", "--allow", "file_*:src/**"];
+    run(&rig, &[&rules[..], &["Go."]].concat()).exits(0).says("Denied  file_write c");
+    assert_eq!(rig.sh("echo * src/*"), "a src src/b");
+    rig.sh("rm a");
+    rig.model.script(tries());
+    run(&rig, &["--continue", YOLO, "--ask", "bash_run:touch a", "Again."]).exits(0).says("Denied  bash_run touch a");
+    assert_eq!(rig.sh("echo *"), "c src");
+    run(&rig, &["--deny", "bash_rn", "Go."]).exits(2).says("rules");
+}
+
+#[test]
+fn read_only_lasts_until_it_is_lifted() {
+    let rig = without_server(script![]);
+    for (flags, runs) in [(&[YOLO, "--read-only"][..], false), (&["-c"], false), (&["-c", "--read-only=false"], true)] {
+        rig.model.script(script![bash("touch a")]);
+        run(&rig, &[flags, &["Go."]].concat()).exits(0);
+        assert_eq!(rig.exists("a"), runs);
+    }
+}
+
+#[test]
+fn checks_run_after_an_edit_and_before_the_end() {
+    let rig = without_server(script![write("a", "1")]);
+    run(&rig, &[YOLO, "--check-after-edit", "echo edit >> log", "--check", "echo end >> log", "Go."]).exits(0);
+    assert_eq!(rig.read("log"), "edit\nend\n");
+}

@@ -10,7 +10,7 @@ import { Readable, Writable } from "node:stream";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import * as acp from "@agentclientprotocol/sdk";
-import { z } from "zod";
+import { Ajv2020 } from "ajv/dist/2020.js";
 import { api, type Failure, PNG, RETRIED, turns, until, url } from "./demo.ts";
 
 const binary = process.env.CANDOR_BIN ?? "";
@@ -21,14 +21,16 @@ const env = { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, HOME: scratch 
 
 // The client itself passes over a field that it cannot read.
 const schemaFile = new URL(import.meta.resolve("@agentclientprotocol/sdk/schema/v1/schema.json"));
-const { $schema, $defs } = JSON.parse(readFileSync(schemaFile, "utf8"), (key, value) =>
-  key === "not" ? undefined : value,
-);
-const schemaOf = (name: string) => z.fromJSONSchema({ $schema, $defs, $ref: `#/$defs/${name}` });
-const SCHEMAS: Record<string, z.ZodType> = {
-  "session/update": schemaOf("SessionNotification"),
-  "session/request_permission": schemaOf("RequestPermissionRequest"),
+const { $defs } = JSON.parse(readFileSync(schemaFile, "utf8"));
+const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema({ $defs }, "acp");
+const PARAMS: Record<string, string> = {
+  "session/update": "SessionNotification",
+  "session/request_permission": "RequestPermissionRequest",
 };
+
+function assertValid(type: string | undefined, value: unknown): void {
+  assert.ok(ajv.validate(`acp#/$defs/${type}`, value), `${ajv.errorsText()}: ${JSON.stringify(value)}`);
+}
 
 type Editor = {
   agent: acp.ClientContext;
@@ -62,7 +64,7 @@ async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>)
           protocolVersion: acp.PROTOCOL_VERSION,
           clientCapabilities,
         });
-        schemaOf("InitializeResponse").parse(hello);
+        assertValid("InitializeResponse", hello);
         await use({
           agent,
           updates,
@@ -81,12 +83,12 @@ async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>)
   }
   assert.equal(child.exitCode, 0);
   const lines = Buffer.concat(written).toString().split("\n").slice(0, -1);
-  for (const { method, params } of lines.map((line) => JSON.parse(line))) SCHEMAS[method]?.parse(params);
+  for (const { method, params } of lines.map((line) => JSON.parse(line))) if (method) assertValid(PARAMS[method], params);
 }
 
 async function newSession({ agent }: Editor, cwd: string): Promise<string> {
   const session = await agent.request(acp.methods.agent.session.new, { cwd, mcpServers: [] });
-  schemaOf("NewSessionResponse").parse(session);
+  assertValid("NewSessionResponse", session);
   return session.sessionId;
 }
 

@@ -1,8 +1,8 @@
 //! What a turn may wait for a person to say: whether a call may run, or the answer to the model's question.
 
-use candor_protocol::{Approval, ApprovalScope, ApproveRequest, CallId, EventBody};
+use candor_protocol::{AnswerRequest, Approval, ApprovalScope, ApproveRequest, EventBody, Question};
 use reqwest::Method;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::client::{Client, Frame, Trouble};
@@ -12,12 +12,11 @@ pub enum Ask {
     Question(Question),
 }
 
-#[derive(Deserialize)]
-pub struct Question {
-    pub call_id: CallId,
-    pub question: String,
-    #[serde(default)]
-    pub options: Vec<String>,
+/// An answer that allows later calls too.
+pub struct WiderScope<'a> {
+    pub scope: ApprovalScope,
+    /// Which calls, in words. An older server does not say.
+    pub covers: Option<&'a str>,
 }
 
 /// A person's response to an [`Ask`], ready to send.
@@ -28,11 +27,9 @@ pub struct Response {
 
 impl Ask {
     pub fn of(frame: &Frame) -> Option<Self> {
-        if frame.json["type"] == "QuestionAsked" {
-            return Question::deserialize(&frame.json).ok().map(Self::Question);
-        }
         match &frame.event.as_ref()?.body {
             EventBody::ApprovalRequest { approval } => Some(Self::Approval(approval.clone())),
+            EventBody::QuestionAsked { question } => Some(Self::Question(question.clone())),
             _ => None,
         }
     }
@@ -55,7 +52,7 @@ impl Ask {
         match self {
             Self::Approval(approval) => Response::deny(approval, "Nobody is there to approve this call, or any other."),
             Self::Question(question) => {
-                Response::answer(question, "Nobody is there to answer. Use your own judgement.")
+                Response::decline(question, "Nobody is there to answer this question, or any other.")
             }
         }
     }
@@ -64,9 +61,23 @@ impl Ask {
     pub fn dismissed(&self) -> Response {
         match self {
             Self::Approval(approval) => Response::deny(approval, ""),
-            Self::Question(question) => Response::answer(question, "The user chose not to answer."),
+            Self::Question(question) => Response::decline(question, ""),
         }
     }
+}
+
+/// The scopes that would cover something, the narrowest first.
+pub fn wider_scopes(approval: &Approval) -> Vec<WiderScope<'_>> {
+    let Some(covers) = &approval.covers else {
+        return vec![WiderScope { scope: ApprovalScope::Session, covers: None }];
+    };
+    let narrower = covers.subcommand.as_deref().filter(|_| covers.subcommand != covers.session);
+    let scopes = [(ApprovalScope::Subcommand, narrower), (ApprovalScope::Session, covers.session.as_deref())];
+    scopes
+        .into_iter()
+        .filter(|(_, covers)| covers.is_some())
+        .map(|(scope, covers)| WiderScope { scope, covers })
+        .collect()
 }
 
 impl Response {
@@ -82,7 +93,13 @@ impl Response {
     }
 
     pub fn answer(question: &Question, answer: &str) -> Self {
-        Self { route: "answers", body: json!({"call_id": question.call_id, "answer": answer}) }
+        let request = AnswerRequest { call_id: question.call_id, answer: answer.to_owned(), declined: false };
+        Self { route: "answers", body: json!(request) }
+    }
+
+    fn decline(question: &Question, why: &str) -> Self {
+        let request = AnswerRequest { call_id: question.call_id, answer: why.to_owned(), declined: true };
+        Self { route: "answers", body: json!(request) }
     }
 
     pub async fn send(self, client: &Client, session: &str) -> Result<(), Trouble> {

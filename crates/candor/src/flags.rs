@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use candor_protocol::{ApprovalPolicy, OnRestart, Session, SessionOptions, SessionPatch};
+use candor_protocol::{
+    ApprovalPolicy, Check, CheckTime, OnRestart, RuleAction, Session, SessionOptions, SessionPatch, ToolRule,
+};
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
@@ -16,6 +18,8 @@ use crate::{
 
 /// A person may be away for a while, and with nobody there the answer comes at once.
 const APPROVAL_TIMEOUT_SECONDS: u64 = 3600;
+/// A test suite often needs more than a command's usual two minutes.
+const CHECK_TIMEOUT_SECONDS: u64 = 1800;
 /// The flags that only a new session can take.
 const ONLY_WHEN_NEW: [&str; 3] = ["demo", "mcp", "max_steps"];
 
@@ -32,6 +36,30 @@ pub struct SessionFlags {
     /// [default: auto]
     #[arg(long, value_name = "POLICY", ignore_case = true, value_parser = policies())]
     approval_policy: Option<ApprovalPolicy>,
+    /// Run these calls with no approval: TOOL or TOOL:PATTERN, such as 'bash_run:cargo *' or 'file_*:src/**'
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+    /// Ask before these calls, whatever the policy or --allow says
+    #[arg(long, value_name = "RULE")]
+    ask: Vec<String>,
+    /// Never run these calls
+    #[arg(long, value_name = "RULE")]
+    deny: Vec<String>,
+    /// Let only reads run, from now on. --read-only=false lifts that
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", ignore_case = true)]
+    read_only: Option<bool>,
+    /// A command that must pass before a turn that changed something is completed. Repeat it for more
+    #[arg(long, value_name = "COMMAND")]
+    check: Vec<String>,
+    /// A command to run after each edit. The model reads its failure. Repeat it for more
+    #[arg(long, value_name = "COMMAND")]
+    check_after_edit: Vec<String>,
+    /// Let the model ask you questions
+    #[arg(long)]
+    ask_user: bool,
+    /// Let the model fetch web pages
+    #[arg(long)]
+    web_fetch: bool,
     /// Let the new session use this configured MCP server. Repeat it for more
     #[arg(long, value_name = "NAME")]
     mcp: Vec<String>,
@@ -80,10 +108,29 @@ impl SessionFlags {
             approval_timeout_seconds: APPROVAL_TIMEOUT_SECONDS,
             model: self.model.clone(),
             fallback_models: self.fallback_models.clone(),
+            rules: self.rules(),
+            read_only: self.read_only.unwrap_or_default(),
+            checks: self.checks(),
+            ask_user: self.ask_user,
+            web_fetch: self.web_fetch,
             mcp_servers: self.mcp.clone(),
             max_steps: self.max_steps.unwrap_or(usual.max_steps),
             ..usual
         }
+    }
+
+    fn rules(&self) -> Vec<ToolRule> {
+        let lists = [(RuleAction::Allow, &self.allow), (RuleAction::Ask, &self.ask), (RuleAction::Deny, &self.deny)];
+        lists.into_iter().flat_map(|(action, list)| list.iter().map(move |text| rule(action, text))).collect()
+    }
+
+    fn checks(&self) -> Vec<Check> {
+        let after_edit = self.check_after_edit.iter().map(|command| (command, CheckTime::AfterEdit, None));
+        let before_end = self.check.iter().map(|command| (command, CheckTime::BeforeEnd, Some(CHECK_TIMEOUT_SECONDS)));
+        after_edit
+            .chain(before_end)
+            .map(|(command, when, timeout)| Check { command: command.clone(), when, timeout })
+            .collect()
     }
 
     async fn reopen(&self, client: &Client, id: &str) -> Result<Opened, Trouble> {
@@ -92,21 +139,46 @@ impl SessionFlags {
             model: self.model.clone(),
             fallback_models: self.fallback_models.clone(),
             approval_policy: self.approval_policy,
+            rules: extended(&before.rules, self.rules()),
+            read_only: self.read_only,
+            checks: extended(&before.checks, self.checks()),
+            ask_user: self.ask_user.then_some(true),
+            web_fetch: self.web_fetch.then_some(true),
             ..SessionPatch::default()
         };
         if changes == SessionPatch::default() {
             return Ok(Opened { session: before, is_new: false, former_settings: None });
         }
         let former_settings = Some(SessionPatch {
-            model: self.model.is_some().then_some(before.model),
-            fallback_models: self.fallback_models.is_some().then_some(before.fallback_models),
+            model: changes.model.is_some().then_some(before.model),
+            fallback_models: changes.fallback_models.is_some().then_some(before.fallback_models),
             approval_policy: Some(before.approval_policy),
+            rules: changes.rules.is_some().then_some(before.rules),
+            read_only: changes.read_only.and(Some(before.read_only)),
+            checks: changes.checks.is_some().then_some(before.checks),
+            ask_user: changes.ask_user.and(Some(before.ask_user)),
+            web_fetch: changes.web_fetch.and(Some(before.web_fetch)),
             ..SessionPatch::default()
         });
         // A patch that names the budget is refused while a turn runs. Without it, the policy of someone else's turn would change.
         let changes = SessionPatch { budget: Some(before.budget), ..changes };
         Ok(Opened { session: client.patch_session(id, &changes).await?, is_new: false, former_settings })
     }
+}
+
+/// Reads `TOOL` or `TOOL:PATTERN`. The server checks both globs.
+fn rule(action: RuleAction, text: &str) -> ToolRule {
+    let (tool, pattern) =
+        text.split_once(':').map_or((text, None), |(tool, pattern)| (tool, Some(pattern.trim().to_owned())));
+    let tool = tool.trim().to_owned();
+    let (command, path) = if tool.to_lowercase().starts_with("bash") { (pattern, None) } else { (None, pattern) };
+    ToolRule { tool, command, path, action }
+}
+
+/// The list with each of `more` that it lacks, if there is any. Replacing it could drop a `deny` in silence.
+fn extended<T: Clone + PartialEq>(list: &[T], mut more: Vec<T>) -> Option<Vec<T>> {
+    more.retain(|item| !list.contains(item));
+    (!more.is_empty()).then(|| [list, &more].concat())
 }
 
 impl SessionChoice {

@@ -11,12 +11,7 @@ use std::{
 
 use candor_protocol::Timestamp;
 
-use crate::{
-    JoinError, NodeId, Store,
-    db::args,
-    error::Result,
-    store::create_private_dir,
-};
+use crate::{JoinError, NodeId, Store, db::args, error::Result, store::create_private_dir};
 
 /// The folder of `data_dir` that has the peers' files.
 const PEER_LOCKS: &str = "peers";

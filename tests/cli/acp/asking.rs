@@ -1,6 +1,7 @@
 //! Permissions and questions.
 
 use super::*;
+use crate::questions::ask;
 
 const PERMISSION: &str = "session/request_permission";
 
@@ -60,4 +61,45 @@ fn a_turn_that_waits_when_its_session_is_loaded_asks_the_editor_and_outlives_it(
     editor.quit();
     gate.open();
     assert_eq!(stream.turn().ok().text(), "Late.");
+}
+
+#[test]
+fn always_is_offered_with_what_it_covers_and_only_if_that_is_something() {
+    let rig = without_server(script![bash("git version"), bash("git version"), bash("echo $(pwd)")]);
+    let editor = Editor::start(&rig, &[]);
+    editor.begin(&editor.new_session(&rig), "Go.");
+    let first = editor.asked(PERMISSION, 0);
+    assert_contains(first["params"]["options"][1]["name"].str(), "`git version`");
+    editor.choose(&first, first["params"]["options"][1]["optionId"].str());
+    editor.asked(PERMISSION, 1)["params"]["options"]
+        .assert_fits(json!([{"kind": "allow_once"}, {"kind": "reject_once"}]));
+}
+
+#[test]
+fn a_question_is_a_form_and_an_editor_that_has_none_declines_it() {
+    let rig = without_server(script![ask(), ask(), ask()]);
+    let editor = Editor::able_to(json!({"elicitation": {"form": {}}}), &mut candor(&rig, &["acp"]));
+    let session = editor.new_session(&rig);
+    let turn = editor.begin(&session, "Go.");
+    let accept = |content: Value| json!({"action": "accept", "content": content});
+    let results =
+        [accept(json!({"choice": "fig"})), accept(json!({"answer": "a quince"})), json!({"action": "decline"})];
+    for (nth, (result, told)) in
+        results.into_iter().zip(["answered: fig", "answered: a quince", "declined"]).enumerate()
+    {
+        let form = editor.asked("elicitation/create", nth);
+        let fields = json!({"properties": {"choice": {"enum": ["plum", "fig"]}}});
+        form["params"].assert_fits(json!({"sessionId": session, "message": "Which fruit?", "requestedSchema": fields}));
+        editor.write(json!({"id": form["id"], "result": result}));
+        assert_contains(rig.model.request(nth + 1).news(), told);
+    }
+    editor.response(turn);
+
+    let plain = Editor::start(&rig, &[]);
+    plain.completes(&plain.new_session(&rig), "Go.");
+    assert!(!rig.model.last().tools().contains(&"ask_user"));
+    rig.model.script(script![ask()]);
+    plain.load(&rig, &session);
+    plain.completes(&session, "Again.");
+    assert_contains(rig.model.last().news(), "Nobody is there");
 }

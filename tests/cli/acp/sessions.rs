@@ -115,3 +115,18 @@ fn a_turn_of_a_run_beside_the_editor_is_shown_and_is_not_the_editors_to_stop() {
     editor.agent.until("Theirs.");
     editor.completes(session.str(), "Mine.");
 }
+
+#[test]
+fn read_only_is_a_mode_and_a_check_is_shown_as_one() {
+    let rig = without_server(script![write("early", ""), "A plan.", write("late", "")]);
+    let editor = Editor::start(&rig, &["--check", "true"]);
+    let session = editor.new_session(&rig);
+    for mode in ["read_only", "yolo"] {
+        editor.call("session/set_mode", json!({"sessionId": session, "modeId": mode}));
+        editor.completes(&session, "Go.");
+    }
+    assert_eq!(rig.sh("ls"), "late");
+    json!(editor.updates("current_mode_update"))
+        .assert_fits(json!([{"currentModeId": "read_only"}, {"currentModeId": "yolo"}]));
+    editor.calls()[2].assert_fits(json!({"title": "Check: true", "status": "completed"}));
+}

@@ -167,7 +167,8 @@ impl<'a> Agent<'a> {
 
     fn options(&self, folder: &str) -> SessionOptions {
         let repo_path = (!self.arguments.managed_workspace).then(|| folder.to_owned());
-        SessionOptions { repo_path, ..self.arguments.flags.options() }
+        let options = self.arguments.flags.options();
+        SessionOptions { repo_path, ask_user: options.ask_user || self.abilities.get().has_forms, ..options }
     }
 
     fn prompt(&self, id: &Value, mut params: Value) -> Result<(), Error> {
@@ -199,7 +200,7 @@ impl<'a> Agent<'a> {
             return Ok(json!({}));
         }
         let models = client.models().await.unwrap_or_default();
-        Ok(json!({"configOptions": settings::options(&session.model, session.approval_policy, &models)}))
+        Ok(json!({"configOptions": settings::options(&session, &models)}))
     }
 
     async fn delete(&self, params: &Value) -> Result<Value, Error> {

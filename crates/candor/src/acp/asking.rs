@@ -1,11 +1,11 @@
 //! Approvals as requests for permission, and the model's questions as forms.
 
-use candor_protocol::{Approval, ApprovalScope, TurnId};
+use candor_protocol::{Approval, ApprovalScope, Question, TurnId};
 use serde_json::{Value, json};
 
 use super::{calls::Calls, updates::Abilities};
 use crate::{
-    ask::{Ask, Question, Response},
+    ask::{Ask, Response, WiderScope, wider_scopes},
     client::Frame,
 };
 
@@ -80,14 +80,15 @@ impl Asking {
 }
 
 fn permission(approval: &Approval, calls: &Calls) -> Value {
-    json!({
-        "toolCall": calls.for_approval(approval),
-        "options": [
-            {"optionId": "once", "kind": "allow_once", "name": "Allow"},
-            {"optionId": "session", "kind": "allow_always", "name": "Allow for this session"},
-            {"optionId": "deny", "kind": "reject_once", "name": "Deny"},
-        ],
-    })
+    let always = wider_scopes(approval).into_iter().map(|WiderScope { scope, covers }| {
+        let name = covers
+            .map_or_else(|| "Allow for this session".to_owned(), |covers| format!("Allow for this session: {covers}"));
+        json!({"optionId": scope, "kind": "allow_always", "name": name})
+    });
+    let mut options = vec![json!({"optionId": ApprovalScope::Once, "kind": "allow_once", "name": "Allow"})];
+    options.extend(always);
+    options.push(json!({"optionId": "deny", "kind": "reject_once", "name": "Deny"}));
+    json!({"toolCall": calls.for_approval(approval), "options": options})
 }
 
 fn scope(outcome: &Value) -> Option<ApprovalScope> {
@@ -95,7 +96,7 @@ fn scope(outcome: &Value) -> Option<ApprovalScope> {
 }
 
 /// The options are suggestions, so there is always a field for the person's own words.
-fn form(Question { call_id, question, options }: &Question) -> Value {
+fn form(Question { call_id, question, options, .. }: &Question) -> Value {
     let schema = match options[..] {
         [] => {
             json!({"type": "object", "properties": {"answer": {"type": "string", "title": "Answer"}}, "required": ["answer"]})

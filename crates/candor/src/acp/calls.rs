@@ -1,7 +1,7 @@
 //! Tool calls as an editor shows them: a title, a kind, the files that they touch, and their diff, output or result.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     mem,
     path::{Path, PathBuf},
 };
@@ -24,6 +24,8 @@ const CUT_OFF: &str = "This call was cut off. It may have taken effect.";
 pub struct Calls {
     root: PathBuf,
     known: BTreeMap<CallId, Call>,
+    /// The checks that have been opened, until their arguments come.
+    checks: BTreeSet<CallId>,
 }
 
 #[derive(Default)]
@@ -38,7 +40,7 @@ struct Call {
 
 impl Calls {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, known: BTreeMap::new() }
+        Self { root, known: BTreeMap::new(), checks: BTreeSet::new() }
     }
 
     pub fn root(&self) -> &Path {
@@ -47,6 +49,10 @@ impl Calls {
 
     pub fn translate(&mut self, event: &Event, images: Vec<Value>) -> Vec<Value> {
         match &event.body {
+            EventBody::ToolCallOpened { call_id, check: Some(_), .. } => {
+                self.checks.insert(*call_id);
+                Vec::new()
+            }
             EventBody::ToolCallDelta { call_id, tool_name, arguments, .. } => {
                 vec![self.open(event, *call_id, tool_name, arguments)]
             }
@@ -78,8 +84,11 @@ impl Calls {
 
     fn open(&mut self, event: &Event, id: CallId, tool: &str, arguments: &Value) -> Value {
         let subject = gist(report::subject(arguments), MAX_TITLE_LETTERS);
-        let name =
-            if tool == "bash_run" && !subject.is_empty() { String::new() } else { gist(tool, MAX_TITLE_LETTERS) + " " };
+        let name = match tool {
+            _ if self.checks.remove(&id) => "Check: ".to_owned(),
+            "bash_run" if !subject.is_empty() => String::new(),
+            _ => gist(tool, MAX_TITLE_LETTERS) + " ",
+        };
         let title = format!("{}{name}{subject}", report::speaker(event.agent_id)).trim_end().to_owned();
         let call = Call { title, diffs: diffs::of_arguments(tool, arguments, &self.root), ..Call::default() };
         let file = arguments["path"].as_str().filter(|_| tool.starts_with("file_"));

@@ -14,6 +14,7 @@ use super::{
     ending,
     prompt::{self, Block, Wish},
     rpc::{Error, Outbox, code},
+    settings,
     updates::{Abilities, Replay, Translator},
 };
 use crate::{
@@ -216,7 +217,7 @@ impl<'a> Thread<'a> {
     }
 
     async fn start(&mut self, request: Value, start: Start, stop: CancellationToken) {
-        self.client.give_title(&mut self.session, &start, &stop).await;
+        self.client.give_title(&self.session, &start, &stop).await;
         let outcome = match self.client.start_turn(&self.session.id, &start, &stop).await {
             Ok(id) => {
                 self.turn = Some(Attended { id, request: Some(request), stop, is_cancelling: false });
@@ -252,7 +253,9 @@ impl<'a> Thread<'a> {
         if let Some(event) = &frame.event {
             // The editor has shown its own prompt, and gets its ending as a response.
             let is_known = is_own && (frame.is_last() || matches!(event.body, EventBody::TurnBegin { .. }));
-            if !is_known {
+            if matches!(event.body, EventBody::SessionUpdated { .. }) {
+                self.show_settings().await;
+            } else if !is_known {
                 let images = self.images(&event.body).await;
                 let updates = self.translator.translate(event, images);
                 self.send(updates).await;
@@ -264,6 +267,14 @@ impl<'a> Thread<'a> {
             let (remark, outcome) = ending::respond(body, is_cancelling, self.translator.calls());
             self.send(remark.map(|text| self.translator.notice(&text))).await;
             self.outbox.respond(request, outcome).await;
+        }
+    }
+
+    /// The event does not have all of them, such as `read_only`.
+    async fn show_settings(&mut self) {
+        if let Ok(session) = self.client.session(&self.session.id).await {
+            let old = mem::replace(&mut self.session, session);
+            self.send(settings::changes(&old, &self.session, self.translator.models())).await;
         }
     }
 

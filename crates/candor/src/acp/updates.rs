@@ -8,7 +8,7 @@ use std::{
 use candor_protocol::{Completion, Event, EventBody, EventId, Phase};
 use serde_json::{Value, json};
 
-use super::{calls::Calls, ending, settings};
+use super::{calls::Calls, ending};
 use crate::{client::ListedModel, report, terminal};
 
 /// What the editor said that it can show, beyond what every editor must.
@@ -52,6 +52,10 @@ impl Translator {
         &self.calls
     }
 
+    pub fn models(&self) -> &[ListedModel] {
+        &self.models
+    }
+
     pub fn root(&self) -> &Path {
         self.calls.root()
     }
@@ -80,11 +84,6 @@ impl Translator {
                 self.has_text = false;
                 self.usage(model_name, *context_percent).into_iter().collect()
             }
-            EventBody::SessionUpdated { model, title, approval_policy, .. } => vec![
-                json!({"sessionUpdate": "session_info_update", "title": title}),
-                json!({"sessionUpdate": "current_mode_update", "currentModeId": approval_policy}),
-                json!({"sessionUpdate": "config_option_update", "configOptions": settings::options(model, *approval_policy, &self.models)}),
-            ],
             EventBody::TurnEnd { completion_status: Completion::Blocked, reason, .. } if is_root => {
                 vec![self.notice(&terminal::plain(&[report::blocked(*reason)]))]
             }
@@ -143,7 +142,7 @@ impl Replay {
                 updates.clear();
             }
             // A call's result has all of its output.
-            EventBody::ToolOutputDelta { .. } | EventBody::SessionUpdated { .. } => updates.clear(),
+            EventBody::ToolOutputDelta { .. } => updates.clear(),
             EventBody::TurnStatusDelta { phase: Phase::Replied, .. }
             | EventBody::ToolCallDelta { .. }
             | EventBody::TurnEnd { .. }

@@ -16,13 +16,14 @@ use crate::{
 };
 
 const MAX_IMAGES: usize = 8;
-const HELP: [(&str, &str); 11] = [
+const HELP: [(&str, &str); 12] = [
     ("/diff", "What has changed in the folder since this session first touched it"),
     ("/diff last", "What /undo would take back"),
     ("/undo", "Put back the files of the last turn that changed any"),
     ("/redo", "Take back the last /undo"),
     ("/model [NAME]", "List the models, or switch to one"),
     ("/policy [NAME]", "Show or set when to ask: yolo, auto or interactive"),
+    ("/read-only on|off", "Let only reads run, for planning, or lift that"),
     ("/image FILE", "Attach an image to the next prompt"),
     ("/resume", "Carry on from a turn that failed, was blocked or was cancelled"),
     ("/exit", "Leave, as Ctrl-D does"),
@@ -37,6 +38,7 @@ pub enum Command {
     Redo,
     Model(Option<String>),
     Policy(Option<ApprovalPolicy>),
+    ReadOnly(bool),
     Image(PathBuf),
     Resume,
     Help,
@@ -48,7 +50,9 @@ impl Command {
     pub fn parse(line: &str) -> Option<Result<Self>> {
         let line = line.strip_prefix('/')?;
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        name.chars().all(char::is_alphabetic).then(|| Self::named(&name.to_lowercase(), rest.trim()))
+        name.chars()
+            .all(|letter| letter.is_alphabetic() || letter == '-')
+            .then(|| Self::named(&name.to_lowercase(), rest.trim()))
     }
 
     fn named(name: &str, argument: &str) -> Result<Self> {
@@ -60,6 +64,11 @@ impl Command {
             ("model", name) => Self::Model((!name.is_empty()).then(|| name.to_owned())),
             ("policy", "") => Self::Policy(None),
             ("policy", name) => Self::Policy(Some(serde_json::from_value(name.into())?)),
+            ("read-only", state) => match state.to_lowercase().as_str() {
+                "" | "on" => Self::ReadOnly(true),
+                "off" => Self::ReadOnly(false),
+                _ => bail!("expected /read-only on, or /read-only off"),
+            },
             // A terminal puts quotes around a file that is dropped on it.
             ("image", file) if !file.is_empty() => Self::Image(file.trim_matches(['\'', '"']).into()),
             ("resume", "") => Self::Resume,
@@ -108,6 +117,11 @@ impl Conversation<'_> {
                 self.session = session;
                 Ok(reply)
             }
+            Command::ReadOnly(is_on) => {
+                let changes = SessionPatch { read_only: Some(is_on), ..SessionPatch::default() };
+                self.session = client.patch_session(id, &changes).await?;
+                Ok(sentence(if is_on { "Only reads run now." } else { "The model can make changes again." }.to_owned()))
+            }
             Command::Image(file) => {
                 ensure!(self.images.len() < MAX_IMAGES, "a prompt can have {MAX_IMAGES} images");
                 let read = tokio::task::spawn_blocking(|| input::with_images(String::new(), &[file]));
@@ -115,7 +129,7 @@ impl Conversation<'_> {
                 Ok(sentence(format!("The next prompt has {}.", report::count(self.images.len() as u64, "image"))))
             }
             Command::Help | Command::Resume | Command::Exit => Ok(HELP
-                .map(|(usage, effect)| vec![Tone::Strong.of(format_args!("{usage:<17}")), Tone::Plain.of(effect)])
+                .map(|(usage, effect)| vec![Tone::Strong.of(format_args!("{usage:<19}")), Tone::Plain.of(effect)])
                 .into()),
         }
     }

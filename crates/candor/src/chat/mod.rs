@@ -71,7 +71,7 @@ impl Chat {
     }
 
     async fn begin<'a>(&self, link: &'a ServerLink) -> Result<Conversation<'a>> {
-        let Opened { session, is_new, .. } = self.choice.open(link, |_options| {}).await?;
+        let Opened { session, is_new, .. } = self.choice.open(link, |options| options.ask_user = true).await?;
         report::heading(&session).iter().for_each(|line| terminal::say(line));
         if !is_new {
             show_last_turn(link, &session.id).await?;
@@ -116,7 +116,9 @@ impl Conversation<'_> {
     async fn take_turn(&mut self, start: Start) -> Result<()> {
         let client = &self.link.client;
         let watch = Signals::listen()?.watch(self.link.show_command(&self.session.id));
-        client.give_title(&mut self.session, &start, &watch.stop).await;
+        if let Some(titled) = client.give_title(&self.session, &start, &watch.stop).await {
+            self.session = titled;
+        }
         let view = View::new(self.link, &self.session, Style::Conversation);
         follow::turn(client, &self.session.id, &start, view, watch).await?;
         self.is_unused = false;

@@ -73,14 +73,11 @@ impl Client {
         Ok(self.send::<Listing>(self.request(Method::GET, &["models"])).await?.models)
     }
 
-    /// Names an untitled session after its first prompt. A title is not worth failing a turn for.
-    pub async fn give_title(&self, session: &mut Session, start: &Start, stop: &CancellationToken) {
-        let Some(title) = start.title().filter(|_| session.title.is_none()) else { return };
-        let changes = SessionPatch { title: Some(title), ..SessionPatch::default() };
-        let request = self.request(Method::PATCH, &["sessions", &session.id]).json(&changes);
-        if let Ok(titled) = self.send_unless(request, stop).await {
-            *session = titled;
-        }
+    /// Names an untitled session after its first prompt, and gives it with that title. That is not worth failing a turn for.
+    pub async fn give_title(&self, session: &Session, start: &Start, stop: &CancellationToken) -> Option<Session> {
+        let changes =
+            SessionPatch { title: Some(start.title().filter(|_| session.title.is_none())?), ..SessionPatch::default() };
+        self.send_unless(self.request(Method::PATCH, &["sessions", &session.id]).json(&changes), stop).await.ok()
     }
 
     /// Returns as soon as the server has accepted it. It runs once, however often it has to be sent.

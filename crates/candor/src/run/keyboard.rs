@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, IsTerminal};
 
-use candor_protocol::{Approval, ApprovalScope, ToolCall};
+use candor_protocol::{Approval, ApprovalScope, Question, ToolCall};
 use rustix::{
     fs::{Mode, OFlags},
     termios::{QueueSelector, tcflush},
@@ -10,7 +10,7 @@ use rustix::{
 use tokio::net::unix::pipe::Receiver;
 
 use crate::{
-    ask::{Ask, Question, Response},
+    ask::{Ask, Response, WiderScope, wider_scopes},
     report,
     terminal::{self, Tone},
 };
@@ -36,14 +36,8 @@ impl Keyboard {
         // What was typed before the question is no answer to it.
         let _ = tcflush(&self.0, QueueSelector::IFlush);
         match ask {
-            Ask::Approval(Approval { preview: Some(diff), .. }) if !diff.trim().is_empty() => {
-                diff.lines().for_each(|line| quote(report::diff_tone(line), line));
-            }
-            Ask::Approval(approval) => show_arguments(&approval.tool_call),
-            Ask::Question(Question { question, options, .. }) => {
-                question.lines().for_each(|line| quote(Tone::Strong, line));
-                (1..).zip(options).for_each(|(number, option)| quote(Tone::Plain, &format!("{number}. {option}")));
-            }
+            Ask::Approval(approval) => show_approval(approval),
+            Ask::Question(question) => show_question(question),
         }
         prompt(ask);
     }
@@ -84,6 +78,7 @@ fn decision(approval: &Approval, line: &str) -> Option<Response> {
     match (word.to_lowercase().as_str(), rest.trim()) {
         ("y" | "yes", "") => Some(Response::allow(approval, ApprovalScope::Once)),
         ("a" | "always", "") => Some(Response::allow(approval, ApprovalScope::Session)),
+        ("s" | "subcommand", "") => Some(Response::allow(approval, ApprovalScope::Subcommand)),
         ("n" | "no", feedback) => Some(Response::deny(approval, feedback)),
         _ => None,
     }
@@ -96,13 +91,42 @@ fn answer(question: &Question, line: &str) -> Option<Response> {
     (!line.is_empty()).then(|| Response::answer(question, picked.map_or(line, String::as_str)))
 }
 
+fn show_approval(approval: &Approval) {
+    match &approval.preview {
+        Some(diff) if !diff.trim().is_empty() => diff.lines().for_each(|line| quote(report::diff_tone(line), line)),
+        _ => show_arguments(&approval.tool_call),
+    }
+    for WiderScope { scope, covers } in wider_scopes(approval) {
+        covers
+            .iter()
+            .for_each(|covers| terminal::say(&[Tone::Faint.of(format_args!("  {}: {covers}", choice(scope).0))]));
+    }
+}
+
+pub fn show_question(Question { question, options, .. }: &Question) {
+    question.lines().for_each(|line| quote(Tone::Strong, line));
+    (1..).zip(options).for_each(|(number, option)| quote(Tone::Plain, &format!("{number}. {option}")));
+}
+
+/// The key that allows a call with this scope, and its label.
+fn choice(scope: ApprovalScope) -> (char, &'static str) {
+    match scope {
+        ApprovalScope::Once => ('y', "[y]es, "),
+        ApprovalScope::Subcommand => ('s', "this [s]ubcommand always, "),
+        ApprovalScope::Session => ('a', "[a]lways in this session, "),
+    }
+}
+
 fn prompt(ask: &Ask) {
     let (question, choices) = match ask {
         Ask::Approval(approval) => {
-            (format!("Allow {}?", approval.tool_call.tool_name), "[y]es, [a]lways in this session, [n]o [and why] ")
+            let scopes =
+                [ApprovalScope::Once].into_iter().chain(wider_scopes(approval).into_iter().map(|wider| wider.scope));
+            let labels = scopes.map(|scope| choice(scope).1).chain(["[n]o [and why] "]);
+            (format!("Allow {}?", approval.tool_call.tool_name), labels.collect())
         }
-        Ask::Question(question) if question.options.is_empty() => ("Your answer".to_owned(), ""),
-        Ask::Question(_) => ("Your answer".to_owned(), "(a number, or your own words) "),
+        Ask::Question(question) if question.options.is_empty() => ("Your answer".to_owned(), String::new()),
+        Ask::Question(_) => ("Your answer".to_owned(), "(a number, or your own words) ".to_owned()),
     };
     terminal::ask(&[Tone::Doubt.of(format_args!("  {question} ")), Tone::Faint.of(choices), Tone::Strong.of("› ")]);
 }

@@ -6,7 +6,7 @@ use candor_protocol::{
     CallEffect, Completion, Effects, Event, EventBody, Failure, Phase, Retry, Session, Usage, wire_name,
 };
 
-use super::{Status, answer::Answer, calls::Calls};
+use super::{Status, answer::Answer, calls::Calls, keyboard};
 use crate::{
     ask::Ask,
     client::Frame,
@@ -61,9 +61,14 @@ impl<'a> View<'a> {
 
     /// There is no terminal, so `ask` is turned down.
     pub fn nobody_to_ask(&mut self, ask: &Ask) {
-        let Ask::Approval(approval) = ask else {
-            return self
-                .note(Tone::Doubt, "  The model has a question, and there is no terminal to ask on.".to_owned());
+        let approval = match ask {
+            Ask::Approval(approval) => approval,
+            Ask::Question(question) => {
+                keyboard::show_question(question);
+                return terminal::say(&[
+                    Tone::Doubt.of("  There is no terminal to ask on, so the model goes on without an answer.")
+                ]);
+            }
         };
         let (call, (named, count)) = (&approval.tool_call, &mut self.unasked);
         terminal::say(&[
