@@ -2,12 +2,14 @@
 
 mod acp;
 mod approvals;
+mod checks;
 mod conversation;
 mod endings;
 mod flags;
 mod interruptions;
 mod mistakes;
 mod output;
+mod questions;
 mod restarts;
 mod sessions;
 mod side_by_side;

@@ -77,7 +77,7 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
     let arguments = blocking(move || checker.check(&text)).await.map_err(ToolError::Mistake)?;
     let tool = tool_for(run, definition, &arguments)?;
     if let Gate::Started(_) = open.gate {
-        // After a restart: a `subagent` call that is without its child, or a call that a runner keeps the record of.
+        // After a restart: a call that is without its child or its question, or one that a runner keeps the record of.
         return Ok(GateDecision::Started(
             tool,
             StartProof { call: id, edit: None, is_resumed: true, hidden: Vec::new() },
@@ -85,14 +85,19 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
     }
     run.halt.unless_tripped(tool.prepare(run)).await??;
 
-    // A second round comes only if the session was patched while the call was being prepared.
+    // A check comes approved by whoever set it, so it is never new. An operator's hook may still deny it.
+    let is_check = run.session.journal.read(|state| state.calls.is_check(id));
     let (is_new, mut hook_asks) = (open.gate == Gate::New, None);
+    // A second round comes only if the session was patched while the call was being prepared.
     loop {
-        let permission = Permission::of(run, definition, &*tool).await?;
+        let permission = match is_check {
+            true => Permission::of_check(run),
+            false => Permission::of(run, definition, &*tool).await?,
+        };
         if let Need::Denied(text) = permission.need {
             return Ok(GateDecision::Denied(text));
         }
-        if is_new && hook_asks.is_none() {
+        if (is_new || is_check) && hook_asks.is_none() {
             match hooks::before_call(run, id, &name, &arguments, &*tool).await? {
                 Screening::Deny(text) => return Ok(GateDecision::Denied(text)),
                 screening => hook_asks = Some(matches!(screening, Screening::Ask)),
@@ -117,6 +122,9 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
 fn look_up(run: &Run, id: CallId) -> Result<(String, String, OpenCall), Halted> {
     run.halt.check()?;
     run.session.journal.read(|state| {
+        if let Some((arguments, open)) = state.check_arguments(id).zip(state.calls.get_open(id)) {
+            return Ok((candor_session::record::CHECK_TOOL.to_owned(), arguments.to_owned(), open.clone()));
+        }
         let call = state.agent(run.by.agent).conversation.latest_calls().iter().find(|call| call.id == id);
         let (call, open) = call.zip(state.calls.get_open(id)).ok_or(Halted)?;
         Ok((call.name.clone(), call.arguments.clone(), open.clone()))
