@@ -143,3 +143,8 @@ test("a client tool is claimed once, and answered", async () => {
   }
   assert.match((await session.messages()).messages.at(-1)?.content ?? "", /line 42/);
 });
+
+test("the models are listed, with the default among them", async () => {
+  const { models } = await server.candor.models();
+  assert.equal(models.find((model) => model.default)?.id, "demo/scripted");
+});

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, before, type TestContext, test } from "node:test";
 import { endingOf, type SessionOptions } from "candor-client";
 import type { Browser, BrowserContextOptions } from "playwright-core";
-import { assertAccessible, button, completed, launch, openTab, send } from "./support/browser.js";
+import { assertAccessible, button, completed, launch, openTab, send, setHidden } from "./support/browser.js";
 import { type Server, startServer } from "./support/server.js";
 
 let server: Server;
@@ -48,10 +48,7 @@ test("a prompt, an approval, a reload in mid-turn, a failure, a revert and a res
 
   const card = page.locator(".failure");
   assert.match(await card.innerText(), /provider is unavailable.*Not safe to retry.*HTTP 503/s);
-  assert.match(
-    await card.locator(".ledger").innerText(),
-    /file_write\s+migration\.sql.*Ran to its end\s+bash_run.*Ran to its end/s,
-  );
+  assert.match(await card.locator(".ledger").innerText(), /file_write\s+migration\.sql.*Done\s+bash_run.*Done/s);
   await assertAccessible(page);
   await page.emulateMedia({ colorScheme: "dark" });
   await assertAccessible(page);
@@ -61,8 +58,8 @@ test("a prompt, an approval, a reload in mid-turn, a failure, a revert and a res
   assert.ok(existsSync(migration));
   await button(page, "Revert").click();
   await button(page, "Revert files").click();
-  await page.getByRole("dialog").waitFor({ state: "detached" });
-  assert.match(await card.locator(".undone").innerText(), /were reverted.*Not undone.*bash_run/s);
+  await button(page, "Undo revert").waitFor();
+  assert.match(await card.locator(".undone").innerText(), /was reverted.*Not undone.*bash_run/s);
   assert.ok(!existsSync(migration));
 
   await button(page, "Resume").click();
@@ -82,19 +79,13 @@ test("a reload while text streams neither loses nor repeats a word", async (cont
 
 test("a hidden tab gives up its connection, and catches up when it is shown", async (context) => {
   const { page, api } = await openSession(context);
-  // A headless browser never hides a tab by itself.
-  const setHidden = (value: boolean) =>
-    page.evaluate((value) => {
-      Object.defineProperty(document, "hidden", { value, configurable: true });
-      document.dispatchEvent(new Event("visibilitychange"));
-    }, value);
   await send(page, "read");
   await completed(page);
   const dropped = page.waitForEvent("requestfailed", (request) => request.url().endsWith("/events"));
-  await setHidden(true);
+  await setHidden(page, true);
   await dropped;
   await endingOf(api.prompt("hello"));
-  await setHidden(false);
+  await setHidden(page, false);
   await completed(page, 2);
   assert.deepEqual([await page.locator(".turn").count(), await page.locator(".call").count()], [2, 1]);
 });
@@ -136,7 +127,7 @@ test("a revert that would lose later work is refused, by name", async (context) 
 test("by keyboard alone: deny with a note, then allow for the session", async (context) => {
   const { page, api } = await openSession(context);
   const answer = async (...keys: string[]) => {
-    await page.locator(".approval").waitFor();
+    await button(page, "Deny").click({ trial: true });
     for (const key of ["Escape", "a", ...keys]) await page.keyboard.press(key);
   };
   await send(page, "run");
@@ -149,7 +140,7 @@ test("by keyboard alone: deny with a note, then allow for the session", async (c
   await completed(page, 2);
   await send(page, "run");
   await completed(page, 3);
-  assert.deepEqual(await page.locator(".call .badge").allInnerTexts(), ["Not approved", "Done", "Done"]);
+  assert.deepEqual(await page.locator(".call .badge").allInnerTexts(), ["Denied", "Done", "Done"]);
 });
 
 test("queue, withdraw, steer and stop", async (context) => {
@@ -221,7 +212,7 @@ test("sessions are made with options, renamed and deleted", async (context) => {
   await page.getByLabel("Approvals").selectOption("interactive");
   await page.getByLabel("Model").fill("nowhere/none");
   await button(page, "Create session").click();
-  assert.match(await page.getByRole("alert").innerText(), /model/);
+  assert.match(await page.getByRole("alert").innerText(), /^Model: /);
   await assertAccessible(page);
   await page.getByLabel("Model").fill("");
   await button(page, "Create session").click();

@@ -1,6 +1,8 @@
 // The client and the console follow a turn while the real binary is stopped and started again.
 
 import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Candor, ConnectionError, endingOf, isEnding, type SessionEvent } from "candor-client";
@@ -97,4 +99,26 @@ test("the console keeps an approval, and voids a cut reply, across restarts", as
   assert.match(shown, /The restart cut this request off/);
   assert.equal(shown.match(/This reply takes/g)?.length, 1);
   await assertAccessible(page);
+});
+
+test("after a crash, a call says why nobody answered, and a revert warns of edits by hand and can be undone", async (context) => {
+  const [server, browser] = await Promise.all([startRestartable(context), launch()]);
+  const { id, workspace } = await server.candor.createSession({ on_restart: "fail" });
+  const page = await openTab(context, browser, `${server.url}#/sessions/${id}`);
+  context.after(() => browser.close());
+  await send(page, "crash");
+  await button(page, "Allow once").click();
+  await page.locator(".approval", { hasText: "echo applied" }).waitFor();
+  await server.stop("SIGKILL");
+  const file = join(workspace, "migration.sql");
+  writeFileSync(file, "by hand");
+  await server.start();
+
+  await page.getByText("Unanswered: server went down").waitFor();
+  await button(page, "Revert").click();
+  await page.getByText(/Edits that you made by hand .* are taken back too/).waitFor();
+  await button(page, "Revert files").click();
+  await button(page, "Undo revert").press("Enter");
+  await page.getByText("The revert was undone").waitFor();
+  assert.equal(readFileSync(file, "utf8"), "by hand");
 });

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, type TestContext, test } from "node:test";
 import type { Browser, Page } from "playwright-core";
-import { assertAccessible, button, completed, launch, openTab, send } from "./support/browser.js";
+import { assertAccessible, button, completed, launch, openTab, PICTURE, send } from "./support/browser.js";
 import { BEGIN, type Draft, END, failure, frames, journal, PROVISIONAL, text } from "./support/events.js";
 import { type Server, startServer } from "./support/server.js";
 
@@ -53,7 +53,10 @@ test("signing in opens the session and its images, and the key stays in the tab"
   const urls: string[] = [];
   page.on("request", (request) => urls.push(request.url()));
   await signIn(page, "a-wrong-key");
-  assert.match(await page.getByRole("alert").innerText(), /unknown, expired or revoked/);
+  assert.match(
+    await page.getByRole("alert").innerText(),
+    /unknown, expired or revoked\. Check that you have all of it\.$/,
+  );
   await assertAccessible(page);
   await signIn(page);
 
@@ -77,6 +80,26 @@ test("signing in opens the session and its images, and the key stays in the tab"
   await button(page, "Sign out").click();
   await page.getByLabel("API key").waitFor();
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
+});
+
+test("no draft outlives a sign-out, nor a key that stops working", async (context) => {
+  const { page } = await openSession(context);
+  const input = page.getByRole("textbox", { name: "Prompt" });
+  const refuseKey = async () => {
+    await page.route(/\/sessions\?/, (route) => route.continue({ headers: { Authorization: "Bearer revoked" } }), {
+      times: 1,
+    });
+    await page.reload();
+  };
+  await signIn(page);
+  for (const leave of [() => button(page, "Sign out").click(), refuseKey]) {
+    await input.fill("private");
+    await page.locator("input[type=file]").setInputFiles(PICTURE);
+    await button(page, "Remove dot.png").waitFor();
+    await leave();
+    await signIn(page);
+    assert.deepEqual([await input.inputValue(), await page.locator(".composer img").count()], ["", 0]);
+  }
 });
 
 test("no text from a model, a tool or a person becomes markup, a load or a script", async (context) => {
@@ -159,8 +182,9 @@ test("a prompt whose reply was lost stays in the box, and sending it again does 
   await input.fill("read");
   await input.press("Enter");
   assert.match(await page.getByRole("alert").innerText(), /may have taken effect/);
-  assert.equal(await input.inputValue(), "read");
   await page.unroute("**/prompt");
+  await page.reload();
+  assert.equal(await input.inputValue(), "read");
   await send(page, "read");
   assert.equal((await api.turns()).turns.length, 1);
 });

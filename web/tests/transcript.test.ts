@@ -2,9 +2,12 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { callStatus } from "../console/state/calls.js";
+import { plainText } from "../console/state/output.js";
 import { parsePatch } from "../console/state/patch.js";
+import { failureText } from "../console/state/problems.js";
 import { Transcript } from "../console/state/transcript.js";
-import { callStatus, revealed } from "../console/state/words.js";
+import { revealed, withoutMiddle } from "../console/state/words.js";
 import { BEGIN, type Draft, END, failure, journal, PROVISIONAL, text } from "./support/events.js";
 
 function fold(...drafts: Draft[]): Transcript {
@@ -107,4 +110,66 @@ test("a file that a client saves makes the diff stale", () => {
 
 test("characters that hide or reorder a command are spelt out", () => {
   assert.equal(revealed("ls\r\u202erm\u200b\n\té"), "ls\\u{d}\\u{202e}rm\\u{200b}\n\té");
+});
+
+test("a steer waits for the reply that it cut into, with its thinking and its calls", () => {
+  const steer: Draft = { type: "PromptSteered", prompt: "left", images: [] };
+  const notice: Draft = { type: "Notice", code: "low_credit", message: "Low." };
+  const thinking: Draft = { type: "ThinkingDelta", text: "hm" };
+  const drafts = [ASKED, thinking, steer, text("a"), steer, notice, text("b"), opened("call_9"), ASKED, text("c")];
+  assert.deepEqual(
+    fold(BEGIN, ...drafts).running?.blocks.map((block) => ("text" in block ? block.text : block.id)),
+    ["hm", "ab", 7, 9, 4, 6, "c"],
+  );
+});
+
+test("the undo of an undo is a revert again, whatever was reverted in between", () => {
+  const second = { turn_id: "turn_3" };
+  const reverted: Draft = { type: "TurnReverted", not_undone: [] };
+  const undo = (undone: string): Draft => ({ type: "RevertUndone", undone, turn_id: null });
+  const drafts = [BEGIN, END, { ...BEGIN, ...second }, { ...END, ...second }, reverted, { ...reverted, ...second }];
+  const undone = (...more: Draft[]) =>
+    [...fold(...drafts, ...more).turns.values()].map((turn) => turn.revert?.isUndone);
+  assert.deepEqual(undone(undo("revert_5")), [true, false]);
+  assert.deepEqual(undone(undo("revert_5"), undo("revert_7")), [false, false]);
+});
+
+test("live output starts a line where the stream changes", () => {
+  const output = (stream: string, text: string): Draft => ({ type: "ToolOutputDelta", call_id: "c", stream, text });
+  const drafts = [output("stdout", "o"), output("stdout", "ut"), output("stderr", "err\n"), output("stdout", "end")];
+  assert.equal(fold(BEGIN, opened("c"), ...drafts).calls.get("c")?.output, "out\nerr\nend");
+});
+
+test("a preview that is cut in a hunk keeps its whole counts, and the files after it", () => {
+  const cut =
+    "--- /dev/null\n+++ b/a\n@@ -0,0 +1,9 @@\n+one\n[The preview ends here. The whole change is +9 -0 lines.]";
+  const files = parsePatch(`${cut}\n--- a/b\n+++ b/c\n--- a/d\n+++ b/d\n@@ -1 +0,0 @@\n-two\n`);
+  assert.deepEqual(
+    files.map(({ path, added, removed, rows }) => `${path} +${added} -${removed} ${rows.at(-1)?.text}`),
+    ["a +9 -0 one", "c +0 -0 Moved from b", "d +0 -1 two"],
+  );
+});
+
+test("output reads as a terminal would leave it", () => {
+  for (const [printed, shown] of [
+    ["a\r\nb\r\n", "a\nb\n"],
+    ["10%\r50%\r100%\r", "100%"],
+    ["\x1b]8;;file:///a\x1b\\link\x1b]8;;\x07 \x1b[38:5:1mred\x1b(B\x1b[2 q", "link red"],
+    ["-\b\\\b|\tok\x07", "|\tok"],
+    ["cut \x1b[3", "cut "],
+  ] as const) {
+    assert.equal(plainText(printed), shown);
+  }
+});
+
+test("a failure's sentence names no route, and no Resume that is not there", () => {
+  assert.equal(
+    failureText("Gone. Choose another with PATCH /sessions/{id}.", true),
+    "Gone. Choose another in the session's settings.",
+  );
+  assert.equal(failureText("It crashed. Check the effects, then resume.", false), "It crashed.");
+});
+
+test("a long subject keeps both ends, and no half of a character", () => {
+  assert.equal(withoutMiddle("ab😀 and more 😀yz", 6), "ab … yz");
 });

@@ -29,6 +29,11 @@ export class Candor {
     return new SessionClient(this.#transport, id);
   }
 
+  /** The known models that you are allowed, and have a key for. */
+  models(): Promise<Schemas["ModelList"]> {
+    return this.request("GET", "/models");
+  }
+
   failure(traceId: string): Promise<Schemas["FailureRecord"]> {
     return this.request("GET", `/failures/${encodeURIComponent(traceId)}`);
   }

@@ -232,6 +232,7 @@ export interface components {
             images: components["schemas"]["ImageRef"][];
             resumed_from?: components["schemas"]["TurnId"] | null;
             call_id?: components["schemas"]["CallId"] | null;
+            woken_by?: components["schemas"]["TaskId"] | null;
             /** @enum {string} */
             type: "TurnBegin";
         } | {
@@ -333,7 +334,10 @@ export interface components {
             attempt: number;
             /** Format: int64 */
             delay_ms: number;
-            /** @description `restart` if the request was lost with its server. That uses up no attempt. */
+            /**
+             * @description `restart` if the request was lost with its server, and `rate_limit_wait` if it was put off for a rate limit
+             *     that another request met. Neither uses up an attempt.
+             */
             code: string;
             /**
              * Format: int64
@@ -343,10 +347,21 @@ export interface components {
             /** @enum {string} */
             type: "ProviderRetry";
         } | {
+            model: string;
+            /** @description What the model before it last failed with, as in `ProviderRetry`, or `quota`. */
+            code: string;
+            /** @enum {string} */
+            type: "ModelSwitched";
+        } | {
             reason: components["schemas"]["TrimReason"];
             left_out: components["schemas"]["LeftOut"];
             /** @enum {string} */
             type: "ContextTrimmed";
+        } | {
+            code: string;
+            message: string;
+            /** @enum {string} */
+            type: "Notice";
         } | {
             completion_status: components["schemas"]["Completion"];
             reason?: components["schemas"]["BlockReason"] | null;
@@ -357,6 +372,8 @@ export interface components {
              * @description How many calls were blocked, denied or left unapproved.
              */
             denied_calls: number;
+            /** @description The background tasks that run on: the session's, or for a child its own. Quiet ones are left out. */
+            running_tasks?: components["schemas"]["TaskId"][];
             /** @description The validated answer, if the prompt had an `output_schema`. */
             output?: unknown;
             /** @enum {string} */
@@ -421,9 +438,19 @@ export interface components {
             /** @enum {string} */
             type: "SessionClosed";
         };
+        FailedStage: {
+            /** @description The start of it, as the script has it. */
+            command: string;
+            /** Format: int32 */
+            exit_code: number;
+            /** @description A later stage, such as `head`, may have closed the pipe, which some programs take for an error. */
+            may_have_lost_reader: boolean;
+        };
         /** @description Why a turn failed, and what may already have happened. It holds no prompt, argument, result or provider text. */
         Failure: {
             code: components["schemas"]["FailureCode"];
+            /** @description Whether waiting may help, with nothing changed. Whether the prompt is safe to send again is `effects.retry`. */
+            transient: boolean;
             /** @description The server's own sentence: the cause, and what to do. */
             error: string;
             /** @description 32 hex digits, new for each failure. It names the failure record and the log line. */
@@ -687,6 +714,25 @@ export interface components {
          * @enum {string}
          */
         LeftOutReason: "ignored" | "too_large" | "unreadable" | "special" | "too_deep" | "git";
+        ListedModel: {
+            /** @description `PROVIDER/NAME`, as a session's `model` takes it. */
+            id: string;
+            provider: string;
+            /** @description Whether a session that names no model gets this one. */
+            default: boolean;
+            /**
+             * Format: int64
+             * @description Tokens, input and output together. Null if unknown.
+             */
+            context_window?: number | null;
+            /**
+             * Format: int64
+             * @description The cap that requests carry. Null leaves it to the provider.
+             */
+            max_output_tokens?: number | null;
+            /** @description Whether it takes images. Null if unknown. */
+            images?: boolean | null;
+        };
         /** @description A stretch of one of a task's logs. */
         LogSlice: {
             /**
@@ -705,6 +751,51 @@ export interface components {
              * @description How many bytes the command has printed to this stream.
              */
             total_bytes: number;
+        };
+        /** @description An entry of `mcp_servers`: the name of one of the operator's servers, or an object. */
+        McpEntry: string | components["schemas"]["McpServer"];
+        /** @description With a `command` or a `url`, a server of the session's own. With neither, the operator's server of that name. */
+        McpServer: {
+            /** @description Its tools are called `mcp__NAME__TOOL`. */
+            name: string;
+            /** @description A turn fails if the server cannot be reached. Otherwise it goes on without the server's tools. */
+            required?: boolean;
+            /** @description A program that speaks MCP on its standard input and output. It runs as the session's commands do. */
+            command?: string | null;
+            /** @description No shell reads them. */
+            args?: string[];
+            /** @description Variables for the `command` alone. They are secrets. */
+            env?: {
+                [key: string]: components["schemas"]["Secret"];
+            };
+            /** @description A streamable HTTP endpoint that the session's commands could reach. */
+            url?: string | null;
+            /** @description Sent to the `url`. They are secrets. */
+            headers?: {
+                [key: string]: components["schemas"]["Secret"];
+            };
+            /**
+             * Format: int64
+             * @description For one call; 120 by default.
+             */
+            timeout_seconds?: number | null;
+            /**
+             * Format: int64
+             * @description For starting or reaching the server, and again for listing its tools; 30 by default.
+             */
+            connect_timeout_seconds?: number | null;
+        };
+        /** @description What a route shows of an entry that is more than a name. */
+        McpServerView: {
+            name: string;
+            required: boolean;
+            command?: string | null;
+            args: string[];
+            /** @description Their names. */
+            env: string[];
+            url?: string | null;
+            /** @description Their names. */
+            headers: string[];
         };
         /** @description A prompt, or one reply of the model with its calls. */
         Message: {
@@ -740,6 +831,10 @@ export interface components {
              */
             last_event_id: number;
             next_cursor?: string | null;
+        };
+        ModelList: {
+            /** @description In the order of their ids. */
+            models: components["schemas"]["ListedModel"][];
         };
         NewCheckpoint: components["schemas"]["Checkpoint"] & {
             /** @description What its snapshot does not hold. */
@@ -958,6 +1053,8 @@ export interface components {
             /** Format: int64 */
             last_event_id: number;
             model: string;
+            /** @description The session's own list, or else the server's. */
+            fallback_models?: string[];
             title?: string | null;
             metadata: Record<string, unknown>;
             approval_policy: components["schemas"]["ApprovalPolicy"];
@@ -965,11 +1062,15 @@ export interface components {
             approval_timeout_seconds: number;
             /** Format: int32 */
             max_steps: number;
+            wake_on_task_end?: boolean;
             blocked_tools: string[];
             fatal_tools: string[];
             /** @description Their names. */
             client_tools: string[];
+            /** @description Their names, whether they are the operator's or the session's own. */
             mcp_servers: string[];
+            /** @description Those of them that are its own, or are required. */
+            mcp_details?: components["schemas"]["McpServerView"][];
             budget: components["schemas"]["Budget"];
             /** @description The session's own choice, or else the server's. */
             on_restart?: components["schemas"]["OnRestart"];
@@ -1007,6 +1108,11 @@ export interface components {
              */
             model?: string | null;
             /**
+             * @description Each takes over for the rest of a turn when the one before is unavailable or out of credit. By default, the server's.
+             * @default null
+             */
+            fallback_models?: string[] | null;
+            /**
              * @description Added to the system prompt.
              * @default null
              */
@@ -1021,6 +1127,11 @@ export interface components {
              * @default 200
              */
             max_steps?: number;
+            /**
+             * @description A background task that ends while the session is idle starts a turn, unless the last one failed.
+             * @default false
+             */
+            wake_on_task_end?: boolean;
             /**
              * @description Never run, whatever the policy or an approval says.
              * @default []
@@ -1040,10 +1151,10 @@ export interface components {
              */
             client_tool_timeout_seconds?: number;
             /**
-             * @description Which of the operator's MCP servers to use.
+             * @description The MCP servers to use: the operator's, and the session's own.
              * @default []
              */
-            mcp_servers?: string[];
+            mcp_servers?: components["schemas"]["McpEntry"][];
             /**
              * @description For all of the session's turns together.
              * @default {}
@@ -1077,6 +1188,11 @@ export interface components {
         SessionPatch: {
             /** @default null */
             model?: string | null;
+            /**
+             * @description Replaces the session's list. With an empty one, no model takes over.
+             * @default null
+             */
+            fallback_models?: string[] | null;
             /** @default null */
             title?: string | null;
             /** @description Replaces the session's metadata. */
@@ -1103,6 +1219,11 @@ export interface components {
             };
             /** @default null */
             git?: components["schemas"]["GitPatch"] | null;
+            /**
+             * @description Replaces the session's list, with all of its `env` and `headers`.
+             * @default null
+             */
+            mcp_servers?: components["schemas"]["McpEntry"][] | null;
         };
         /**
          * @description A stage of the turn pipeline.
@@ -1119,7 +1240,7 @@ export interface components {
             status: components["schemas"]["TaskStatus"];
             /**
              * Format: int32
-             * @description The shell's own. A failure anywhere in a pipeline counts.
+             * @description The shell's own. A failure anywhere in a pipeline counts, unless that ends in a test.
              */
             exit_code?: number | null;
             /** Format: int32 */
@@ -1128,8 +1249,15 @@ export interface components {
             stdout: string;
             /** @description Head and tail, if it is long. */
             stderr: string;
+            /**
+             * @description Both streams as the model reads them: in order, without escape codes, and head and tail if that is long. Left out
+             *     where it is just `stdout` followed by `stderr`.
+             */
+            output?: string | null;
             /** Format: int64 */
             elapsed_ms: number;
+            /** @description Once it has exited: the first 8 stages of its pipelines that failed, whether or not that decided `exit_code`. */
+            failed_stages?: components["schemas"]["FailedStage"][];
             /** @description The end of each file that the command sends its output to. */
             redirected?: components["schemas"]["Redirected"][];
             /** @description Once it has ended: its script sends output to a file that could not be determined, or is not there. */
@@ -1378,6 +1506,8 @@ export interface components {
             prompt: string;
             /** @description What the root agent wrote, voided attempts left out. */
             text: string;
+            /** @description Its last reply alone. */
+            final_text?: string;
             /** @description The validated answer, if the prompt had an `output_schema`. */
             output?: unknown;
             /** @description Children, retries and summaries included. */
@@ -1390,6 +1520,7 @@ export interface components {
             effects: components["schemas"]["Effects"];
             failure?: components["schemas"]["Failure"] | null;
             resumed_from?: components["schemas"]["TurnId"] | null;
+            woken_by?: components["schemas"]["TaskId"] | null;
             created_at: components["schemas"]["Timestamp"];
             ended_at?: components["schemas"]["Timestamp"] | null;
         };

@@ -105,13 +105,17 @@ export class SessionClient {
   }
 
   /** Puts back the files that a turn changed, and says what that does not undo. */
-  revert(turnId: string): Promise<Schemas["Reverted"]> {
-    return this.#json("POST", `/turns/${segment(turnId)}/revert`);
+  revert(turnId: string, options: KeyedOptions = {}): Promise<Schemas["Reverted"]> {
+    return this.#json("POST", `/turns/${segment(turnId)}/revert`, options);
   }
 
   /** Brings back what a revert, a restore or an earlier undo replaced. With `force`, also over later work. */
-  undoRevert(revertId: string, request: Schemas["UndoRequest"] = {}): Promise<Schemas["RevertUndone"]> {
-    return this.#json("POST", `/reverts/${segment(revertId)}/undo`, { body: request });
+  undoRevert(
+    revertId: string,
+    request: Schemas["UndoRequest"] = {},
+    options: KeyedOptions = {},
+  ): Promise<Schemas["RevertUndone"]> {
+    return this.#json("POST", `/reverts/${segment(revertId)}/undo`, { ...options, body: request });
   }
 
   /** What a revert, a restore or an undo did to the files. */

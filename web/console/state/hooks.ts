@@ -1,71 +1,71 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
+import { serverNow, useRecoveries } from "./connection.js";
 
-export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+const HIDDEN_EVERY_MS = 10_000;
 
-export interface Action {
-  isBusy: boolean;
-  error?: string;
-  /** Does nothing while an earlier call is still at work, so that a double click sends one request. */
-  run(work: () => Promise<unknown>): Promise<void>;
-}
-
-/** Something that a person asks for, and that may be refused. */
-export function useAction(): Action {
-  const [state, setState] = useState<Omit<Action, "run">>({ isBusy: false });
-  const isBusy = useRef(false);
-  const run = async (work: () => Promise<unknown>) => {
-    if (isBusy.current) return;
-    isBusy.current = true;
-    setState({ isBusy: true });
-    const error = await work().then(() => undefined, messageOf);
-    isBusy.current = false;
-    setState({ isBusy: false, error });
-  };
-  return { ...state, run };
-}
-
-/** Loads again when `key` changes, and then every `everyMs`. The last value stays meanwhile. */
+/** Loads again when `key` changes, every `everyMs`, and after an outage. The last value stays meanwhile. */
 export function useLoad<Value>(load: () => Promise<Value>, key: unknown, everyMs?: number) {
   const [state, setState] = useState<{ value?: Value; error?: unknown }>({});
   useEffect(() => {
     let isCurrent = true;
     let timer: number | undefined;
-    const refresh = async (isFirst: boolean) => {
-      if (isFirst || !document.hidden) {
-        const outcome = await load().then(
-          (value) => ({ value, error: undefined }),
-          (error) => ({ error }),
-        );
-        if (isCurrent) setState((last) => ({ ...last, ...outcome }));
-      }
-      if (isCurrent && everyMs) timer = window.setTimeout(refresh, everyMs, false);
+    const refresh = async () => {
+      const outcome = await load().then(
+        (value) => ({ value, error: undefined }),
+        (error) => ({ error }),
+      );
+      if (!isCurrent) return;
+      setState((last) => ({ ...last, ...outcome }));
+      if (everyMs) timer = window.setTimeout(refresh, document.hidden ? Math.max(everyMs, HIDDEN_EVERY_MS) : everyMs);
     };
-    refresh(true);
+    refresh();
     return () => {
       isCurrent = false;
       clearTimeout(timer);
     };
-  }, [key, everyMs]);
+  }, [key, everyMs, useRecoveries()]);
   return state;
 }
 
-/** The time, once a second. */
+/** The server's time, once a second. */
 export function useNow(): number {
-  const [now, setNow] = useState(Date.now);
+  const [, setNow] = useState(0);
   useEffect(() => {
-    const timer = setInterval(() => setNow(Date.now()), 1000);
+    const timer = setInterval(() => setNow(serverNow()), 1000);
     return () => clearInterval(timer);
   }, []);
-  return now;
+  return serverNow();
 }
 
-/** Single-key shortcuts. They rest while a field or a dialog has the focus. */
+/** False for the first `ms` of a view's life. */
+export function useElapsed(ms: number): boolean {
+  const [hasElapsed, setElapsed] = useState(false);
+  useEffect(() => {
+    const timer = setTimeout(setElapsed, ms, true);
+    return () => clearTimeout(timer);
+  }, []);
+  return hasElapsed;
+}
+
+/** The tab's title, which is all that a hidden tab can show. */
+export function useTitle(name: string | undefined, waits: { here?: boolean; elsewhere: boolean }): void {
+  const call = waits.here ? "Needs approval" : waits.elsewhere && "Another session needs approval";
+  useEffect(() => {
+    document.title = [call, name, "Candor"].filter(Boolean).join(" · ");
+    return () => {
+      document.title = "Candor";
+    };
+  }, [name, call]);
+}
+
+/** Single-key shortcuts. They rest while a field has the focus, or a dialog is open. */
 export function useShortcuts(shortcuts: Record<string, () => void>): void {
   useEffect(() => {
     const press = (event: KeyboardEvent) => {
-      const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+      const isTyping = event.target instanceof Element && event.target.closest("input, textarea, select");
+      if (isTyping || document.querySelector("dialog[open]")) return;
       const shortcut = Object.hasOwn(shortcuts, event.key) ? shortcuts[event.key] : undefined;
-      if (!shortcut || isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (!shortcut || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
       event.preventDefault();
       shortcut();
     };

@@ -1,10 +1,12 @@
 import type { Candor, Session, SessionClient } from "candor-client";
-import { createContext } from "preact";
+import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect, useMemo, useReducer } from "preact/hooks";
 import { Transcript } from "./transcript.js";
 
 /** Events that come closer together than this are drawn together. */
 const DRAW_EVERY_MS = 33;
+/** How often a hidden tab asks whether a call waits for approval. */
+const POLL_EVERY_MS = 3000;
 
 /** A session, kept up to date by its stream. */
 export class LiveSession {
@@ -13,6 +15,8 @@ export class LiveSession {
   /** Why the stream stopped for good. */
   error?: unknown;
   #described?: Session;
+  /** The last answer to a hidden tab's question, which is newer than the transcript until that catches up. */
+  #polled?: Session;
 
   constructor(
     readonly candor: Candor,
@@ -25,6 +29,22 @@ export class LiveSession {
     if (!described || this.transcript.lastId < described.last_event_id) return undefined;
     const { model, title, approval_policy } = this.transcript.settings ?? described;
     return { ...described, model, title, approval_policy };
+  }
+
+  get needsApproval(): boolean {
+    const polled = this.#polled;
+    return polled && polled.last_event_id > this.transcript.lastId
+      ? polled.pending_approval
+      : this.transcript.approvals.size > 0;
+  }
+
+  /** In place of `follow`, for a tab that holds no connection. */
+  async poll(signal: AbortSignal, onChange: () => void): Promise<void> {
+    while (!signal.aborted) {
+      this.#polled = await this.api.get({ signal }).catch(() => this.#polled);
+      onChange();
+      await new Promise((resolve) => setTimeout(resolve, POLL_EVERY_MS));
+    }
   }
 
   async follow(signal: AbortSignal, onChange: () => void): Promise<void> {
@@ -64,7 +84,9 @@ export function useLiveSession(candor: Candor, id: string): LiveSession {
     const followIfShown = () => {
       stop?.abort();
       stop = new AbortController();
-      if (!document.hidden && !live.transcript.isClosed && !live.error) live.follow(stop.signal, drawSoon);
+      if (live.transcript.isClosed || live.error) return;
+      if (document.hidden) live.poll(stop.signal, drawSoon);
+      else live.follow(stop.signal, drawSoon);
     };
     followIfShown();
     document.addEventListener("visibilitychange", followIfShown);
@@ -77,12 +99,16 @@ export function useLiveSession(candor: Candor, id: string): LiveSession {
   return live;
 }
 
-export type Panel = { tab: "changes" | "tasks" | "usage"; turnId?: string };
+/** The open panel: a `tab` of `views/panels/index.ts`, and what it is to show. */
+export type Panel = { tab: string; turnId?: string };
 
 /** What every view inside a session can reach. It never changes, so reading it causes no drawing. */
 export interface Scope {
   live: LiveSession;
   showPanel(panel: Panel | undefined): void;
+  /** A dialog is drawn with the session, so it keeps up with the journal and outlives the button that opened it. */
+  showDialog(draw: (() => ComponentChildren) | undefined): void;
+  goToLatest(): void;
 }
 
 export const ScopeContext = createContext<Scope | undefined>(undefined);

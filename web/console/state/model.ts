@@ -1,6 +1,6 @@
 // What the transcript is made of. Parts change in place, and `revision` tells a view whether to draw one again.
 
-import type { EventOf, ImageRef, Schemas, Task } from "candor-client";
+import type { CallEffect, EventOf, ImageRef, Schemas, Task } from "candor-client";
 
 export interface Part {
   /** The event that brought it into being. */
@@ -22,9 +22,13 @@ export interface Call extends Part {
   rawArguments?: string;
   approval?: EventOf<"ApprovalRequest">;
   answer?: EventOf<"ApprovalResponse">;
+  /** The failure that ended its turn while it waited for approval. */
+  cutOffBy?: Schemas["FailureCode"];
   /** Set once it has started. */
   toolKind?: Schemas["ToolKind"];
+  /** Its live output, and the stream that wrote last. */
   output: string;
+  lastStream?: Schemas["OutputStream"];
   result?: Schemas["ToolResult"];
   /** How it ended, if it went on in the background. */
   task?: Task;
@@ -42,8 +46,27 @@ export interface Retry extends Part {
 export interface Note extends Part {
   kind: "note";
   event: EventOf<
-    "PromptSteered" | "ContextTrimmed" | "CheckpointCreated" | "HistoryRestored" | "SessionForked" | "TurnContinued"
+    | "PromptSteered"
+    | "ContextTrimmed"
+    | "CheckpointCreated"
+    | "HistoryRestored"
+    | "RevertUndone"
+    | "SessionForked"
+    | "TurnContinued"
+    | "ModelSwitched"
+    | "Notice"
   >;
+  /** For a restore or its undo: what became of the files. */
+  outcome?: EventOf<"FilesRestored">;
+}
+
+/** The latest revert of a turn, or the undo of that. */
+export interface Revert extends Part {
+  parent: Run;
+  isUndone: boolean;
+  notUndone: CallEffect[];
+  /** Absent while the files are being put back. */
+  outcome?: EventOf<"FilesRestored">;
 }
 
 export type Block = Prose | Call | Retry | Note;
@@ -55,15 +78,22 @@ export interface Run extends Part {
   prompt: string;
   images: ImageRef[];
   isResumed: boolean;
+  resumedFrom?: Run;
+  /** The end of a background task began it, so it has no prompt. */
+  isWoken: boolean;
   /** It left the queue without running. */
   isWithdrawn?: boolean;
   beganAt: string;
   blocks: Block[];
   /** The text that the next delta continues. */
   open?: Prose;
+  /** The first steer that the model has yet to read. The rest of the reply that it cut into goes before it. */
+  unreadSteer?: Note;
   status?: EventOf<"TurnStatusDelta">;
   ending?: EventOf<"TurnEnd" | "Error" | "SubagentFailed">;
   /** Whether a call that can change files has started, a subagent's included. */
   mayHaveWritten?: boolean;
-  revert?: { event: EventOf<"TurnReverted">; outcome?: EventOf<"FilesRestored"> };
+  /** Files that a client saved while it ran, which its revert leaves alone. */
+  saved: Set<string>;
+  revert?: Revert;
 }

@@ -12,9 +12,13 @@ export interface FilePatch {
   rows: Row[];
   added: number;
   removed: number;
+  /** A preview has only its first rows. The counts are still those of the whole change. */
+  isCut?: boolean;
 }
 
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+/** The server's last line in a preview that is too long. It may come in the middle of a hunk. */
+const CUT = /^\[The preview ends here\. The whole change is \+(\d+) -(\d+) lines\.\]$/;
 /** Git's commonest headers, in plain words. Any other, such as an executable's mode, is shown as it is. */
 const REMARKS = new Map([
   ["new file mode 100644", "New file"],
@@ -32,10 +36,15 @@ export function parsePatch(patch: string): FilePatch[] {
   };
   let file: FilePatch | undefined;
   let [before, after, leftBefore, leftAfter] = [0, 0, 0, 0];
-  let [hasHunks, isBinary] = [false, false];
+  // After `diff --git`, the lines `---` and `+++` belong to the same file. Elsewhere they begin one.
+  let [awaitsSides, isBinary] = [false, false];
 
   for (const line of patch.replace(/\n$/, "").split("\n")) {
-    if (file && (leftBefore > 0 || leftAfter > 0) && /^[-+ ]|^$/.test(line)) {
+    const cut = CUT.exec(line);
+    if (file && cut) {
+      Object.assign(file, { added: Number(cut[1]), removed: Number(cut[2]), isCut: true });
+      leftBefore = leftAfter = 0;
+    } else if (file && (leftBefore > 0 || leftAfter > 0) && /^[-+ ]|^$/.test(line)) {
       const kind = line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "same";
       const row: Row = { kind, text: line.slice(1) };
       if (kind !== "added") [row.before, leftBefore] = [before++, leftBefore - 1];
@@ -44,15 +53,19 @@ export function parsePatch(patch: string): FilePatch[] {
       file.rows.push(row);
     } else if (line.startsWith("diff --git ")) {
       file = begin(pathOf(line.slice(line.search(/ "?b\//) + 1)));
-      hasHunks = isBinary = false;
+      [awaitsSides, isBinary] = [true, false];
     } else if (line.startsWith("--- ") || line.startsWith("+++ ")) {
-      if (!file || hasHunks) file = begin("");
-      if (line.slice(4) !== "/dev/null") file.path = pathOf(line.slice(4));
-      hasHunks = false;
+      const isOldSide = line.startsWith("-");
+      if (!file || (isOldSide && !awaitsSides)) file = begin("");
+      const path = line.slice(4) === "/dev/null" ? file.path : pathOf(line.slice(4));
+      if (!isOldSide && file.path && file.path !== path)
+        file.rows.push({ kind: "remark", text: `Moved from ${file.path}` });
+      file.path = path;
+      awaitsSides = false;
     } else if (line && !isBinary && !line.startsWith("index ")) {
       const hunk = HUNK.exec(line);
       const number = (group: number) => Number(hunk?.[group] ?? 1);
-      if (hunk) [before, leftBefore, after, leftAfter, hasHunks] = [number(1), number(2), number(3), number(4), true];
+      if (hunk) [before, leftBefore, after, leftAfter] = [number(1), number(2), number(3), number(4)];
       isBinary = line === "GIT binary patch";
       file ??= begin("");
       file.rows.push({ kind: hunk ? "hunk" : "remark", text: REMARKS.get(line) ?? line });

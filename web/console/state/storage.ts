@@ -1,30 +1,54 @@
-// A browser may refuse storage, or be out of it. The console then only forgets more.
+// What this tab remembers: the key, drafts, and requests on their way. It is in memory, with a copy in `sessionStorage`
+// for a reload. A browser may refuse that storage, or be out of it.
 
-type Area = "localStorage" | "sessionStorage";
+const PREFIX = "candor.";
 
-export function recall(area: Area, name: string): string {
+const values = new Map<string, unknown>();
+/** The names whose value is only in memory. */
+const unsaved = new Set<string>();
+
+export function recall<Value>(name: string): Value | undefined {
+  if (!values.has(name)) values.set(name, load(name));
+  return values.get(name) as Value | undefined;
+}
+
+function load(name: string): unknown {
   try {
-    return window[area].getItem(`candor.${name}`) ?? "";
+    return JSON.parse(sessionStorage.getItem(PREFIX + name) ?? "");
   } catch {
-    return "";
+    return undefined;
   }
 }
 
-/** An empty value forgets it. */
-export function remember(area: Area, name: string, value: string): void {
+/** `undefined` forgets it. */
+export function remember(name: string, value: unknown): void {
+  values.set(name, value);
+  unsaved.delete(name);
   try {
-    if (value) window[area].setItem(`candor.${name}`, value);
-    else window[area].removeItem(`candor.${name}`);
+    // Removed first, so that a value which does not fit leaves no older one behind.
+    sessionStorage.removeItem(PREFIX + name);
+    if (value !== undefined) sessionStorage.setItem(PREFIX + name, JSON.stringify(value));
   } catch {
-    return;
+    if (value !== undefined) unsaved.add(name);
   }
 }
 
-/** Forgets the key and every draft. */
-export function forgetTab(): void {
+/** Forgets each name that starts with `prefix`, which by default is all of them. */
+export function forget(prefix = ""): void {
+  for (const name of [...values.keys(), ...savedNames()]) if (name.startsWith(prefix)) remember(name, undefined);
+}
+
+function savedNames(): string[] {
   try {
-    for (const name of Object.keys(sessionStorage)) if (name.startsWith("candor.")) sessionStorage.removeItem(name);
+    return Object.keys(sessionStorage).flatMap((name) => (name.startsWith(PREFIX) ? [name.slice(PREFIX.length)] : []));
   } catch {
-    return;
+    return [];
   }
+}
+
+/** Has the browser ask before a reload that would lose something, such as a draft with large images. */
+export function warnOfUnsaved(): void {
+  addEventListener("beforeunload", (event) => {
+    if (unsaved.size > 0) event.preventDefault();
+  });
 }

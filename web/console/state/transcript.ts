@@ -1,7 +1,8 @@
 // A fold over a session's events. The console keeps no other account of a session, so a reload only folds again.
 
 import { type EventOf, isProvisional, type SessionEvent } from "candor-client";
-import type { Block, Call, Note, Part, Prose, Run } from "./model.js";
+import { lapseOf } from "./calls.js";
+import type { Block, Call, Note, Part, Prose, Revert, Run } from "./model.js";
 
 export class Transcript {
   /** Turns, and what happened between them. */
@@ -22,10 +23,17 @@ export class Transcript {
   isClosed = false;
   /** Goes up whenever the workspace's files may have changed. */
   filesRevision = 0;
+  /** Goes up when a task or a subagent ends, which a list of effects in any turn may show. */
+  backgroundRevision = 0;
 
   readonly #unended = new Set<Run>();
   readonly #children = new Map<string, Run>();
-  #reverting?: Run;
+  /** The reverts of turns and their undos, by `revert_id`. */
+  readonly #reverts = new Map<string, Revert>();
+  /** What the next `FilesRestored` tells of. */
+  #restoring?: Revert | Note;
+  /** Calls whose approval was closed by an ending that is still to come. */
+  #unanswered: Call[] = [];
 
   get running(): Run | undefined {
     return this.#unended.values().next().value;
@@ -39,7 +47,7 @@ export class Transcript {
     this.provisional = undefined;
     this.lastId = event.id ?? this.lastId;
     const run = event.agent_id ? this.#children.get(event.agent_id) : this.turns.get(event.turn_id ?? "");
-    for (let part = this.#change(event, run); part; part = part.parent) part.revision++;
+    touch(this.#change(event, run));
   }
 
   /** Returns the innermost part that changed. */
@@ -51,6 +59,8 @@ export class Transcript {
       case "TurnBegin":
         return this.#begin(event);
       case "TurnStatusDelta":
+        if (!event.agent_id) this.#unanswered = [];
+        if (event.phase === "thinking") amend(run, { unreadSteer: undefined });
         return amend(run, { status: event, open: undefined });
       case "StreamDelta":
         return this.#write(run, "text", event.content);
@@ -66,7 +76,9 @@ export class Transcript {
       case "ApprovalResponse": {
         const call = this.approvals.get(event.request_id);
         this.approvals.delete(event.request_id);
-        return amend(call, { answer: event });
+        amend(call, { answer: event });
+        if (call && lapseOf(call) === "turn_ended") this.#unanswered.push(call);
+        return call;
       }
       case "ToolCallOpened":
         return this.#call(run, event);
@@ -81,7 +93,9 @@ export class Transcript {
         return amend(this.#call(run, event), { toolKind: event.kind });
       case "ToolOutputDelta": {
         const call = this.calls.get(event.call_id);
-        return amend(call, { output: (call?.output ?? "") + event.text });
+        if (!call) return undefined;
+        const isMidLine = call.lastStream && call.lastStream !== event.stream && !call.output.endsWith("\n");
+        return amend(call, { output: call.output + (isMidLine ? "\n" : "") + event.text, lastStream: event.stream });
       }
       case "ToolResultDelta": {
         const call = this.#call(run, event);
@@ -92,6 +106,7 @@ export class Transcript {
       case "TaskEnded": {
         const call = this.calls.get(event.call_id);
         if (call) this.background.delete(call);
+        this.backgroundRevision++;
         this.filesRevision++;
         return amend(call, { task: event });
       }
@@ -100,26 +115,33 @@ export class Transcript {
       case "SubagentFailed":
         return run && this.#end(run, event);
       case "TurnReverted":
-        this.#reverting = run;
-        return amend(run, { revert: { event } });
+        return run && this.#revert({ parent: run, isUndone: false, notUndone: event.not_undone });
       case "RevertUndone": {
-        // The files that follow are not the last revert's.
-        const reverted = this.#reverting;
-        this.#reverting = undefined;
-        if (reverted?.revert?.outcome?.revert_id !== event.undone) return undefined;
-        return amend(reverted, { revert: undefined });
+        const undone = this.#reverts.get(event.undone);
+        if (undone)
+          return this.#revert({ parent: undone.parent, isUndone: !undone.isUndone, notUndone: undone.notUndone });
+        if (event.conversation) this.resumable = undefined;
+        this.#restoring = this.#note(run, event);
+        return this.#restoring;
       }
+      case "HistoryRestored":
+        this.resumable = undefined;
+        this.#restoring = this.#note(run, event);
+        return this.#restoring;
       case "FilesRestored":
         this.filesRevision++;
-        if (this.#reverting?.revert) this.#reverting.revert.outcome = event;
-        return this.#reverting;
+        return amend(this.#restoring, { outcome: event });
       case "FileSaved":
         this.filesRevision++;
+        this.running?.saved.add(event.path);
         return undefined;
-      case "HistoryRestored":
-        this.resumable = this.#reverting = undefined;
-        return this.#note(run, event);
-      case "PromptSteered":
+      case "PromptSteered": {
+        const steer = this.#note(run, event);
+        amend(run, { unreadSteer: run?.unreadSteer ?? steer });
+        return steer;
+      }
+      case "ModelSwitched":
+      case "Notice":
       case "ContextTrimmed":
       case "CheckpointCreated":
       case "SessionForked":
@@ -141,12 +163,22 @@ export class Transcript {
   }
 
   #add<Kind extends Block>(run: Run | undefined, block: Kind): Kind {
-    (run?.blocks ?? this.items).push(block);
+    const list = run?.blocks ?? this.items;
+    const isSteer = block.kind === "note" && block.event.type === "PromptSteered";
+    list.splice(run?.unreadSteer && !isSteer ? list.lastIndexOf(run.unreadSteer) : list.length, 0, block);
+    if (block.kind === "call") amend(run, { open: undefined });
     return block;
   }
 
   #note(run: Run | undefined, event: Note["event"]): Note {
     return this.#add(run, { ...this.#part(run), kind: "note", event });
+  }
+
+  #revert(facts: Pick<Revert, "parent" | "isUndone" | "notUndone">): Revert {
+    const revert = { ...this.#part(), ...facts };
+    this.#reverts.set(`revert_${revert.id}`, revert);
+    this.#restoring = revert.parent.revert = revert;
+    return revert;
   }
 
   #begin(event: EventOf<"TurnBegin">): Run {
@@ -158,6 +190,9 @@ export class Transcript {
       prompt: event.prompt,
       images: event.images,
       isResumed: Boolean(event.resumed_from),
+      resumedFrom: event.agent_id ? undefined : this.turns.get(event.resumed_from ?? ""),
+      isWoken: Boolean(event.woken_by),
+      saved: new Set(),
       beganAt: event.timestamp,
       blocks: [],
     };
@@ -175,7 +210,7 @@ export class Transcript {
 
   #write(run: Run | undefined, kind: Prose["kind"], text: string): Prose | undefined {
     if (!run) return undefined;
-    if (run.open?.kind !== kind || run.open !== run.blocks.at(-1)) {
+    if (run.open?.kind !== kind) {
       run.open = this.#add(run, { ...this.#part(run), kind, text: "" });
     }
     run.open.text += text;
@@ -193,14 +228,19 @@ export class Transcript {
     const isVoid = (block: Block) => block.id > event.discard_after && block.kind !== "note" && block.kind !== "retry";
     const voided = run.blocks.filter(isVoid);
     abandonCalls(voided);
-    amend(run, { blocks: run.blocks.filter((block) => !isVoid(block)), open: undefined });
+    amend(run, { blocks: run.blocks.filter((block) => !isVoid(block)), open: undefined, unreadSteer: undefined });
     return this.#add(run, { ...this.#part(run), kind: "retry", event, voided });
   }
 
   #end(run: Run, ending: NonNullable<Run["ending"]>): Run {
     abandonCalls(run.blocks);
     amend(run, { ending, open: undefined });
-    if (!this.#unended.delete(run)) return run;
+    if (!this.#unended.delete(run)) {
+      this.backgroundRevision++;
+      return run;
+    }
+    const cutOffBy = ending.type === "Error" ? ending.code : undefined;
+    for (const call of this.#unanswered.splice(0)) touch(amend(call, { cutOffBy }));
     this.filesRevision++;
     run.isWithdrawn =
       ending.type === "Error" && ending.code === "cancelled" && ending.origin.stage === "resolve_session";
@@ -208,6 +248,11 @@ export class Transcript {
     if (!run.isWithdrawn) this.resumable = isComplete ? undefined : run;
     return run;
   }
+}
+
+/** Marks a part as changed, and all that holds it. */
+function touch(changed: Part | undefined): void {
+  for (let part = changed; part; part = part.parent) part.revision++;
 }
 
 function amend<Kind extends Part>(part: Kind | undefined, changes: Partial<Kind>): Kind | undefined {

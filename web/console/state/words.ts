@@ -1,7 +1,6 @@
 // What the console calls things. A value that a newer server adds is shown as it came.
 
-import type { ApprovalPolicy, Schemas, Task } from "candor-client";
-import type { Call } from "./model.js";
+import type { ApprovalPolicy, Schemas } from "candor-client";
 
 export type Tone = "plain" | "good" | "warn" | "bad" | "busy";
 export type Status = { label: string; tone: Tone };
@@ -43,13 +42,6 @@ export const KINDS: Record<Schemas["ToolKind"], string> = {
   external: "acts outside",
 };
 
-export const CALL_STATES: Record<Schemas["CallState"], Status> = {
-  emitted: { label: "Never started", tone: "plain" },
-  started: { label: "Left running", tone: "warn" },
-  completed: { label: "Ran to its end", tone: "good" },
-  unknown: { label: "Outcome unknown", tone: "bad" },
-};
-
 export const VERDICTS: Record<Schemas["Retry"], Status & { why: string }> = {
   safe: { tone: "good", label: "Safe to retry", why: "Nothing ran, and nothing was shown." },
   repeats_output: {
@@ -60,50 +52,12 @@ export const VERDICTS: Record<Schemas["Retry"], Status & { why: string }> = {
   unsafe: {
     tone: "warn",
     label: "Not safe to retry",
-    why: "Sending the prompt again could repeat a change. Resume instead.",
+    why: "Sending the prompt again could repeat a change.",
   },
 };
 
 export const failureTitle = (code: Schemas["FailureCode"]) => FAILURES[code] ?? code;
 export const blockReason = (reason?: Schemas["BlockReason"] | null) => (reason ? (BLOCKS[reason] ?? reason) : "");
-
-export function taskStatus(task: Task): Status {
-  if (task.status === "running") return { label: "Running", tone: "busy" };
-  if (task.status === "timed_out") return { label: "Timed out", tone: "bad" };
-  if (task.status === "stopped") return { label: "Stopped", tone: "warn" };
-  if (task.status !== "exited") return CALL_STATES.unknown;
-  if (task.exit_code === 0) return { label: "Done", tone: "good" };
-  return { label: task.signal ? `Signal ${task.signal}` : `Exit ${task.exit_code}`, tone: "bad" };
-}
-
-export function callStatus({ result, task, child, approval, answer, toolKind, isAbandoned }: Call): Status {
-  if (task) return taskStatus(task);
-  if (child?.ending) {
-    if (child.ending.type !== "TurnEnd") return { label: "Failed", tone: "bad" };
-    return child.ending.reason ? { label: "Blocked", tone: "warn" } : { label: "Done", tone: "good" };
-  }
-  if (!result) {
-    if (isAbandoned) return CALL_STATES.emitted;
-    if (approval && !answer) return { label: "Needs approval", tone: "warn" };
-    return toolKind ? { label: "Running", tone: "busy" } : { label: "Pending", tone: "plain" };
-  }
-  if (result.outcome === "not_run")
-    return { label: answer?.approved === false ? "Not approved" : "Not run", tone: "plain" };
-  if (result.outcome === "running") return { label: "In background", tone: "busy" };
-  if (result.outcome !== "completed") return CALL_STATES.unknown;
-  const exitCode = result.result?.exit_code;
-  if (result.is_error) return { label: exitCode ? `Exit ${exitCode}` : "Failed", tone: "bad" };
-  return { label: "Done", tone: "good" };
-}
-
-const SUBJECTS = ["command", "path", "pattern", "goal", "query", "task_id"];
-const MAX_SUBJECT_CHARS = 200;
-
-/** The argument that says most about a call, on one line. */
-export function subjectOf(call: Call | undefined): string {
-  const subject = SUBJECTS.map((name) => call?.arguments?.[name]).find((value) => typeof value === "string");
-  return revealed(oneLine(subject ?? "", MAX_SUBJECT_CHARS));
-}
 
 export function oneLine(text: string, maxChars: number): string {
   const letters = Array.from(
@@ -114,6 +68,18 @@ export function oneLine(text: string, maxChars: number): string {
   );
   return letters.slice(0, maxChars).join("") + (letters.length > maxChars ? "…" : "");
 }
+
+/** On one line, with its start and its end. */
+export function withoutMiddle(text: string, maxChars: number): string {
+  const line = text.replace(/\s+/g, " ").trim();
+  if (line.length <= maxChars) return line;
+  const half = maxChars / 2;
+  // In a pattern with `u`, this range matches only half of a character that the cut has split.
+  return `${line.slice(0, half)} … ${line.slice(-half)}`.replace(/[\ud800-\udfff]/gu, "");
+}
+
+/** A code of the API, such as `rate_limit`, as words. */
+export const spaced = (code: string) => code.replaceAll("_", " ");
 
 /** Spells out characters that hide or reorder text, so that what a person approves is what they read. */
 export function revealed(text: string): string {
@@ -135,8 +101,8 @@ export function duration(ms: number): string {
   return seconds < 60 ? `${seconds} s` : `${Math.floor(seconds / 60)} min${seconds % 60 ? ` ${seconds % 60} s` : ""}`;
 }
 
-export function ago(timestamp: string): string {
-  const minutes = Math.floor((Date.now() - Date.parse(timestamp)) / 60_000);
+export function ago(timestamp: string, now: number): string {
+  const minutes = Math.floor((now - Date.parse(timestamp)) / 60_000);
   if (minutes < 1) return "Just now";
   if (minutes < 60) return `${minutes} min ago`;
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;

@@ -73,7 +73,7 @@ function draw(token: MarkedToken, depth: number): ComponentChildren {
         </div>
       );
     case "list":
-      return token.ordered ? <ol start={token.start || 1}>{all(token.items)}</ol> : <ul>{all(token.items)}</ul>;
+      return token.ordered ? <ol start={Number(token.start)}>{all(token.items)}</ol> : <ul>{all(token.items)}</ul>;
     case "list_item":
       return <li>{[token.task && (token.checked ? "☑ " : "☐ "), all(token.tokens)]}</li>;
     case "table": {
@@ -88,7 +88,11 @@ function draw(token: MarkedToken, depth: number): ComponentChildren {
       );
     }
     case "link":
-      return <Link href={token.href}>{all(token.tokens)}</Link>;
+      return (
+        <Link href={token.href} text={token.text}>
+          {all(token.tokens)}
+        </Link>
+      );
     case "image":
       return <span class="unloaded" title={token.href}>{`Image not loaded: ${token.text || token.href}`}</span>;
     case "html":
@@ -104,9 +108,12 @@ function decodeEntity(source: string, name: string): string {
   return (Object.hasOwn(ENTITIES, name) && ENTITIES[name]) || source;
 }
 
-/** Only an absolute web or mail address is a link. Anything else is its text. */
-function Link({ href, children }: { href: string; children: ComponentChildren }) {
-  if (!/^(https?:\/\/|mailto:)/i.test(href)) return <>{children}</>;
+/** Only an absolute web or mail address is a link. Any other, such as a file's path, is shown beside its text. */
+function Link({ href, text, children }: { href: string; text: string; children: ComponentChildren }) {
+  if (!/^(https?:\/\/|mailto:)/i.test(href)) {
+    const isSaid = !href || text.replaceAll("`", "") === href;
+    return <>{isSaid ? children : [children, " (", <code key="href">{href}</code>, ")"]}</>;
+  }
   return (
     <a href={href} title={href} target="_blank" rel="noopener noreferrer nofollow">
       {children}

@@ -1,8 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-
-// biome-ignore lint/suspicious/noControlCharactersInRegex: it matches a terminal's colour and cursor codes
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+import { plainText } from "../state/output.js";
 
 /** A box that scrolls, and that the keyboard can therefore reach. */
 export function Pre({ children, class: extra = "" }: { children: ComponentChildren; class?: string }) {
@@ -26,7 +24,7 @@ export function Output({ text, isLive = false }: { text: string; isLive?: boolea
   });
   return (
     <div ref={box}>
-      <Pre class="output">{text.replace(TERMINAL_CODES, "")}</Pre>
+      <Pre class="output">{plainText(text)}</Pre>
     </div>
   );
 }

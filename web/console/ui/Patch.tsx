@@ -14,7 +14,7 @@ export function Patch({ patch }: { patch: string }) {
     () => (
       <div class="patch">
         {parsePatch(patch).map((file, index) => (
-          <File key={file.path} file={file} opens={index < FILES_OPEN_AT_FIRST} />
+          <File key={`${index} ${file.path}`} file={file} opens={index < FILES_OPEN_AT_FIRST} />
         ))}
       </div>
     ),
@@ -45,8 +45,11 @@ function File({ file, opens }: { file: FilePatch; opens: boolean }) {
           </span>
         ))}
       </Pre>
+      {file.isCut && (
+        <p class="caution">This shows only the start of the change. The exact arguments have all of it.</p>
+      )}
       {file.rows.length > shown && (
-        <Button look="quiet" class="small more" onClick={() => setShown(shown * 4)}>
+        <Button look="quiet" class="small more" data-repeats onClick={() => setShown(shown * 4)}>
           {`Show more (${plural(file.rows.length - shown, "line")} left)`}
         </Button>
       )}

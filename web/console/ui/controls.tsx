@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { messageOf } from "../state/hooks.js";
-import type { Status } from "../state/words.js";
+import { messageOf } from "../state/problems.js";
+import { plural, type Status } from "../state/words.js";
 import { Icon, type IconName } from "./Icon.js";
 
 type ButtonProps = JSX.IntrinsicElements["button"] & {
@@ -11,10 +11,19 @@ type ButtonProps = JSX.IntrinsicElements["button"] & {
   label?: string;
 };
 
-export function Button({ look, icon, label, children, class: extra, ...rest }: ButtonProps) {
+/** One that is `disabled` only says so, and ignores clicks. Really disabled, it would lose the focus. */
+export function Button({ look, icon, label, children, class: extra, disabled, onClick, ...rest }: ButtonProps) {
   const classes = ["button", look, !children && "square", extra].filter(Boolean).join(" ");
   return (
-    <button type="button" class={classes} aria-label={label} title={label} {...rest}>
+    <button
+      type="button"
+      class={classes}
+      aria-label={label}
+      title={label}
+      aria-disabled={disabled ? true : undefined}
+      onClick={disabled ? (event) => event.preventDefault() : onClick}
+      {...rest}
+    >
       {icon && <Icon name={icon} />}
       {children && <span>{children}</span>}
     </button>
@@ -61,11 +70,29 @@ export function Fold(props: {
   const isOpen = choice ?? props.opens ?? false;
   return (
     <div class={`fold ${props.class ?? ""}`}>
-      <button type="button" class="fold-title" aria-expanded={isOpen} onClick={() => setChoice(!isOpen)}>
+      <button type="button" class="fold-title" data-repeats aria-expanded={isOpen} onClick={() => setChoice(!isOpen)}>
         {props.title}
         <Icon name="chevron" />
       </button>
       {isOpen && <div class="fold-body">{props.children}</div>}
+    </div>
+  );
+}
+
+const ROWS_AT_FIRST = 12;
+
+/** The first rows of a list, and the rest on request. */
+export function Rows<Item>(props: { items: Item[]; noun: string; children(item: Item): ComponentChildren }) {
+  const [shown, setShown] = useState(ROWS_AT_FIRST);
+  const left = props.items.length - shown;
+  return props.items.length === 0 ? null : (
+    <div>
+      <ul class="ledger">{props.items.slice(0, shown).map(props.children)}</ul>
+      {left > 0 && (
+        <Button look="quiet" class="small more" onClick={() => setShown(shown * 50)}>
+          {`Show ${plural(left, `more ${props.noun}`)}`}
+        </Button>
+      )}
     </div>
   );
 }

@@ -1,8 +1,11 @@
-import { Candor, ProblemError } from "candor-client";
-import { useCallback, useMemo, useState } from "preact/hooks";
-import { useAction, useLoad, useShortcuts } from "../state/hooks.js";
+import { ProblemError, type Session, type SessionOptions } from "candor-client";
+import type { ComponentChildren } from "preact";
+import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
+import { useCreation } from "../state/actions.js";
+import { connect } from "../state/connection.js";
+import { useLoad, useShortcuts, useTitle } from "../state/hooks.js";
 import { navigate, useRoute } from "../state/route.js";
-import { forgetTab, recall, remember } from "../state/storage.js";
+import { forget, recall, remember } from "../state/storage.js";
 import { Button, Refused } from "../ui/controls.js";
 import { NewSession } from "./SessionDialogs.js";
 import { SessionView } from "./SessionView.js";
@@ -13,18 +16,15 @@ const SESSIONS_PER_PAGE = 50;
 const MAX_SESSIONS = 1000;
 const LIST_EVERY_MS = 10_000;
 
-/** The API is wherever the page is, so the console works under a proxy's path prefix too. */
-const connect = (key: string) => new Candor({ url: new URL(".", location.href), key, attempts: 4 });
-
 export function App() {
-  const [key, setKey] = useState(() => recall("sessionStorage", "key"));
+  const [key, setKey] = useState(() => recall<string>("key") ?? "");
   const signIn = async (next: string) => {
     await connect(next).sessions({ limit: 1 });
-    remember("sessionStorage", "key", next);
+    remember("key", next);
     setKey(next);
   };
   const signOut = () => {
-    forgetTab();
+    forget();
     setKey("");
   };
   return <Workbench key={key} apiKey={key} onSignIn={signIn} onSignOut={signOut} />;
@@ -39,30 +39,44 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
   const [isChoosing, setChoosing] = useState(false);
   const list = useLoad(() => candor.sessions({ limit }), `${limit} ${changes} ${sessionId}`, LIST_EVERY_MS);
   const refresh = useCallback(() => setChanges((count) => count + 1), []);
-  const creation = useAction();
+  const creation = useCreation<SessionOptions, Session>({
+    name: "new-session",
+    send: (options, keyed) => candor.createSession(options, keyed),
+    onMade({ id }) {
+      setChoosing(false);
+      setMenuOpen(false);
+      navigate(id);
+    },
+    situation: `${sessionId} ${isChoosing}`,
+  });
+  // Whoever opens a session may have found the one whose reply was lost. The next one is then a new one.
+  useEffect(() => creation.abandon, [sessionId]);
 
-  const open = (id: string) => {
-    setChoosing(false);
-    setMenuOpen(false);
-    navigate(id);
-  };
-  const create = () => creation.run(async () => open((await candor.createSession()).id));
+  const create = () => creation.start({});
   const choose = () => setChoosing(true);
   const isSignedOut = list.error instanceof ProblemError && list.error.status === 401;
+  // A key that has expired or was revoked signs the tab out too, so the next person finds no draft.
+  useEffect(() => {
+    if (isSignedOut) forget();
+  }, [isSignedOut]);
   useShortcuts(isSignedOut ? {} : { n: choose });
 
   if (isSignedOut) return <SignIn wasSignedIn={Boolean(props.apiKey)} onSignIn={props.onSignIn} />;
   if (!list.value && !list.error) return null;
 
+  const sessions = list.value?.sessions ?? [];
+  const othersWait = sessions.some(({ id, pending_approval }) => pending_approval && id !== sessionId);
+  const refusal = isChoosing ? undefined : creation.error;
   const menu = (
     <Button look="quiet" class="narrow-only" icon="menu" label="Sessions" onClick={() => setMenuOpen(true)} />
   );
   return (
     <div class={`workbench ${isMenuOpen ? "menu-open" : ""}`}>
       <Sidebar
-        sessions={list.value?.sessions ?? []}
+        sessions={sessions}
         current={sessionId}
-        error={creation.error ?? list.error}
+        error={((sessionId || isMenuOpen) && refusal) || list.error}
+        isCreating={creation.isBusy}
         onCreate={create}
         onChoose={choose}
         onMore={list.value?.next_cursor && limit < MAX_SESSIONS ? () => setLimit(limit + SESSIONS_PER_PAGE) : undefined}
@@ -70,27 +84,41 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
         onSignOut={props.apiKey ? props.onSignOut : undefined}
       />
       {sessionId ? (
-        <SessionView key={sessionId} candor={candor} id={sessionId} menu={menu} onChange={refresh} />
+        <SessionView
+          key={sessionId}
+          candor={candor}
+          id={sessionId}
+          menu={menu}
+          othersWait={othersWait}
+          onChange={refresh}
+        />
       ) : (
-        <main class="stage">
-          <header class="bar narrow-only">{menu}</header>
-          <div class="centered">
-            <img src="console/icon.svg" alt="" width="48" height="48" />
-            <h1>Know what your agent did.</h1>
-            <p>
-              Follow each call as it runs. When a turn fails, see what already happened and whether a retry is safe.
-            </p>
-            <div class="actions">
-              <Button look="primary" icon="plus" disabled={creation.isBusy} onClick={create}>
-                Start a session
-              </Button>
-              <Button onClick={choose}>Choose a folder or model</Button>
-            </div>
-            <Refused error={creation.error} />
+        <Welcome menu={menu} othersWait={othersWait}>
+          <div class="actions">
+            <Button look="primary" icon="plus" disabled={creation.isBusy} onClick={create}>
+              Start a session
+            </Button>
+            <Button onClick={choose}>Choose a folder or model</Button>
           </div>
-        </main>
+          <Refused error={refusal} />
+        </Welcome>
       )}
-      {isChoosing && <NewSession candor={candor} onCreated={open} onClose={() => setChoosing(false)} />}
+      {isChoosing && <NewSession creation={creation} onClose={() => setChoosing(false)} />}
     </div>
+  );
+}
+
+function Welcome(props: { menu: ComponentChildren; othersWait: boolean; children: ComponentChildren }) {
+  useTitle(undefined, { elsewhere: props.othersWait });
+  return (
+    <main class="stage">
+      <header class="bar narrow-only">{props.menu}</header>
+      <div class="centered">
+        <img src="console/icon.svg" alt="" width="48" height="48" />
+        <h1>Know what your agent did.</h1>
+        <p>Follow each call as it runs. When a turn fails, see what already happened and whether a retry is safe.</p>
+        {props.children}
+      </div>
+    </main>
   );
 }

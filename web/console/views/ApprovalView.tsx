@@ -1,6 +1,7 @@
 import type { Approval, Schemas } from "candor-client";
 import { useState } from "preact/hooks";
-import { useAction, useNow } from "../state/hooks.js";
+import { useAction } from "../state/actions.js";
+import { useElapsed, useNow } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Call } from "../state/model.js";
 import { duration } from "../state/words.js";
@@ -9,20 +10,34 @@ import { Icon } from "../ui/Icon.js";
 import { Patch } from "../ui/Patch.js";
 import { Arguments, iconOf } from "./CallView.js";
 
+/** A click that comes sooner than this after an approval appeared was meant for whatever was there before. */
+const UNREAD_MS = 600;
+
 /** Moves the keyboard to the first approval, one Tab short of its buttons, so that no stray key answers it. */
-export function goToApproval(): void {
-  const card = document.querySelector<HTMLElement>(".approval");
-  card?.scrollIntoView({ block: "nearest" });
-  card?.querySelector<HTMLElement>("footer")?.focus();
+export function useGoToApproval(): () => void {
+  const { showPanel } = useScope();
+  return () => {
+    const card = document.querySelector<HTMLElement>(".approval");
+    if (!card) return;
+    const go = () => {
+      card.scrollIntoView({ block: "nearest" });
+      card.querySelector<HTMLElement>("footer")?.focus();
+    };
+    if (card.checkVisibility()) return go();
+    // With little room, a panel takes the place of the transcript.
+    showPanel(undefined);
+    requestAnimationFrame(go);
+  };
 }
 
 export function ApprovalView({ call, approval }: { call: Call; approval: NonNullable<Call["approval"]> }) {
   const { api } = useScope().live;
   const [feedback, setFeedback] = useState("");
-  const action = useAction();
+  const action = useAction(feedback);
+  const disabled = !useElapsed(UNREAD_MS) || action.isBusy;
   const answer = (approved: boolean, scope: Schemas["ApprovalScope"]) => () =>
     action.run(() =>
-      api.approve({ request_id: approval.request_id, approved, scope, feedback: feedback || undefined }),
+      api.approve({ request_id: approval.request_id, approved, scope, feedback: feedback.trim() || undefined }),
     );
   const reach = call.name === "bash_run" ? "commands made of the same programs" : `every ${call.name} call`;
 
@@ -37,13 +52,13 @@ export function ApprovalView({ call, approval }: { call: Call; approval: NonNull
       </header>
       <What approval={approval} />
       <footer tabIndex={-1}>
-        <Button look="primary" disabled={action.isBusy} onClick={answer(true, "once")}>
+        <Button look="primary" disabled={disabled} onClick={answer(true, "once")}>
           Allow once
         </Button>
-        <Button title={`From now on, allow ${reach}`} disabled={action.isBusy} onClick={answer(true, "session")}>
+        <Button title={`From now on, allow ${reach}`} disabled={disabled} onClick={answer(true, "session")}>
           Allow for session
         </Button>
-        <Button disabled={action.isBusy} onClick={answer(false, "once")}>
+        <Button disabled={disabled} onClick={answer(false, "once")}>
           Deny
         </Button>
         <input

@@ -4,13 +4,15 @@ import { useMemo, useState } from "preact/hooks";
 import { useLoad } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Block, Note, Retry, Run } from "../state/model.js";
-import { duration, exact, oneLine, plural } from "../state/words.js";
+import { isPartial } from "../state/reverts.js";
+import { duration, exact, oneLine, plural, spaced } from "../state/words.js";
 import { Button, Fold } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { Markdown } from "../ui/Markdown.js";
 import { Picture } from "../ui/Picture.js";
 import { CallView } from "./CallView.js";
 import { NotUndone } from "./Ledger.js";
+import { NotRestored } from "./Revert.js";
 
 const BLOCKS_AT_FIRST = 150;
 
@@ -31,7 +33,7 @@ export function Recent<Item>(props: {
   return (
     <>
       {from > 0 && (
-        <Button look="quiet" class="small more" onClick={() => setFrom(Math.max(0, from - atFirst * 2))}>
+        <Button look="quiet" class="small more" data-repeats onClick={() => setFrom(Math.max(0, from - atFirst * 2))}>
           {`Show earlier ${props.noun} (${exact(from)})`}
         </Button>
       )}
@@ -52,6 +54,7 @@ export function Blocks({ run }: { run: Run }) {
 }
 
 export function BlockView({ block }: { block: Block }) {
+  const { backgroundRevision } = useScope().live.transcript;
   return useMemo(() => {
     switch (block.kind) {
       case "text":
@@ -63,9 +66,9 @@ export function BlockView({ block }: { block: Block }) {
       case "retry":
         return <RetryView retry={block} />;
       case "note":
-        return <NoteView event={block.event} />;
+        return <NoteView note={block} />;
     }
-  }, [block, block.revision]);
+  }, [block, block.revision, block.kind === "note" && backgroundRevision]);
 }
 
 function Thinking({ text }: { text: string }) {
@@ -86,7 +89,7 @@ function RetryView({ retry: { event, voided } }: { retry: Retry }) {
   const text =
     event.code === "restart"
       ? "The restart cut this request off, so it is sent again."
-      : `Attempt ${event.attempt} failed (${event.code.replaceAll("_", " ")}). Retry after ${duration(event.delay_ms)}.`;
+      : `Attempt ${event.attempt} failed (${spaced(event.code)}). Retry after ${duration(event.delay_ms)}.`;
   if (voided.length === 0) {
     return (
       <p class="remark">
@@ -110,7 +113,7 @@ function RetryView({ retry: { event, voided } }: { retry: Retry }) {
   );
 }
 
-function NoteView({ event }: { event: Note["event"] }) {
+function NoteView({ note: { event, outcome } }: { note: Note }) {
   switch (event.type) {
     case "PromptSteered":
       return <PromptView text={event.prompt} images={event.images} caption="Steered" />;
@@ -131,19 +134,50 @@ function NoteView({ event }: { event: Note["event"] }) {
       return (
         <p class="remark">The turn goes on, after {event.reason === "crash" ? "its server crashed" : "a handover"}.</p>
       );
+    case "ModelSwitched":
+      return (
+        <p class="remark">
+          <Icon name="fork" />
+          {`The model failed (${spaced(event.code)}), so ${event.model} takes over for the rest of this turn.`}
+        </p>
+      );
+    case "Notice":
+      return (
+        <p class="caution with-icon">
+          <Icon name="alert" />
+          {event.message}
+        </p>
+      );
     case "SessionForked":
       return <p class="remark">Forked from session {event.forked_from}</p>;
     case "HistoryRestored":
       return (
         <section class="card undone">
           <p>
-            <strong>Restored to {event.checkpoint_id}.</strong> The model no longer sees the turns since then
-            {event.files ? ", and the files are being put back." : ". The files are as they were."}
+            <strong>Restored to {event.checkpoint_id}.</strong> The model no longer sees the turns since then.{" "}
+            {filesAfter(event.files, outcome)}
           </p>
+          {outcome && <NotRestored outcome={outcome} />}
           <NotUndone calls={event.not_undone} />
         </section>
       );
+    case "RevertUndone":
+      return (
+        <section class="card undone">
+          <p>
+            <strong>{event.undone} was undone.</strong> The conversation{" "}
+            {event.conversation ? "is as it was before that" : "stays as it is"}. {filesAfter(event.files, outcome)}
+          </p>
+          {outcome && <NotRestored outcome={outcome} />}
+        </section>
+      );
   }
+}
+
+function filesAfter(hasFiles: boolean, outcome: Note["outcome"]): string {
+  if (!hasFiles) return "No file was touched.";
+  if (!outcome) return "The files are being put back…";
+  return isPartial(outcome) ? "Only some files were put back." : "The files were put back.";
 }
 
 export function PromptView({ text, images, caption }: { text: string; images: ImageRef[]; caption?: string }) {

@@ -1,6 +1,7 @@
 import { Fragment } from "preact";
+import { callStatus, lapseOf, subjectOf, taskOf } from "../state/calls.js";
 import type { Call, Run } from "../state/model.js";
-import { blockReason, callStatus, revealed, subjectOf } from "../state/words.js";
+import { blockReason, revealed } from "../state/words.js";
 import { Badge, Fold } from "../ui/controls.js";
 import { Icon, type IconName } from "../ui/Icon.js";
 import { Output, Pre } from "../ui/Output.js";
@@ -8,6 +9,7 @@ import { Patch } from "../ui/Patch.js";
 import { ApprovalView } from "./ApprovalView.js";
 import { Blocks, Images } from "./Blocks.js";
 import { FailureCard } from "./FailureCard.js";
+import { TaskLogs } from "./TaskLogs.js";
 
 const ICONS: [RegExp, IconName][] = [
   [/^(bash_run|task_)/, "terminal"],
@@ -21,10 +23,11 @@ const ICONS: [RegExp, IconName][] = [
 export const iconOf = (tool: string) => ICONS.find(([pattern]) => pattern.test(tool))?.[1] ?? "plug";
 
 export function CallView({ call }: { call: Call }) {
-  const { approval, answer, result, task, child } = call;
+  const { approval, answer, result, child } = call;
   if (approval && !answer) return <ApprovalView call={call} approval={approval} />;
 
   const status = callStatus(call);
+  const task = taskOf(call);
   const isLive = status.tone === "busy" && call.output !== "";
   const title = (
     <>
@@ -39,15 +42,29 @@ export function CallView({ call }: { call: Call }) {
       <Fold title={title}>
         {call.rawArguments ? <Pre class="output">{call.rawArguments}</Pre> : <Arguments values={call.arguments} />}
         {approval?.preview && <Patch patch={approval.preview} />}
-        {answer?.approved && <p class="remark">Approved {answer.scope === "session" ? "for this session" : "once"}</p>}
-        {result && <Output text={result.display_result} />}
-        {task && <Output text={task.stdout + task.stderr || "It printed nothing."} />}
+        {answer?.approved && <p class="remark">{whatWasApproved(call)}</p>}
+        {task && <TaskLogs task={task} />}
+        {result && !task && <Output text={result.display_result} />}
+        {result && task && (
+          <Fold class="aside" title="What the agent was told">
+            <Output text={result.display_result} />
+          </Fold>
+        )}
       </Fold>
+      {answer?.feedback && !lapseOf(call) && <p class="note verbatim">Note to the agent: {answer.feedback}</p>}
       {isLive && <Output text={call.output} isLive />}
       {result && <Images images={result.images} alt={`Image from ${call.name}`} />}
       {child && <Child run={child} />}
     </div>
   );
+}
+
+function whatWasApproved({ name, answer }: Call): string {
+  if (answer?.scope !== "session") return "Approved once";
+  // The stream does not say whether the server understood a command well enough to grant anything.
+  return name === "bash_run"
+    ? "Approved. The same programs run unasked from now on only if the server could fully read this command."
+    : "Approved for this session";
 }
 
 /** All of them, whole. */

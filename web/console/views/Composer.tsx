@@ -1,101 +1,96 @@
-import { ConnectionError, type Schemas } from "candor-client";
-import { useEffect, useRef, useState } from "preact/hooks";
-import { useAction, useNow, useShortcuts } from "../state/hooks.js";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useAction } from "../state/actions.js";
+import { useShortcuts } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
-import type { Run } from "../state/model.js";
-import { encodeImage, sendPrompt } from "../state/prompts.js";
-import { recall, remember } from "../state/storage.js";
-import { duration, oneLine } from "../state/words.js";
+import {
+  type Attachment,
+  blobOf,
+  IMAGE_TYPES,
+  type Outbox,
+  type Outgoing,
+  readImages,
+  useDraft,
+} from "../state/prompts.js";
+import { oneLine, plural } from "../state/words.js";
 import { Badge, Button, Dialog, Refused } from "../ui/controls.js";
+import { hasKeyboard } from "../ui/focus.js";
 import { Picture } from "../ui/Picture.js";
-import { goToApproval } from "./ApprovalView.js";
+import { useGoToApproval } from "./ApprovalView.js";
+import { Progress, Queue } from "./Progress.js";
 import { Scenes } from "./Scenes.js";
 
-const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-/** In base64, this stays under the server's limit on a request. */
-const MAX_IMAGE_BYTES = 20 << 20;
-const WHILE_BUSY = { queue: "Queue", steer: "Steer", interrupt: "Interrupt" };
-const HINTS = {
-  queue: "Queue a prompt for after this turn",
-  steer: "Steer this turn before its next step",
-  interrupt: "Cancel this turn and send instead",
+type IfBusy = Outgoing["ifBusy"];
+
+const WHILE_BUSY: Record<IfBusy, { label: string; hint: string }> = {
+  queue: { label: "Queue", hint: "Queue a prompt for after this turn" },
+  steer: { label: "Steer", hint: "Steer this turn before its next step" },
+  interrupt: { label: "Interrupt", hint: "Cancel this turn and send instead" },
 };
 
-export function Composer({ isDemo }: { isDemo: boolean }) {
-  const { live } = useScope();
+export function Composer({ outbox, isDemo }: { outbox: Outbox; isDemo: boolean }) {
+  const { live, goToLatest } = useScope();
   const { running, queue, turns } = live.transcript;
-  const draftName = `draft.${live.api.id}`;
-  const [text, setText] = useState(() => recall("sessionStorage", draftName));
-  const [images, setImages] = useState<File[]>([]);
-  const [ifBusy, setIfBusy] = useState<keyof typeof WHILE_BUSY>("queue");
+  const [{ text, images }, editDraft] = useDraft(live.api.id);
+  // The choice is about one turn, so it never carries over to the next.
+  const [choice, setChoice] = useState<{ ifBusy: IfBusy; turnId: string }>();
+  const ifBusy = running && choice?.turnId === running.turnId ? choice.ifBusy : "queue";
   const [isPicking, setPicking] = useState(false);
   const input = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
-  /** The last prompt whose reply was lost. Sent again unchanged, it keeps its key, and so cannot run twice. */
-  const inDoubt = useRef<{ text: string; images: File[]; ifBusy: Schemas["IfBusy"]; key?: string }>();
-  const [sending, stopping] = [useAction(), useAction()];
+  const attaching = useAction();
+  const canSend = text.trim() !== "" && !outbox.sending && !attaching.isBusy;
 
   useEffect(() => {
-    if (matchMedia("(pointer: fine)").matches) input.current?.focus();
+    if (hasKeyboard()) input.current?.focus();
   }, []);
-  useShortcuts({ "/": () => input.current?.focus(), a: goToApproval });
+  useShortcuts({ "/": () => input.current?.focus(), a: useGoToApproval() });
 
-  const write = (next: string) => {
-    setText(next);
-    remember("sessionStorage", draftName, next);
+  const edit: typeof editDraft = (change) => {
+    editDraft(change);
+    attaching.clearError();
+    outbox.clearError();
   };
-  const send = async () => {
-    const last = inDoubt.current;
-    const repeat = last?.text === text && last.images === images ? last : undefined;
-    const if_busy = repeat?.ifBusy ?? (running ? ifBusy : "queue");
-    try {
-      await sendPrompt(
-        live,
-        { prompt: text, images: await Promise.all(images.map(encodeImage)), if_busy },
-        repeat?.key,
-      );
-    } catch (error) {
-      if (error instanceof ConnectionError) {
-        inDoubt.current = { text, images, ifBusy: if_busy, key: error.lastKnown.idempotencyKey };
-      }
-      throw error;
-    }
-    inDoubt.current = undefined;
-    // What was typed while it was on its way stays.
-    const now = input.current?.value ?? text;
-    write(now.startsWith(text) ? now.slice(text.length) : now);
-    setImages((attached) => attached.filter((image) => !images.includes(image)));
+  const write = (next: string) => {
+    edit(() => ({ text: next }));
+    if (!next) outbox.abandon();
   };
   const submit = (event: Event) => {
     event.preventDefault();
-    if (text.trim()) sending.run(send);
+    if (!canSend) return;
+    edit(() => ({ text: "", images: [] }));
+    outbox.start({ text, images, ifBusy });
+    goToLatest();
   };
   const attach = (event: Event, files: FileList | null | undefined, hasText = false) => {
     if (!files?.length) return;
     // Cells copied from a spreadsheet come as text and as a picture, and the browser still has to paste the text.
     if (!hasText) event.preventDefault();
-    const all = [...images, ...files];
-    sending.run(async () => setImages(checked(all)));
+    attaching.run(async () => {
+      const added = await readImages([...files], images);
+      edit((draft) => ({ images: [...draft.images, ...added] }));
+    });
   };
   const press = (event: KeyboardEvent) => {
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) submit(event);
+    // On a phone Enter starts a new line, and only the button sends.
+    const sends = event.ctrlKey || event.metaKey || (hasKeyboard() && !event.shiftKey);
+    if (event.key === "Enter" && sends && !event.isComposing) submit(event);
     if (event.key === "Escape") input.current?.blur();
   };
-  const cancel = (turnId: string) => () => stopping.run(() => live.api.cancel(turnId));
 
   return (
     <div class="dock">
-      {running && <Progress turn={running} onStop={cancel(running.turnId)} />}
-      {[...queue].map(([turnId, { prompt }]) => (
-        <div key={turnId} class="progress">
-          <Badge tone="plain" label="Queued" />
-          <span class="subject">{oneLine(prompt, 200)}</span>
-          <Button look="quiet" class="small" onClick={cancel(turnId)}>
-            Withdraw
-          </Button>
+      {running && <Progress key={running.turnId} turn={running} />}
+      <Queue />
+      {outbox.sending && (
+        <div class="progress sending">
+          <Badge tone="busy" label="Sending" />
+          <span class="subject">{oneLine(outbox.sending.text, 200)}</span>
         </div>
-      ))}
-      <Refused error={sending.error ?? stopping.error} />
+      )}
+      {ifBusy === "interrupt" && queue.size > 0 && (
+        <p class="caution">To interrupt also cancels {plural(queue.size, "queued prompt")}.</p>
+      )}
+      <Refused error={attaching.error ?? outbox.error} />
       <form
         class="composer"
         onSubmit={submit}
@@ -108,15 +103,11 @@ export function Composer({ isDemo }: { isDemo: boolean }) {
         {images.length > 0 && (
           <ul class="pictures">
             {images.map((image, index) => (
-              <li key={index}>
-                <Picture blob={image} alt={image.name} />
-                <Button
-                  class="small"
-                  icon="close"
-                  label={`Remove ${image.name}`}
-                  onClick={() => setImages(images.toSpliced(index, 1))}
-                />
-              </li>
+              <Attached
+                key={index}
+                image={image}
+                onRemove={() => edit(() => ({ images: images.toSpliced(index, 1) }))}
+              />
             ))}
           </ul>
         )}
@@ -124,7 +115,7 @@ export function Composer({ isDemo }: { isDemo: boolean }) {
           ref={input}
           aria-label="Prompt"
           rows={1}
-          placeholder={running ? HINTS[ifBusy] : "Tell the agent what to do"}
+          placeholder={running ? WHILE_BUSY[ifBusy].hint : "Tell the agent what to do"}
           value={text}
           onInput={(event) => write(event.currentTarget.value)}
           onKeyDown={press}
@@ -152,52 +143,32 @@ export function Composer({ isDemo }: { isDemo: boolean }) {
             <select
               aria-label="While a turn runs"
               value={ifBusy}
-              onChange={(event) => setIfBusy(event.currentTarget.value as typeof ifBusy)}
+              onChange={(event) => setChoice({ ifBusy: event.currentTarget.value as IfBusy, turnId: running.turnId })}
             >
-              {Object.entries(WHILE_BUSY).map(([value, label]) => (
+              {Object.entries(WHILE_BUSY).map(([value, { label }]) => (
                 <option key={value} value={value}>
                   {label}
                 </option>
               ))}
             </select>
           )}
-          <Button look="primary" type="submit" icon="arrowUp" label="Send" disabled={!text.trim() || sending.isBusy} />
+          <Button look="primary" type="submit" icon="arrowUp" label="Send" disabled={!canSend} />
         </div>
       </form>
       {isPicking && (
         <Dialog title="Pick a scene" onClose={() => setPicking(false)}>
-          <Scenes onPlayed={() => setPicking(false)} />
+          <Scenes outbox={outbox} onPicked={() => setPicking(false)} />
         </Dialog>
       )}
     </div>
   );
 }
 
-function checked(images: File[]): File[] {
-  const other = images.find((image) => !IMAGE_TYPES.includes(image.type));
-  if (other) throw new Error(`${other.name} is not a PNG, JPEG, GIF or WebP image.`);
-  if (images.reduce((sum, image) => sum + image.size, 0) > MAX_IMAGE_BYTES) {
-    throw new Error(`A prompt's images may have ${MAX_IMAGE_BYTES >> 20} MiB in all. Attach fewer, or smaller ones.`);
-  }
-  return images;
-}
-
-function Progress({ turn, onStop }: { turn: Run; onStop(): void }) {
-  const isWaiting = useScope().live.transcript.approvals.size > 0;
-  const seconds = Math.floor((useNow() - Date.parse(turn.beganAt)) / 1000);
+function Attached({ image, onRemove }: { image: Attachment; onRemove(): void }) {
   return (
-    <div class="progress">
-      {isWaiting ? (
-        <button type="button" class="badge warn" onClick={goToApproval}>
-          Waiting for your approval
-        </button>
-      ) : (
-        <Badge tone="busy" label="Working" />
-      )}
-      <span class="subject">{duration(seconds * 1000)}</span>
-      <Button class="small" icon="stop" onClick={onStop}>
-        Stop
-      </Button>
-    </div>
+    <li>
+      <Picture blob={useMemo(() => blobOf(image), [image])} alt={image.name} />
+      <Button class="small" icon="close" label={`Remove ${image.name}`} onClick={onRemove} />
+    </li>
   );
 }

@@ -1,8 +1,10 @@
 import { type CallEffect, stateOf } from "candor-client";
 import { useState } from "preact/hooks";
+import { useAction } from "../state/actions.js";
+import { effectStatus, subjectOf } from "../state/calls.js";
 import { useScope } from "../state/live.js";
-import { CALL_STATES, KINDS, plural, subjectOf } from "../state/words.js";
-import { Badge, Button } from "../ui/controls.js";
+import { KINDS, plural } from "../state/words.js";
+import { Badge, Button, Refused } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { iconOf } from "./CallView.js";
 
@@ -28,10 +30,8 @@ export function Ledger({
   const { transcript, api } = useScope().live;
   const [all, setAll] = useState<CallEffect[]>();
   const rows = (all ?? calls).toSorted((a, b) => rank(a) - rank(b)).slice(0, all ? undefined : ROWS_AT_FIRST);
-  const showAll = async () => {
-    const stored = turnId && total > calls.length ? await api.turn(turnId).catch(() => undefined) : undefined;
-    setAll(stored?.effects.calls ?? calls);
-  };
+  const action = useAction();
+  const showAll = async () => setAll(turnId && total > calls.length ? (await api.turn(turnId)).effects.calls : calls);
   return (
     <>
       <ul class="ledger">
@@ -44,15 +44,19 @@ export function Ledger({
               {call.agent_id && "subagent · "}
               {KINDS[call.kind] ?? call.kind}
             </small>
-            <Badge {...CALL_STATES[stateOf(call)]} />
+            <Badge {...effectStatus(call, transcript.calls.get(call.call_id))} />
           </li>
         ))}
       </ul>
-      {rows.length < total && (
-        <Button look="quiet" class="small more" onClick={showAll}>
-          {`${plural(total - rows.length, "more call")}`}
+      {!all && rows.length < total && (
+        <Button look="quiet" class="small more" onClick={() => action.run(showAll)}>
+          {`Show ${plural(total - rows.length, "more call")}`}
         </Button>
       )}
+      {all && rows.length < total && (
+        <p class="remark">The transcript has {plural(total - rows.length, "more call")}.</p>
+      )}
+      <Refused error={action.error} />
     </>
   );
 }

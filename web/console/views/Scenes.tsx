@@ -1,8 +1,5 @@
-import { useAction } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
-import { sendPrompt } from "../state/prompts.js";
-import { navigate } from "../state/route.js";
-import { Refused } from "../ui/controls.js";
+import type { Outbox } from "../state/prompts.js";
 import { Icon } from "../ui/Icon.js";
 
 export const DEMO_MODEL = "demo/scripted";
@@ -35,19 +32,15 @@ const GROUPS: Record<string, Scene[]> = {
   ],
 };
 
-export function Scenes({ onPlayed }: { onPlayed?(): void }) {
-  const { live } = useScope();
-  const action = useAction();
-  const play = async ([word, label, prompt]: Scene) => {
-    if (word === "fatal" && !live.session?.fatal_tools.includes("bash_run")) {
-      // A session's fatal tools are fixed when it is made.
-      const { id } = await live.candor.createSession({ title: label, model: DEMO_MODEL, fatal_tools: ["bash_run"] });
-      await live.candor.session(id).startPrompt(prompt);
-      navigate(id);
-    } else {
-      await sendPrompt(live, { prompt, if_busy: "queue" });
-    }
-    onPlayed?.();
+export function Scenes({ outbox, onPicked }: { outbox: Outbox; onPicked?(): void }) {
+  const { live, goToLatest } = useScope();
+  const play = ([word, label, text]: Scene) => {
+    // A session's fatal tools are fixed when it is made.
+    const needsOwn = word === "fatal" && !live.session?.fatal_tools.includes("bash_run");
+    const newSession = needsOwn ? { title: label, model: DEMO_MODEL, fatal_tools: ["bash_run"] } : undefined;
+    outbox.start({ text, images: [], ifBusy: "queue", newSession });
+    goToLatest();
+    onPicked?.();
   };
   return (
     <div class="scenes">
@@ -55,14 +48,13 @@ export function Scenes({ onPlayed }: { onPlayed?(): void }) {
         <section key={group}>
           <h3>{group}</h3>
           {scenes.map((scene) => (
-            <button key={scene[0]} type="button" onClick={() => action.run(() => play(scene))}>
+            <button key={scene[0]} type="button" onClick={() => play(scene)}>
               <Icon name="play" />
               {scene[1]}
             </button>
           ))}
         </section>
       ))}
-      <Refused error={action.error} />
     </div>
   );
 }

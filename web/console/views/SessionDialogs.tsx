@@ -1,9 +1,16 @@
-import type { ApprovalPolicy, Candor, Session } from "candor-client";
+import {
+  type ApprovalPolicy,
+  type Candor,
+  ProblemError,
+  type Schemas,
+  type Session,
+  type SessionOptions,
+} from "candor-client";
 import { useState } from "preact/hooks";
-import { useAction } from "../state/hooks.js";
+import { type Creation, useAction } from "../state/actions.js";
 import { useScope } from "../state/live.js";
 import { navigate } from "../state/route.js";
-import { remember } from "../state/storage.js";
+import { forget } from "../state/storage.js";
 import { POLICIES } from "../state/words.js";
 import { Button, Dialog, Field, onSubmit, Refused } from "../ui/controls.js";
 
@@ -40,18 +47,14 @@ function Basics({ session }: { session?: Session }) {
   );
 }
 
-const readBasics = (field: (name: string) => string) => ({
-  title: field("title"),
-  model: field("model") || undefined,
-  approval_policy: field("policy") as ApprovalPolicy,
-});
+type Fields = (name: string) => string;
 
-export function NewSession(props: { candor: Candor; onCreated(id: string): void; onClose(): void }) {
-  const action = useAction();
-  const create = async (field: (name: string) => string) => {
-    const session = await props.candor.createSession({
-      ...readBasics(field),
+export function NewSession({ creation, onClose }: { creation: Creation<SessionOptions>; onClose(): void }) {
+  const create = (field: Fields) =>
+    creation.start({
       title: field("title") || undefined,
+      model: field("model") || undefined,
+      approval_policy: field("policy") as ApprovalPolicy,
       repo_path: field("folder") || undefined,
       instructions: field("instructions") || undefined,
       blocked_tools: names(field("blocked")),
@@ -60,11 +63,9 @@ export function NewSession(props: { candor: Candor; onCreated(id: string): void;
       max_steps: number(field("steps")),
       budget: { tokens: number(field("tokens")) },
     });
-    props.onCreated(session.id);
-  };
   return (
-    <Dialog title="New session" onClose={props.onClose}>
-      <form onSubmit={onSubmit((field) => action.run(() => create(field)))}>
+    <Dialog title="New session" onClose={onClose}>
+      <form onInput={creation.clearError} onSubmit={onSubmit(create)}>
         <Basics />
         <Field label="Folder" hint="A path on the server. Leave it empty for a new, empty workspace.">
           <input name="folder" spellcheck={false} />
@@ -92,10 +93,10 @@ export function NewSession(props: { candor: Candor; onCreated(id: string): void;
             <input name="mcp" spellcheck={false} />
           </Field>
         </details>
-        <Refused error={action.error} />
+        <Refused error={creation.error} />
         <footer>
-          <Button onClick={props.onClose}>Cancel</Button>
-          <Button look="primary" type="submit" disabled={action.isBusy}>
+          <Button onClick={onClose}>Cancel</Button>
+          <Button look="primary" type="submit" disabled={creation.isBusy}>
             Create session
           </Button>
         </footer>
@@ -104,15 +105,41 @@ export function NewSession(props: { candor: Candor; onCreated(id: string): void;
   );
 }
 
+/** Only what the person changed, so that a save never takes back what another tab has set meanwhile. */
+async function patchOf(field: Fields, opened: Session, candor: Candor): Promise<Schemas["SessionPatch"]> {
+  const changed = (name: string, was: string) => (field(name) === was.trim() ? undefined : field(name));
+  const model = changed("model", opened.model);
+  return {
+    // A text field drops the line breaks of its value.
+    title: changed("title", opened.title?.replace(/[\r\n]/g, "") ?? ""),
+    model: model === "" ? await defaultModel(candor) : model,
+    approval_policy: changed("policy", opened.approval_policy) as ApprovalPolicy | undefined,
+  };
+}
+
+async function defaultModel(candor: Candor): Promise<string> {
+  const model = (await candor.models()).models.find((model) => model.default);
+  if (!model) throw new Error("Model: the server has no default that you can use. Name one.");
+  return model.id;
+}
+
 export function SessionSettings(props: { session: Session; onClose(): void }) {
-  const { api } = useScope().live;
+  const { api, candor, transcript } = useScope().live;
   // As it was when the dialog opened, so that events which arrive meanwhile leave the form alone.
   const [session] = useState(props.session);
   const [isDeleting, setDeleting] = useState(false);
-  const action = useAction();
+  const action = useAction(`${isDeleting} ${Boolean(transcript.running)}`);
+  const save = async (field: Fields) => {
+    const patch = await patchOf(field, session, candor);
+    if (Object.values(patch).some((value) => value !== undefined)) await api.update(patch);
+    props.onClose();
+  };
   const erase = async () => {
-    await api.delete();
-    remember("sessionStorage", `draft.${session.id}`, "");
+    await api.delete().catch((error) => {
+      // Another tab, or an attempt whose reply was lost, has done it already.
+      if (!(error instanceof ProblemError && error.status === 404)) throw error;
+    });
+    forget(session.id);
     navigate();
   };
   if (isDeleting) {
@@ -134,7 +161,7 @@ export function SessionSettings(props: { session: Session; onClose(): void }) {
   }
   return (
     <Dialog key="edit" title="Session settings" onClose={props.onClose}>
-      <form onSubmit={onSubmit((field) => action.run(() => api.update(readBasics(field)).then(props.onClose)))}>
+      <form onInput={action.clearError} onSubmit={onSubmit((field) => action.run(() => save(field)))}>
         <Basics session={session} />
         <Field label="Workspace">
           <input value={session.workspace} readOnly />

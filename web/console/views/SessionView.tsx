@@ -1,15 +1,19 @@
 import { type Candor, ProblemError, type Session } from "candor-client";
 import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { messageOf, useShortcuts } from "../state/hooks.js";
-import { type LiveSession, type Panel, ScopeContext, useLiveSession } from "../state/live.js";
+import { useFollowing } from "../state/following.js";
+import { useShortcuts, useTitle } from "../state/hooks.js";
+import { type LiveSession, type Panel, type Scope, ScopeContext, useLiveSession } from "../state/live.js";
+import { messageOf } from "../state/problems.js";
+import { useOutbox } from "../state/prompts.js";
 import type { Transcript } from "../state/transcript.js";
 import { failureTitle, POLICIES } from "../state/words.js";
 import { Button } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
+import { useGoToApproval } from "./ApprovalView.js";
 import { Composer } from "./Composer.js";
 import { Conversation } from "./Conversation.js";
-import { Inspector, TABS } from "./Inspector.js";
+import { Inspector, PANELS } from "./panels/index.js";
 import { DEMO_MODEL } from "./Scenes.js";
 import { SessionSettings } from "./SessionDialogs.js";
 
@@ -17,23 +21,21 @@ interface Props {
   candor: Candor;
   id: string;
   menu: ComponentChildren;
+  /** Whether a call of another session waits for approval. */
+  othersWait: boolean;
   /** Called when the list of sessions has something new to show. */
   onChange(): void;
 }
 
-export function SessionView({ candor, id, menu, onChange }: Props) {
+export function SessionView({ candor, id, menu, othersWait, onChange }: Props) {
   const live = useLiveSession(candor, id);
   const { session, transcript, error } = live;
   const isGone = transcript.isClosed || (error instanceof ProblemError && error.status === 404);
   const activity = activityOf(transcript);
 
+  useTitle(session?.title || "Untitled session", { here: live.needsApproval, elsewhere: othersWait });
   useEffect(() => {
-    const title = session?.title || "Untitled session";
-    document.title = `${transcript.approvals.size > 0 ? "Needs approval · " : ""}${title} · Candor`;
     if (session || error) onChange();
-    return () => {
-      document.title = "Candor";
-    };
   }, [session?.title, activity, isGone, error]);
 
   if (session && !isGone && !error)
@@ -66,13 +68,22 @@ function activityOf({ approvals, running, resumable, turns }: Transcript): strin
 function OpenSession(props: { live: LiveSession; session: Session; menu: ComponentChildren; activity: string }) {
   const { live, session } = props;
   const [panel, showPanel] = useState<Panel>();
-  const [isEditing, setEditing] = useState(false);
-  const scope = useMemo(() => ({ live, showPanel }), [live]);
-  const toggle = (tab: Panel["tab"]) => () => showPanel(panel?.tab === tab ? undefined : { tab });
-  useShortcuts({ c: toggle("changes"), t: toggle("tasks"), u: toggle("usage"), Escape: () => showPanel(undefined) });
+  const [dialog, setDialog] = useState<{ draw: Parameters<Scope["showDialog"]>[0] }>();
+  const [isFollowing, following] = useFollowing();
+  const scope = useMemo<Scope>(
+    () => ({ live, showPanel, showDialog: (draw) => setDialog({ draw }), goToLatest: following.goToLatest }),
+    [live],
+  );
+  const outbox = useOutbox(live);
+  const toggle = (tab: string) => () => showPanel(panel?.tab === tab ? undefined : { tab });
+  useShortcuts({
+    ...Object.fromEntries(PANELS.map(({ shortcut, tab }) => [shortcut, toggle(tab)])),
+    Escape: () => showPanel(undefined),
+  });
+  const editSettings = () =>
+    scope.showDialog(() => <SessionSettings session={session} onClose={() => scope.showDialog(undefined)} />);
 
   const isDemo = session.model === DEMO_MODEL;
-  const tasks = live.transcript.background.size;
   return (
     <ScopeContext.Provider value={scope}>
       <main class="stage">
@@ -85,7 +96,7 @@ function OpenSession(props: { live: LiveSession; session: Session; menu: Compone
               {` · ${POLICIES[session.approval_policy] ?? session.approval_policy}`}
             </p>
           </div>
-          {TABS.map(({ tab, label, icon }) => (
+          {PANELS.map(({ tab, label, icon, count }) => (
             <Button
               key={tab}
               look="quiet"
@@ -94,25 +105,38 @@ function OpenSession(props: { live: LiveSession; session: Session; menu: Compone
               aria-pressed={panel?.tab === tab}
               onClick={toggle(tab)}
             >
-              {tab === "tasks" && tasks > 0 ? `${label} (${tasks})` : label}
+              {count?.(live.transcript) ? `${label} (${count(live.transcript)})` : label}
             </Button>
           ))}
-          <Button look="quiet" icon="sliders" label="Session settings" onClick={() => setEditing(true)} />
+          <Button look="quiet" icon="sliders" label="Session settings" onClick={editSettings} />
         </header>
         <Trouble live={live} />
+        {panel && live.needsApproval && <HiddenApproval />}
         <div class={`panes ${panel ? "panel-open" : ""}`}>
           <div class="thread">
-            <Conversation isDemo={isDemo} />
-            <Composer isDemo={isDemo} />
+            <Conversation following={following} isFollowing={isFollowing} outbox={outbox} isDemo={isDemo} />
+            <Composer outbox={outbox} isDemo={isDemo} />
           </div>
           {panel && <Inspector panel={panel} />}
         </div>
         <p class="unseen" role="status">
           {props.activity}
         </p>
-        {isEditing && <SessionSettings session={session} onClose={() => setEditing(false)} />}
+        {dialog?.draw?.()}
       </main>
     </ScopeContext.Provider>
+  );
+}
+
+/** Shown only where a panel takes the place of the transcript. */
+function HiddenApproval() {
+  return (
+    <p class="banner warn crowded-only">
+      <Icon name="alert" />A call needs your approval.
+      <Button class="small" onClick={useGoToApproval()}>
+        Show it
+      </Button>
+    </p>
   );
 }
 

@@ -1,10 +1,12 @@
 import type { Session } from "candor-client";
 import { useState } from "preact/hooks";
+import { serverNow } from "../state/connection.js";
 import { useShortcuts } from "../state/hooks.js";
 import { hrefOf } from "../state/route.js";
 import { applyTheme, NEXT_THEME, storedTheme } from "../state/theme.js";
 import { ago } from "../state/words.js";
 import { Badge, Button, Dialog, Refused } from "../ui/controls.js";
+import { PANELS } from "./panels/index.js";
 
 const SHORTCUTS = [
   ["Enter", "Send the prompt"],
@@ -12,9 +14,7 @@ const SHORTCUTS = [
   ["Esc", "Leave the prompt, or close the panel"],
   ["/", "Write a prompt"],
   ["a", "Go to the call that needs approval"],
-  ["c", "Changes"],
-  ["t", "Background tasks"],
-  ["u", "Usage"],
+  ...PANELS.map(({ shortcut, label }) => [shortcut, label]),
   ["n", "New session"],
   ["?", "This list"],
 ];
@@ -23,6 +23,7 @@ interface Props {
   sessions: Session[];
   current?: string;
   error: unknown;
+  isCreating: boolean;
   onCreate(): void;
   onChoose(): void;
   onClose(): void;
@@ -46,7 +47,7 @@ export function Sidebar(props: Props) {
         <Button look="quiet" class="narrow-only" icon="close" label="Close the list" onClick={props.onClose} />
       </div>
       <div class="create">
-        <Button icon="plus" onClick={props.onCreate}>
+        <Button icon="plus" disabled={props.isCreating} onClick={props.onCreate}>
           New session
         </Button>
         <Button icon="sliders" label="New session with options" onClick={props.onChoose} />
@@ -71,7 +72,7 @@ export function Sidebar(props: Props) {
         )}
       </ul>
       <footer>
-        <Button look="quiet" icon="theme" label={`Theme: ${theme}`} onClick={nextTheme} />
+        <Button look="quiet" icon="theme" data-repeats label={`Theme: ${theme}`} onClick={nextTheme} />
         <Button look="quiet" icon="keys" label="Keyboard shortcuts" onClick={() => setHelping(true)} />
         {props.onSignOut && <Button look="quiet" icon="leave" label="Sign out" onClick={props.onSignOut} />}
         <a href="openapi.yaml">API</a>
@@ -98,5 +99,5 @@ export function Sidebar(props: Props) {
 function Activity({ session }: { session: Session }) {
   if (session.pending_approval) return <Badge tone="warn" label="Needs approval" />;
   if (session.turn_in_progress) return <Badge tone="busy" label="Working" />;
-  return <time dateTime={session.last_activity}>{ago(session.last_activity)}</time>;
+  return <time dateTime={session.last_activity}>{ago(session.last_activity, serverNow())}</time>;
 }

@@ -1,4 +1,4 @@
-import { useAction } from "../state/hooks.js";
+import { useAction } from "../state/actions.js";
 import { Button, Field, onSubmit, Refused } from "../ui/controls.js";
 
 const focus = (input: HTMLInputElement | null) => input?.focus();
@@ -7,7 +7,7 @@ export function SignIn({ wasSignedIn, onSignIn }: { wasSignedIn: boolean; onSign
   const action = useAction();
   return (
     <main class="sign-in">
-      <form onSubmit={onSubmit((field) => action.run(() => onSignIn(field("key"))))}>
+      <form onInput={action.clearError} onSubmit={onSubmit((field) => action.run(() => onSignIn(field("key"))))}>
         <img src="console/icon.svg" alt="" width="40" height="40" />
         <h1>Sign in to Candor</h1>
         <p>{wasSignedIn ? "Your key has expired, or was revoked." : "This server needs a key."}</p>

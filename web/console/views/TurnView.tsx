@@ -1,17 +1,15 @@
-import type { EventOf, Schemas } from "candor-client";
-import { useMemo, useState } from "preact/hooks";
-import { useAction } from "../state/hooks.js";
+import type { EventOf } from "candor-client";
+import { useMemo } from "preact/hooks";
 import { useScope } from "../state/live.js";
 import type { Run } from "../state/model.js";
-import { blockReason, compact, duration, plural, revealed } from "../state/words.js";
-import { Button, Refused } from "../ui/controls.js";
+import { lastWriter } from "../state/reverts.js";
+import { blockReason, compact, duration, oneLine, plural } from "../state/words.js";
+import { Fold } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { Pre } from "../ui/Output.js";
 import { Blocks, PromptView } from "./Blocks.js";
 import { EffectsView, FailureCard } from "./FailureCard.js";
-import { LeftOut } from "./Inspector.js";
-import { NotUndone } from "./Ledger.js";
-import { RevertDialog } from "./RevertDialog.js";
+import { Remedies } from "./Remedies.js";
 
 interface Props {
   turn: Run;
@@ -19,23 +17,33 @@ interface Props {
 }
 
 export function TurnView({ turn, canResume }: Props) {
+  const { backgroundRevision, running } = useScope().live.transcript;
   return useMemo(
     () => (
       <article class={`turn flow ${turn.isWithdrawn ? "withdrawn" : ""}`}>
-        {turn.isResumed ? (
-          <p class="divider">Resumed</p>
-        ) : (
-          <PromptView
-            text={turn.prompt}
-            images={turn.images}
-            caption={turn.isWithdrawn ? "Cancelled before it ran" : ""}
-          />
-        )}
+        <Opening turn={turn} />
         <Blocks run={turn} />
         {(!turn.isWithdrawn || canResume) && <Ending turn={turn} canResume={canResume} />}
       </article>
     ),
-    [turn, turn.revision, canResume],
+    // Its ending also shows what happened later: a task's end, and a revert of the turn that it resumed.
+    [turn, turn.revision, canResume, backgroundRevision, lastWriter(turn)?.revision, running],
+  );
+}
+
+function Opening({ turn: { prompt, images, isResumed, isWoken, isWithdrawn } }: { turn: Run }) {
+  if (isResumed || isWoken) return <p class="divider">{isResumed ? "Resumed" : "A background task ended"}</p>;
+  if (!isWithdrawn) return <PromptView text={prompt} images={images} />;
+  const title = (
+    <>
+      <strong>Cancelled before it ran</strong>
+      <span class="subject">{oneLine(prompt, 160)}</span>
+    </>
+  );
+  return (
+    <Fold class="aside" title={title}>
+      <PromptView text={prompt} images={images} />
+    </Fold>
   );
 }
 
@@ -43,7 +51,7 @@ function Ending({ turn, canResume }: Props) {
   const { ending, turnId } = turn;
   if (ending?.type === "Error") {
     return (
-      <FailureCard failure={ending} subject="Turn" turnId={turnId}>
+      <FailureCard failure={ending} subject="Turn" turnId={turnId} canResume={canResume}>
         <Remedies turn={turn} canResume={canResume} />
       </FailureCard>
     );
@@ -68,7 +76,7 @@ function Ending({ turn, canResume }: Props) {
           <p>{blockReason(ending.reason)}</p>
         </div>
       </header>
-      <EffectsView effects={ending.effects} turnId={turnId} />
+      <EffectsView effects={ending.effects} turnId={turnId} canResume={canResume} />
       <Remedies turn={turn} canResume={canResume} />
     </section>
   );
@@ -81,73 +89,4 @@ function summaryOf(turn: Run, { timestamp, usage, denied_calls }: EventOf<"TurnE
     denied_calls > 0 && `${plural(denied_calls, "call")} denied`,
   ];
   return parts.filter(Boolean).join(" · ");
-}
-
-/** Resume, Revert and the diff. Beside a `summary` they keep quiet, since nothing went wrong. */
-function Remedies({ turn, canResume, summary }: Props & { summary?: string }) {
-  const { live, showPanel } = useScope();
-  const [isConfirming, setConfirming] = useState(false);
-  const [leftOut, setLeftOut] = useState<Schemas["LeftOutPath"][]>([]);
-  const action = useAction();
-  const { revert, mayHaveWritten, turnId } = turn;
-  const style = summary ? ({ look: "quiet", class: "small" } as const) : {};
-  const showChanges = () => showPanel({ tab: "changes", turnId });
-
-  return (
-    <>
-      {revert && <Reverted revert={revert} leftOut={leftOut} />}
-      {(summary || canResume || mayHaveWritten) && (
-        <div class="actions">
-          {summary && <small class="summary">{summary}</small>}
-          {canResume && (
-            <Button
-              look="primary"
-              icon="play"
-              disabled={action.isBusy}
-              onClick={() => action.run(() => live.api.startResume())}
-            >
-              Resume
-            </Button>
-          )}
-          {mayHaveWritten && (!revert || revert.outcome?.error) && (
-            <Button {...style} icon="undo" onClick={() => setConfirming(true)}>
-              Revert
-            </Button>
-          )}
-          {mayHaveWritten && (
-            <Button {...style} look="quiet" icon="diff" onClick={showChanges}>
-              View changes
-            </Button>
-          )}
-        </div>
-      )}
-      <Refused error={action.error} />
-      {isConfirming && (
-        <RevertDialog
-          turnId={turnId}
-          onReverted={(reply) => setLeftOut(reply.left_out)}
-          onClose={() => setConfirming(false)}
-        />
-      )}
-    </>
-  );
-}
-
-function Reverted({ revert, leftOut }: { revert: NonNullable<Run["revert"]>; leftOut: Schemas["LeftOutPath"][] }) {
-  const { error, skipped = [] } = revert.outcome ?? {};
-  const isPartial = Boolean(error) || skipped.length > 0 || leftOut.some((each) => each.edited);
-  return (
-    <div class="undone" role="status">
-      <p class="with-icon">
-        <Icon name="undo" />
-        <strong>{isPartial ? "Only some files were put back." : "This turn's changes to files were reverted."}</strong>
-      </p>
-      {error && <p>{error}</p>}
-      {skipped.length > 0 && (
-        <p>Left alone, because someone else saved or changed them: {skipped.map(revealed).join(", ")}</p>
-      )}
-      <NotUndone calls={revert.event.not_undone} />
-      <LeftOut paths={leftOut} />
-    </div>
-  );
 }

@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { basename, delimiter, join } from "node:path";
 import type { TestContext } from "node:test";
 import axe from "axe-core";
 import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
 
-const DEADLINE_MS = 90_000;
+const DEADLINE_MS = Number(process.env.DL ?? 90_000);
+/** With `CANDOR_CONSOLE=disk`, tabs get the script and the styles from here, so the binary need not be built again. */
+const BUILD = join(import.meta.dirname, "../../../crates/server/console");
 const QUIET = [
   "--disable-gpu",
   "--disable-quic",
@@ -32,6 +34,11 @@ export async function openTab(
 ): Promise<Page> {
   const context = await browser.newContext({ reducedMotion: "reduce", ...options });
   context.setDefaultTimeout(DEADLINE_MS);
+  if (process.env.CANDOR_CONSOLE === "disk") {
+    await context.route(/\/console\/app\.(js|css)$/, (route) =>
+      route.fulfill({ path: join(BUILD, basename(route.request().url())) }),
+    );
+  }
   const page = await context.newPage();
   const faults: string[] = [];
   page.on("pageerror", (error) => faults.push(String(error)));
@@ -55,8 +62,27 @@ export async function send(page: Page, prompt: string): Promise<void> {
   const input = page.getByRole("textbox", { name: "Prompt" });
   await input.fill(prompt);
   await input.press("Enter");
-  await page.waitForFunction(() => document.querySelector<HTMLTextAreaElement>(".composer textarea")?.value === "");
+  await page.waitForFunction(
+    () =>
+      !document.querySelector(".sending") && !document.querySelector<HTMLTextAreaElement>(".composer textarea")?.value,
+  );
 }
+
+/** A headless browser never hides a tab by itself. */
+export const setHidden = (page: Page, value: boolean) =>
+  page.evaluate((value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  }, value);
+
+export const PICTURE = {
+  name: "dot.png",
+  mimeType: "image/png",
+  buffer: Buffer.from(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+    "base64",
+  ),
+};
 
 /** Waits for the `count`th completed turn. */
 export const completed = (page: Page, count = 1) =>

@@ -3,22 +3,39 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { createServer, type RequestListener } from "node:http";
+import { createServer, type RequestListener, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 
 /** Gives the `host:port` of a server that lasts as long as the test. */
-export async function listen(test: TestContext, listener?: RequestListener): Promise<string> {
+export async function listen(test: { after(close: () => void): unknown }, listener?: RequestListener): Promise<string> {
   const server = createServer(listener).listen(0, "127.0.0.1");
   await once(server, "listening");
   test.after(() => server.close().closeAllConnections());
   return `127.0.0.1:${(server.address() as AddressInfo).port}`;
 }
 
-/** Words that end the turn, or one call. */
-export type Reply = string | { tool: string; input: object };
+/** Words that end the turn, the same in pieces with pauses between them, one call, or an HTTP error. */
+export type Reply = string | (string | Promise<void>)[] | { tool: string; input: object } | { status: number };
+
+/** Sends a reply on OpenAI's chat API. */
+export async function play(response: ServerResponse, reply: Reply, callId: string): Promise<void> {
+  if (typeof reply === "string") return play(response, [reply], callId);
+  if ("status" in reply) return void response.writeHead(reply.status).end();
+  const send = (choice: object) =>
+    response.write(`data: ${JSON.stringify({ choices: [{ index: 0, ...choice }] })}\n\n`);
+  response.writeHead(200, { "Content-Type": "text/event-stream" });
+  if ("tool" in reply) {
+    const call = { index: 0, id: callId, function: { name: reply.tool, arguments: JSON.stringify(reply.input) } };
+    send({ delta: { tool_calls: [call] }, finish_reason: "tool_calls" });
+  } else {
+    for (const piece of reply) await (typeof piece === "string" ? send({ delta: { content: piece } }) : piece);
+    send({ delta: {}, finish_reason: "stop" });
+  }
+  response.end("data: [DONE]\n\n");
+}
 
 /** A model on OpenAI's chat API. Push to `script`; `requests` has each body that it was sent. */
 export async function startModel(test: TestContext) {
@@ -27,17 +44,7 @@ export async function startModel(test: TestContext) {
     requests.push(await text(request));
     const reply = script.shift();
     if (reply === undefined) return response.writeHead(400).end("The script has run out.");
-    const call = ({ tool, input }: Exclude<Reply, string>) => ({
-      index: 0,
-      id: `call-${requests.length}`,
-      function: { name: tool, arguments: JSON.stringify(input) },
-    });
-    const choice =
-      typeof reply === "string"
-        ? { delta: { content: reply }, finish_reason: "stop" }
-        : { delta: { tool_calls: [call(reply)] }, finish_reason: "tool_calls" };
-    response.writeHead(200, { "Content-Type": "text/event-stream" });
-    return response.end(`data: ${JSON.stringify({ choices: [{ index: 0, ...choice }] })}\n\ndata: [DONE]\n\n`);
+    return play(response, reply, `call-${requests.length}`);
   });
   return { host, script, requests };
 }

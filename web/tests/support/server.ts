@@ -19,8 +19,8 @@ export interface Server {
 }
 
 /** With a `key`, the server needs it on every request. */
-export function startServer(key?: string): Promise<Server> {
-  return launch(["--listen", "127.0.0.1:0"], key);
+export function startServer(key?: string, flags: string[] = []): Promise<Server> {
+  return launch(["--listen", "127.0.0.1:0", ...flags], key);
 }
 
 /** A server whose data outlives it. After a `stop`, `start` brings it back at the same address. */

@@ -1,0 +1,58 @@
+// Stands between a tab and the server, so that one test can take the server away while others go on using it.
+
+import { request as send } from "node:http";
+import type { Socket } from "node:net";
+import type { TestContext } from "node:test";
+import { listen } from "./mocks.js";
+
+export type Relay = Awaited<ReturnType<typeof startRelay>>;
+
+export async function startRelay(test: TestContext, serverUrl: string) {
+  const sockets = new Set<Socket>();
+  /** Each request that reached the server and was no `GET`, with its `Idempotency-Key`. */
+  const changes: string[] = [];
+  let isDown = false;
+  let holdsReplies = false;
+  let heldEvents: (() => void)[] | undefined;
+
+  const host = await listen(test, (request, response) => {
+    const { method, headers, url = "", socket } = request;
+    if (isDown) return void socket.destroy();
+    sockets.add(socket);
+    if (method !== "GET") changes.push(`${method} ${url} ${headers["idempotency-key"]}`);
+    const isHeld = holdsReplies && method !== "GET";
+    const onward = send(new URL(url, serverUrl), { method, headers, agent: false }, (reply) => {
+      if (isHeld) return void reply.resume();
+      response.writeHead(reply.statusCode ?? 502, reply.headers);
+      const pass = (write: () => void) => (heldEvents && url.endsWith("/events") ? heldEvents.push(write) : write());
+      reply.on("data", (chunk) => pass(() => response.write(chunk)));
+      reply.on("end", () => pass(() => response.end()));
+      reply.on("error", () => socket.destroy());
+    });
+    onward.on("error", () => socket.destroy());
+    response.on("close", () => onward.destroy());
+    request.pipe(onward);
+  });
+
+  return {
+    url: `http://${host}/`,
+    changes,
+    /** Drops every connection, and each new one. */
+    goDown() {
+      isDown = true;
+      for (const socket of sockets) socket.destroy();
+    },
+    /** Changes reach the server, but their replies never come. */
+    holdReplies() {
+      holdsReplies = true;
+    },
+    /** Tabs hear nothing of the journal, and so go on showing what is no longer true. */
+    holdEvents() {
+      heldEvents ??= [];
+    },
+    restore() {
+      for (const write of heldEvents ?? []) write();
+      [isDown, holdsReplies, heldEvents] = [false, false, undefined];
+    },
+  };
+}
