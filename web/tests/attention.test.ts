@@ -112,6 +112,22 @@ describe("things stay as they were left", SIDE_BY_SIDE, () => {
     assert.deepEqual(await stored(api, "ToolStarted"), []);
   });
 
+  test("a double tap on Withdraw does not stop the turn", async (context) => {
+    const { page, api, relay } = await open(context, [run("echo 1")], {}, PHONE);
+    await api.startPrompt("Go");
+    await api.startPrompt({ prompt: "Later", if_busy: "queue" });
+    await button(page, "Withdraw").waitFor();
+    await page.evaluate(() => {
+      // As some phones send them: each counts as a first click. The second lands where Stop has moved to.
+      const taps = [0, 1].map(() => new MouseEvent("click", { bubbles: true, detail: 1, clientX: 9, clientY: 9 }));
+      for (const target of [".queue button", ".dock > .progress .button"]) {
+        document.querySelector(target)?.dispatchEvent(taps.pop() as MouseEvent);
+      }
+    });
+    await page.getByText("Cancelled before it ran").waitFor();
+    assert.deepEqual([relay.changes.length, await page.locator("dialog").count()], [1, 0]);
+  });
+
   test("a refusal speaks the page's words, leaves Esc working, and goes with its cause", async (context) => {
     const wait = pause();
     const { page } = await open(context, [["Wait", wait]]);

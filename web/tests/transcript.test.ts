@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { callStatus } from "../console/state/calls.js";
+import { callStatus, whatWasApproved } from "../console/state/calls.js";
 import { plainText } from "../console/state/output.js";
 import { parsePatch } from "../console/state/patch.js";
 import { failureText } from "../console/state/problems.js";
@@ -172,4 +172,16 @@ test("a failure's sentence names no route, and no Resume that is not there", () 
 
 test("a long subject keeps both ends, and no half of a character", () => {
   assert.equal(withoutMiddle("ab😀 and more 😀yz", 6), "ab … yz");
+});
+
+test("an approval for the session claims only what its request says that it covers", () => {
+  const approved = (covers?: object) => {
+    const tool_call = { call_id: "c", tool_name: "bash_run" };
+    const answer: Draft = { type: "ApprovalResponse", request_id: "r", approved: true, scope: "session" };
+    const call = fold(BEGIN, { type: "ApprovalRequest", request_id: "r", tool_call, covers }, answer).calls.get("c");
+    return call ? whatWasApproved(call) : "";
+  };
+  assert.equal(approved({ session: "Commands made of `ls`" }), "Approved for this session: Commands made of `ls`");
+  assert.match(approved({ session: null }), /^Approved once/);
+  assert.match(approved(), /does not say/);
 });

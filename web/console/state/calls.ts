@@ -64,6 +64,23 @@ function whyNotApproved(call: Call): string {
   return call.cutOffBy === "interrupted" ? "Unanswered: server went down" : "Unanswered: turn ended";
 }
 
+/** What a scope would allow from then on. Null if nothing, and undefined for a request that an older version stored. */
+export function coverageOf(approval: Call["approval"], scope: "session" | "subcommand"): string | null | undefined {
+  if (approval?.covers) return approval.covers[scope] ?? null;
+  const tool = approval?.tool_call.tool_name;
+  return tool === "bash_run" ? undefined : `Every call of ${tool}`;
+}
+
+/** What an approving answer granted. */
+export function whatWasApproved({ approval, answer }: Call): string {
+  if (!answer || answer.scope === "once") return "Approved once";
+  const coverage = coverageOf(approval, answer.scope);
+  if (coverage) return `Approved for this session: ${revealed(coverage)}`;
+  return coverage === null
+    ? "Approved once. Nothing could be granted for later calls."
+    : "Approved. The journal does not say whether that covers later commands.";
+}
+
 /** The command behind a `bash_run` call, as the journal last told of it. */
 export function taskOf({ name, task, result }: Call): Task | undefined {
   return (

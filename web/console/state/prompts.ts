@@ -22,6 +22,8 @@ export interface Draft {
 
 export interface Outgoing extends Draft {
   ifBusy: Exclude<Schemas["IfBusy"], "reject">;
+  /** Nobody typed it, so it never goes back into the draft. */
+  isScene?: boolean;
   /** Sends it to a new session with these options, and opens that. */
   newSession?: SessionOptions;
 }
@@ -58,6 +60,7 @@ export function useOutbox(live: LiveSession): Outbox {
     identity: ({ text, images }) => [text, images],
     onMade: (sessionId) => sessionId !== id && navigate(sessionId),
     onFailed: (failed) =>
+      failed.isScene ||
       editDraft(id, ({ text, images }) => ({
         text: text && text !== failed.text ? `${failed.text}\n${text}` : failed.text,
         images: [...failed.images, ...images],

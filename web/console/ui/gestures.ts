@@ -1,6 +1,8 @@
 // One gesture does one thing. The first half of a double click often changes the page, so that its second half lands
 // on another button: the next approval, or Stop. These listeners drop that half before any view sees it.
 
+import { hasKeyboard } from "./focus.js";
+
 const REPEAT_WITHIN_MS = 500;
 const REPEAT_WITHIN_PX = 12;
 
@@ -14,12 +16,9 @@ export function dropRepeatedGestures(): void {
 
 function dropSecondClicks(): void {
   let first: MouseEvent | undefined;
-  // `detail` follows the system's own idea of a double click, but some browsers do not count taps in it.
+  // `detail` counts clicks by the system's own setting, but some phones do not count taps in it.
   const isRepeat = (event: MouseEvent) =>
-    first !== undefined &&
-    (event.detail > 1 ||
-      (event.timeStamp - first.timeStamp < REPEAT_WITHIN_MS &&
-        Math.hypot(event.clientX - first.clientX, event.clientY - first.clientY) < REPEAT_WITHIN_PX));
+    first !== undefined && (event.detail > 1 || (!hasKeyboard() && isSecondTap(first, event)));
   const screen = (event: MouseEvent) => {
     // A key or a script made it.
     if (event.detail === 0) return;
@@ -30,6 +29,10 @@ function dropSecondClicks(): void {
   addEventListener("mousedown", screen, true);
   addEventListener("click", screen, true);
 }
+
+const isSecondTap = (first: MouseEvent, second: MouseEvent) =>
+  second.timeStamp - first.timeStamp < REPEAT_WITHIN_MS &&
+  Math.hypot(second.clientX - first.clientX, second.clientY - first.clientY) < REPEAT_WITHIN_PX;
 
 /** Enter on a button can move the focus to the prompt or into a dialog, where a second Enter would send it. */
 function dropSecondEnters(): void {
@@ -44,6 +47,7 @@ function dropSecondEnters(): void {
   };
   addEventListener("keydown", screen, true);
   addEventListener("input", forgetFirst, true);
+  addEventListener("pointerdown", forgetFirst, true);
 }
 
 const within = ({ target }: Event, selector: string) => target instanceof Element && target.closest(selector) !== null;

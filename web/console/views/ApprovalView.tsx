@@ -1,6 +1,7 @@
 import type { Approval, Schemas } from "candor-client";
 import { useState } from "preact/hooks";
 import { useAction } from "../state/actions.js";
+import { coverageOf } from "../state/calls.js";
 import { useElapsed, useNow } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Call } from "../state/model.js";
@@ -39,7 +40,7 @@ export function ApprovalView({ call, approval }: { call: Call; approval: NonNull
     action.run(() =>
       api.approve({ request_id: approval.request_id, approved, scope, feedback: feedback.trim() || undefined }),
     );
-  const reach = call.name === "bash_run" ? "commands made of the same programs" : `every ${call.name} call`;
+  const coverage = coverageOf(approval, "session");
 
   return (
     <section class="card approval" aria-label={`Approval for ${call.name} (${call.callId})`}>
@@ -55,9 +56,15 @@ export function ApprovalView({ call, approval }: { call: Call; approval: NonNull
         <Button look="primary" disabled={disabled} onClick={answer(true, "once")}>
           Allow once
         </Button>
-        <Button title={`From now on, allow ${reach}`} disabled={disabled} onClick={answer(true, "session")}>
-          Allow for session
-        </Button>
+        {coverage !== null && (
+          <Button
+            title={coverage ?? "Commands made of the same programs, if the server can tell"}
+            disabled={disabled}
+            onClick={answer(true, "session")}
+          >
+            Allow for session
+          </Button>
+        )}
         <Button disabled={disabled} onClick={answer(false, "once")}>
           Deny
         </Button>

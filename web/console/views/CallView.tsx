@@ -1,5 +1,5 @@
 import { Fragment } from "preact";
-import { callStatus, lapseOf, subjectOf, taskOf } from "../state/calls.js";
+import { callStatus, lapseOf, subjectOf, taskOf, whatWasApproved } from "../state/calls.js";
 import type { Call, Run } from "../state/model.js";
 import { blockReason, revealed } from "../state/words.js";
 import { Badge, Fold } from "../ui/controls.js";
@@ -57,14 +57,6 @@ export function CallView({ call }: { call: Call }) {
       {child && <Child run={child} />}
     </div>
   );
-}
-
-function whatWasApproved({ name, answer }: Call): string {
-  if (answer?.scope !== "session") return "Approved once";
-  // The stream does not say whether the server understood a command well enough to grant anything.
-  return name === "bash_run"
-    ? "Approved. The same programs run unasked from now on only if the server could fully read this command."
-    : "Approved for this session";
 }
 
 /** All of them, whole. */

@@ -38,7 +38,7 @@ export function Scenes({ outbox, onPicked }: { outbox: Outbox; onPicked?(): void
     // A session's fatal tools are fixed when it is made.
     const needsOwn = word === "fatal" && !live.session?.fatal_tools.includes("bash_run");
     const newSession = needsOwn ? { title: label, model: DEMO_MODEL, fatal_tools: ["bash_run"] } : undefined;
-    outbox.start({ text, images: [], ifBusy: "queue", newSession });
+    outbox.start({ text, images: [], ifBusy: "queue", isScene: true, newSession });
     goToLatest();
     onPicked?.();
   };
