@@ -21,6 +21,7 @@ export interface components {
             timeout_seconds: number;
             /** @description For an edit: a unified diff. If the file changes after this was made, the call does not run. */
             preview?: string | null;
+            covers?: components["schemas"]["ScopeCoverage"] | null;
         };
         ApprovalList: {
             approvals: components["schemas"]["PendingApproval"][];
@@ -29,7 +30,7 @@ export interface components {
         /** @enum {string} */
         ApprovalPolicy: "yolo" | "auto" | "interactive";
         /** @enum {string} */
-        ApprovalScope: "once" | "session";
+        ApprovalScope: "once" | "session" | "subcommand";
         ApproveRequest: {
             request_id: string;
             approved: boolean;
@@ -1022,6 +1023,8 @@ export interface components {
         };
         /** @enum {string} */
         Role: "user" | "assistant";
+        /** @enum {string} */
+        RuleAction: "allow" | "ask" | "deny";
         RunAgentInput: {
             /** @description A session's id, or else the name of a session that the first message makes. */
             threadId: string;
@@ -1035,6 +1038,11 @@ export interface components {
             forwardedProps?: components["schemas"]["ForwardedProps"];
             /** @description The answer to the interrupt that ended the last run. */
             resume?: components["schemas"]["ResumeEntry"][];
+        };
+        /** @description What an approval would allow from then on, by its scope, in words for a person. Null where that is nothing. */
+        ScopeCoverage: {
+            session?: string | null;
+            subcommand?: string | null;
         };
         /** @description A value that is stored encrypted, is returned by no route, and is masked in output. */
         Secret: string;
@@ -1058,6 +1066,8 @@ export interface components {
             title?: string | null;
             metadata: Record<string, unknown>;
             approval_policy: components["schemas"]["ApprovalPolicy"];
+            rules?: components["schemas"]["ToolRule"][];
+            read_only?: boolean;
             /** Format: int64 */
             approval_timeout_seconds: number;
             /** Format: int32 */
@@ -1096,6 +1106,16 @@ export interface components {
             repo_path?: string | null;
             /** @default auto */
             approval_policy?: components["schemas"]["ApprovalPolicy"];
+            /**
+             * @description Ahead of `approval_policy`. In any order, `deny` beats `ask` beats `allow`.
+             * @default []
+             */
+            rules?: components["schemas"]["ToolRule"][];
+            /**
+             * @description Only calls of the kind `read` run.
+             * @default false
+             */
+            read_only?: boolean;
             /**
              * Format: int64
              * @description At most a day, or 30 days if `on_restart` is `continue`.
@@ -1184,7 +1204,10 @@ export interface components {
                 [key: string]: components["schemas"]["Secret"];
             };
         };
-        /** @description What is left out stays as it is. While a turn runs, only `title`, `metadata` and `approval_policy` can be changed. */
+        /**
+         * @description What is left out stays as it is. While a turn runs, only `title`, `metadata`, `approval_policy`, `rules` and
+         *     `read_only` can be changed.
+         */
         SessionPatch: {
             /** @default null */
             model?: string | null;
@@ -1199,6 +1222,16 @@ export interface components {
             metadata?: Record<string, unknown> | null;
             /** @default null */
             approval_policy?: components["schemas"]["ApprovalPolicy"] | null;
+            /**
+             * @description Replaces the session's rules. In a running turn, they apply to each call that has not started.
+             * @default null
+             */
+            rules?: components["schemas"]["ToolRule"][] | null;
+            /**
+             * @description In a running turn, it applies to each call that has not started.
+             * @default null
+             */
+            read_only?: boolean | null;
             /** @default null */
             budget?: components["schemas"]["Budget"] | null;
             /** @default null */
@@ -1496,6 +1529,16 @@ export interface components {
             is_error?: boolean;
             /** @description Ends the turn as `tool_fatal`. */
             fatal?: boolean;
+        };
+        /** @description Allows, asks about or denies the calls that it matches, ahead of `approval_policy`. */
+        ToolRule: {
+            /** @description A glob for the tool's name. */
+            tool: string;
+            /** @description For `bash_run`: a glob for one command of a script, such as `git push *`. */
+            command?: string | null;
+            /** @description For the file tools: a glob for a path in the workspace, as in `.gitignore`. */
+            path?: string | null;
+            action: components["schemas"]["RuleAction"];
         };
         /** @enum {string} */
         TrimReason: "tokens" | "images" | "bytes";
