@@ -15,6 +15,8 @@ import { NotUndone } from "./Ledger.js";
 import { NotRestored } from "./Revert.js";
 
 const BLOCKS_AT_FIRST = 150;
+const LONG_PROMPT_CHARS = 500;
+const LONG_PROMPT_LINES = 12;
 
 /** Draws the end of a long list, and the rest on request. What has been drawn stays. */
 export function Recent<Item>(props: {
@@ -145,7 +147,7 @@ function NoteView({ note: { event, outcome } }: { note: Note }) {
       return (
         <p class="caution with-icon">
           <Icon name="alert" />
-          {event.message}
+          <span>{event.message.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
         </p>
       );
     case "SessionForked":
@@ -181,11 +183,15 @@ function filesAfter(hasFiles: boolean, outcome: Note["outcome"]): string {
 }
 
 export function PromptView({ text, images, caption }: { text: string; images: ImageRef[]; caption?: string }) {
+  // A long one scrolls, so the keyboard must be able to reach it.
+  const isLong = text.length > LONG_PROMPT_CHARS || text.split("\n").length > LONG_PROMPT_LINES;
   return (
     <div class="prompt">
       {caption && <small>{caption}</small>}
       <Images images={images} alt="Attached image" />
-      <p class="verbatim">{text}</p>
+      <p class="verbatim" tabIndex={isLong ? 0 : undefined}>
+        {text}
+      </p>
     </div>
   );
 }

@@ -5,7 +5,7 @@ import type { TestContext } from "node:test";
 import axe from "axe-core";
 import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
 
-const DEADLINE_MS = Number(process.env.DL ?? 90_000);
+const DEADLINE_MS = 90_000;
 /** With `CANDOR_CONSOLE=disk`, tabs get the script and the styles from here, so the binary need not be built again. */
 const BUILD = join(import.meta.dirname, "../../../crates/server/console");
 const QUIET = [
