@@ -56,6 +56,14 @@ choice!(RuleAction {
     Deny = "deny",
 });
 
+choice!(CheckTime {
+    /// After each reply in which a file tool changed a file.
+    AfterEdit = "after_edit",
+    /// Before a turn that may have changed something is `completed`.
+    #[default]
+    BeforeEnd = "before_end",
+});
+
 choice!(IfBusy {
     #[default]
     Reject = "reject",

@@ -54,6 +54,7 @@ impl SessionManager {
         let known: Vec<_> = tools::definitions().iter().map(|tool| tool.name.clone()).chain(clients).collect();
         rules::check(&mut options.rules, &known)?;
         check_tool_names("blocked_tools", &mut options.blocked_tools, &known)?;
+        super::control::validate(options)?;
         check_tool_names("fatal_tools", &mut options.fatal_tools, &known)
     }
 
@@ -73,7 +74,7 @@ impl SessionManager {
         }
         for (place, model) in models.iter_mut().enumerate() {
             let field = format!("fallback_models[{place}]");
-            *model = model.trim().to_owned();
+            self.trim_model(model);
             self.check_model_in(&field, tenant, model)?;
             if budget.cost.is_some() && !self.settings().prices.contains_key(model) {
                 return Err(Refusal::invalid(

@@ -71,6 +71,11 @@ impl State {
             Record::Thinking(text) => self.wrote(entry).draft().thinking.push_str(text),
             Record::CallOpened { name, kind, .. } => self.calls.opened(CallId(at), entry.by, name, *kind),
             Record::Attempted(attempt) => self.attempted(entry, attempt),
+            Record::CheckOpened { when, place } => self.check_opened(entry, *when, *place),
+            Record::CallMade { call, arguments, .. } if self.calls.is_check(*call) => {
+                self.advance(entry, Stage::RunTools);
+                self.check_made(agent, *call, arguments);
+            }
             Record::CallMade { call, name, arguments, native_id, cut, in_order } => {
                 self.calls.made(*call, arguments, OpenCall { cut: *cut, in_order: *in_order, ..OpenCall::default() });
                 if entry.by.turn.is_some() {
@@ -100,6 +105,9 @@ impl State {
                 self.children.values_mut().chain([&mut self.root]).for_each(|agent| agent.progress.switched(entry.at));
             }
             Record::Trimmed { trim, left_out, .. } => {
+                if self.compacts_without_refused(&self.root.conversation) {
+                    self.root.withhold_refused(&self.calls);
+                }
                 self.conversation(agent).trim(trim);
                 if left_out.tool_results + left_out.messages > 0 {
                     // A file that it read may be among what is gone, and must not be overwritten from memory.
@@ -134,6 +142,7 @@ impl State {
                     (turn.touched_files, turn.before) = (true, before.clone());
                 }
             }
+            Record::QuestionAsked(question) => self.calls.asked(entry, question),
             Record::Claimed { call } => self.calls.update(*call, |call| call.claimed = true),
             Record::Output { call, text, .. } => self.calls.update(*call, |call| call.output_bytes += text.len()),
             Record::Settled { call, result, .. } => self.settled(entry, *call, result),
@@ -169,6 +178,7 @@ impl State {
             Record::Closed => self.closed = true,
         }
         self.requests.apply(entry);
+        self.note_for_checks(entry);
         self.agent_mut(agent).progress.apply(entry);
     }
 
@@ -255,6 +265,9 @@ impl State {
             self.each_run_above(entry.by.agent, |run| run.denied_calls += 1);
         }
         self.turns.crashes = 0;
+        if self.calls.is_check(call) {
+            return self.check_settled(entry, call, result);
+        }
         if self.calls.get(call).is_some_and(|call| matches!(&*call.name, "task_output" | "task_stop"))
             && let Some(child) = Report::child_in(result)
         {
@@ -306,8 +319,8 @@ impl State {
             Verdict::Blocked { reason, .. } => notices::blocked(*reason).map(str::to_owned),
             Verdict::Failed(failure) => Some(notices::failed(failure)),
         };
-        let doubts =
-            notices::doubts(self.calls.in_doubt(since..).filter(|(_, call)| self.is_under(call.by.agent, agent)));
+        let in_doubt = self.calls.in_doubt(since..).filter(|(_, call)| self.is_under(call.by.agent, agent));
+        let doubts = notices::doubts(in_doubt, &self.agent(agent).conversation);
         let notice = cause.into_iter().chain(doubts).collect::<Vec<_>>().join("\n");
         self.conversation(agent).salvage_draft(entry.id, ended.refused.is_some());
         if !notice.is_empty() {

@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use candor_protocol::SessionOptions;
 use candor_tools::Definition;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -32,6 +33,8 @@ builtins! {
     todo_write::TodoWrite,
     todo_read::TodoRead,
     subagent::Subagent,
+    ask_user::AskUser,
+    web_fetch::WebFetch,
     search_tools::SearchTools,
 }
 
@@ -77,9 +80,20 @@ pub fn definitions() -> &'static [Arc<Definition>] {
     &DEFINITIONS
 }
 
-/// Whether the server has a tool of this name.
+/// The tools that a session has only if it switches them on, and whether it has. Each has the name of its option.
+pub fn optional_tools(options: &SessionOptions) -> [(&'static str, bool); 2] {
+    [(ask_user::ABOUT.name, options.ask_user), (web_fetch::ABOUT.name, options.web_fetch)]
+}
+
+/// Those of the [`definitions`] that a session with these options has.
+pub fn definitions_for(options: &SessionOptions) -> Vec<Arc<Definition>> {
+    let optional = optional_tools(options);
+    definitions().iter().filter(|tool| !optional.contains(&(tool.name.as_str(), false))).cloned().collect()
+}
+
+/// Whether the server gives every session a tool of this name.
 pub fn is_builtin_tool(name: &str) -> bool {
-    find(name).is_some()
+    find(name).is_some() && !optional_tools(&SessionOptions::default()).contains(&(name, false))
 }
 
 /// See [`Tool::runs_in_order`].
@@ -139,6 +153,13 @@ mod tests {
                 json!({"command": "ls", "timeout": 2, "env": {"reason": "a"}}),
             ),
             ("grep_search", r#"{"pattern": "a", "output_mode": "count"}"#, json!({"pattern": "a", "files_only": true})),
+            (
+                "grep_search",
+                r#"{"pattern": "a", "-i": true, "-A": 9, "-B": 2, "head_limit": 20}"#,
+                json!({"pattern": "(?i)a", "context": 9}),
+            ),
+            ("grep_search", r#"{"pattern": "a", "caseSensitive": true}"#, json!({"pattern": "a"})),
+            ("bash_run", r#"{"command": ["bash", "-lc", "ls | wc"]}"#, json!({"command": "ls | wc"})),
             ("task_stop", r#"{"taskId": "a"}"#, json!({"task_id": "a"})),
             ("subagent", r#"{"description": "Short", "prompt": "Long"}"#, json!({"goal": "Long"})),
             ("todo_write", r#"{"plan": [{"step": "a", "status": "pending"}]}"#, plan.clone()),
