@@ -13,6 +13,13 @@ export interface components {
         };
         /** @example agent_7 */
         AgentId: string;
+        AnswerRequest: {
+            call_id: components["schemas"]["CallId"];
+            /** @description What the model reads. With `declined` it is the reason, and may be left out. */
+            answer?: string;
+            /** @description Tells the model to go on without an answer. */
+            declined?: boolean;
+        };
         /** @description A call that waits for a person's answer. */
         Approval: {
             request_id: string;
@@ -55,7 +62,7 @@ export interface components {
             unreported_tokens: number;
         };
         /** @enum {string} */
-        BlockReason: "max_steps" | "repeated_calls" | "budget" | "max_output" | "refusal" | "invalid_output";
+        BlockReason: "max_steps" | "repeated_calls" | "budget" | "max_output" | "refusal" | "invalid_output" | "checks_failed";
         /** @description What may be spent, children included. A turn that runs out ends as `blocked`, with the reason `budget`. */
         Budget: {
             /**
@@ -124,6 +131,18 @@ export interface components {
         };
         /** @enum {string} */
         ChatTrigger: "submit-message" | "regenerate-message";
+        /** @description A command that must exit with 0. It runs as a `bash_run` call with no approval, and must be safe to repeat. */
+        Check: {
+            command: string;
+            when: components["schemas"]["CheckTime"];
+            /**
+             * Format: int64
+             * @description In seconds. By default, that of any command.
+             */
+            timeout?: number | null;
+        };
+        /** @enum {string} */
+        CheckTime: "after_edit" | "before_end";
         Checkpoint: {
             checkpoint_id: components["schemas"]["CheckpointId"];
             /** @description The journal's name, which is the session's id. */
@@ -280,6 +299,7 @@ export interface components {
         } | {
             call_id: components["schemas"]["CallId"];
             tool_name: string;
+            check?: components["schemas"]["CheckTime"] | null;
             /** @enum {string} */
             type: "ToolCallOpened";
         } | {
@@ -306,7 +326,10 @@ export interface components {
             kind: components["schemas"]["ToolKind"];
             /** @enum {string} */
             type: "ToolStarted";
-        } | {
+        } | (components["schemas"]["Question"] & {
+            /** @enum {string} */
+            type: "QuestionAsked";
+        }) | {
             call_id: components["schemas"]["CallId"];
             /** @enum {string} */
             type: "ToolClaimed";
@@ -864,6 +887,11 @@ export interface components {
             agent_id: components["schemas"]["AgentId"];
             requested_at: components["schemas"]["Timestamp"];
         };
+        PendingQuestion: components["schemas"]["Question"] & {
+            turn_id?: components["schemas"]["TurnId"] | null;
+            agent_id: components["schemas"]["AgentId"];
+            asked_at: components["schemas"]["Timestamp"];
+        };
         /** @enum {string} */
         Phase: "thinking" | "replied" | "faulted" | "compacting";
         /** @description A link to one of a session's ports, without its URL. */
@@ -948,6 +976,15 @@ export interface components {
         ProviderKeyList: {
             provider_keys: components["schemas"]["StoredProviderKey"][];
         };
+        /** @description A call of `ask_user`, which waits for a person's answer. */
+        Question: {
+            call_id: components["schemas"]["CallId"];
+            question: string;
+            /** @description Answers that the model suggests. Any other is taken too. */
+            options: string[];
+            /** Format: int64 */
+            timeout_seconds: number;
+        };
         /**
          * @description Where a command may have had effects. Read a value that you do not know as `unknown`.
          * @enum {string}
@@ -985,7 +1022,10 @@ export interface components {
         };
         /** @description It refuses what it does not know: edited arguments must not be taken for leave to run the original ones. */
         ResumePayload: {
-            approved: boolean;
+            /** @description For an approval. */
+            approved?: boolean | null;
+            /** @description For a question. */
+            answer?: string | null;
             feedback?: string | null;
             scope?: components["schemas"]["ApprovalScope"];
         };
@@ -1081,6 +1121,11 @@ export interface components {
             mcp_servers: string[];
             /** @description Those of them that are its own, or are required. */
             mcp_details?: components["schemas"]["McpServerView"][];
+            checks?: components["schemas"]["Check"][];
+            ask_user?: boolean;
+            web_fetch?: boolean;
+            /** @description The questions that wait for an answer, children's included. Only from `GET /sessions/{id}`, and with `ask_user`. */
+            pending_questions?: components["schemas"]["PendingQuestion"][] | null;
             budget: components["schemas"]["Budget"];
             /** @description The session's own choice, or else the server's. */
             on_restart?: components["schemas"]["OnRestart"];
@@ -1176,6 +1221,21 @@ export interface components {
              */
             mcp_servers?: components["schemas"]["McpEntry"][];
             /**
+             * @description Commands that the server runs after edits, or before a turn that changed something may be `completed`.
+             * @default []
+             */
+            checks?: components["schemas"]["Check"][];
+            /**
+             * @description Offers the tool `ask_user`. A question waits as long as an approval does.
+             * @default false
+             */
+            ask_user?: boolean;
+            /**
+             * @description Offers the tool `web_fetch`, which reaches the hosts that commands can.
+             * @default false
+             */
+            web_fetch?: boolean;
+            /**
              * @description For all of the session's turns together.
              * @default {}
              */
@@ -1236,6 +1296,15 @@ export interface components {
             budget?: components["schemas"]["Budget"] | null;
             /** @default null */
             on_restart?: components["schemas"]["OnRestart"] | null;
+            /**
+             * @description Replaces the session's list.
+             * @default null
+             */
+            checks?: components["schemas"]["Check"][] | null;
+            /** @default null */
+            ask_user?: boolean | null;
+            /** @default null */
+            web_fetch?: boolean | null;
             /**
              * @description Sets these names, and removes those that are null.
              * @default {}

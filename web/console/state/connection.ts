@@ -43,6 +43,9 @@ const observedFetch: typeof fetch = async (url, init) => {
   }
 };
 
+/** For a stream that breaks, which `fetch` does not tell of. */
+export const noteOutage = () => setDown(true);
+
 function setDown(isDownNow: boolean): void {
   if (isDown && !isDownNow) {
     recoveries++;

@@ -1,6 +1,7 @@
 import type { Candor, Session, SessionClient } from "candor-client";
 import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect, useMemo, useReducer } from "preact/hooks";
+import { noteOutage } from "./connection.js";
 import { Transcript } from "./transcript.js";
 
 /** Events that come closer together than this are drawn together. */
@@ -50,6 +51,7 @@ export class LiveSession {
   async follow(signal: AbortSignal, onChange: () => void): Promise<void> {
     const onConnection = (isOpen: boolean) => {
       this.isConnected = isOpen;
+      if (!isOpen) noteOutage();
       onChange();
     };
     try {

@@ -26,6 +26,7 @@ const BLOCKS: Record<Schemas["BlockReason"], string> = {
   budget: "Its budget ran out.",
   max_output: "The model reached its limit on output.",
   refusal: "The model declined to answer.",
+  checks_failed: "The session's checks still failed after three rounds.",
   invalid_output: "The answer did not match the output schema.",
 };
 

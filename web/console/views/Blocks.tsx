@@ -147,7 +147,11 @@ function NoteView({ note: { event, outcome } }: { note: Note }) {
       return (
         <p class="caution with-icon">
           <Icon name="alert" />
-          <span>{event.message.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
+          <span>
+            {event.message
+              .split(/`([^`]+)`/)
+              .map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
+          </span>
         </p>
       );
     case "SessionForked":
