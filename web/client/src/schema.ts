@@ -13,6 +13,13 @@ export interface components {
         };
         /** @example agent_7 */
         AgentId: string;
+        AnswerRequest: {
+            call_id: components["schemas"]["CallId"];
+            /** @description What the model reads. With `declined` it is the reason, and may be left out. */
+            answer?: string;
+            /** @description Tells the model to go on without an answer. */
+            declined?: boolean;
+        };
         /** @description A call that waits for a person's answer. */
         Approval: {
             request_id: string;
@@ -21,6 +28,7 @@ export interface components {
             timeout_seconds: number;
             /** @description For an edit: a unified diff. If the file changes after this was made, the call does not run. */
             preview?: string | null;
+            covers?: components["schemas"]["ScopeCoverage"] | null;
         };
         ApprovalList: {
             approvals: components["schemas"]["PendingApproval"][];
@@ -29,7 +37,7 @@ export interface components {
         /** @enum {string} */
         ApprovalPolicy: "yolo" | "auto" | "interactive";
         /** @enum {string} */
-        ApprovalScope: "once" | "session";
+        ApprovalScope: "once" | "session" | "subcommand";
         ApproveRequest: {
             request_id: string;
             approved: boolean;
@@ -54,7 +62,7 @@ export interface components {
             unreported_tokens: number;
         };
         /** @enum {string} */
-        BlockReason: "max_steps" | "repeated_calls" | "budget" | "max_output" | "refusal" | "invalid_output";
+        BlockReason: "max_steps" | "repeated_calls" | "budget" | "max_output" | "refusal" | "invalid_output" | "checks_failed";
         /** @description What may be spent, children included. A turn that runs out ends as `blocked`, with the reason `budget`. */
         Budget: {
             /**
@@ -123,6 +131,18 @@ export interface components {
         };
         /** @enum {string} */
         ChatTrigger: "submit-message" | "regenerate-message";
+        /** @description A command that must exit with 0. It runs as a `bash_run` call with no approval, and must be safe to repeat. */
+        Check: {
+            command: string;
+            when: components["schemas"]["CheckTime"];
+            /**
+             * Format: int64
+             * @description In seconds. By default, that of any command.
+             */
+            timeout?: number | null;
+        };
+        /** @enum {string} */
+        CheckTime: "after_edit" | "before_end";
         Checkpoint: {
             checkpoint_id: components["schemas"]["CheckpointId"];
             /** @description The journal's name, which is the session's id. */
@@ -232,6 +252,7 @@ export interface components {
             images: components["schemas"]["ImageRef"][];
             resumed_from?: components["schemas"]["TurnId"] | null;
             call_id?: components["schemas"]["CallId"] | null;
+            woken_by?: components["schemas"]["TaskId"] | null;
             /** @enum {string} */
             type: "TurnBegin";
         } | {
@@ -278,6 +299,7 @@ export interface components {
         } | {
             call_id: components["schemas"]["CallId"];
             tool_name: string;
+            check?: components["schemas"]["CheckTime"] | null;
             /** @enum {string} */
             type: "ToolCallOpened";
         } | {
@@ -304,7 +326,10 @@ export interface components {
             kind: components["schemas"]["ToolKind"];
             /** @enum {string} */
             type: "ToolStarted";
-        } | {
+        } | (components["schemas"]["Question"] & {
+            /** @enum {string} */
+            type: "QuestionAsked";
+        }) | {
             call_id: components["schemas"]["CallId"];
             /** @enum {string} */
             type: "ToolClaimed";
@@ -333,7 +358,10 @@ export interface components {
             attempt: number;
             /** Format: int64 */
             delay_ms: number;
-            /** @description `restart` if the request was lost with its server. That uses up no attempt. */
+            /**
+             * @description `restart` if the request was lost with its server, and `rate_limit_wait` if it was put off for a rate limit
+             *     that another request met. Neither uses up an attempt.
+             */
             code: string;
             /**
              * Format: int64
@@ -343,10 +371,21 @@ export interface components {
             /** @enum {string} */
             type: "ProviderRetry";
         } | {
+            model: string;
+            /** @description What the model before it last failed with, as in `ProviderRetry`, or `quota`. */
+            code: string;
+            /** @enum {string} */
+            type: "ModelSwitched";
+        } | {
             reason: components["schemas"]["TrimReason"];
             left_out: components["schemas"]["LeftOut"];
             /** @enum {string} */
             type: "ContextTrimmed";
+        } | {
+            code: string;
+            message: string;
+            /** @enum {string} */
+            type: "Notice";
         } | {
             completion_status: components["schemas"]["Completion"];
             reason?: components["schemas"]["BlockReason"] | null;
@@ -357,6 +396,8 @@ export interface components {
              * @description How many calls were blocked, denied or left unapproved.
              */
             denied_calls: number;
+            /** @description The background tasks that run on: the session's, or for a child its own. Quiet ones are left out. */
+            running_tasks?: components["schemas"]["TaskId"][];
             /** @description The validated answer, if the prompt had an `output_schema`. */
             output?: unknown;
             /** @enum {string} */
@@ -421,9 +462,19 @@ export interface components {
             /** @enum {string} */
             type: "SessionClosed";
         };
+        FailedStage: {
+            /** @description The start of it, as the script has it. */
+            command: string;
+            /** Format: int32 */
+            exit_code: number;
+            /** @description A later stage, such as `head`, may have closed the pipe, which some programs take for an error. */
+            may_have_lost_reader: boolean;
+        };
         /** @description Why a turn failed, and what may already have happened. It holds no prompt, argument, result or provider text. */
         Failure: {
             code: components["schemas"]["FailureCode"];
+            /** @description Whether waiting may help, with nothing changed. Whether the prompt is safe to send again is `effects.retry`. */
+            transient: boolean;
             /** @description The server's own sentence: the cause, and what to do. */
             error: string;
             /** @description 32 hex digits, new for each failure. It names the failure record and the log line. */
@@ -687,6 +738,25 @@ export interface components {
          * @enum {string}
          */
         LeftOutReason: "ignored" | "too_large" | "unreadable" | "special" | "too_deep" | "git";
+        ListedModel: {
+            /** @description `PROVIDER/NAME`, as a session's `model` takes it. */
+            id: string;
+            provider: string;
+            /** @description Whether a session that names no model gets this one. */
+            default: boolean;
+            /**
+             * Format: int64
+             * @description Tokens, input and output together. Null if unknown.
+             */
+            context_window?: number | null;
+            /**
+             * Format: int64
+             * @description The cap that requests carry. Null leaves it to the provider.
+             */
+            max_output_tokens?: number | null;
+            /** @description Whether it takes images. Null if unknown. */
+            images?: boolean | null;
+        };
         /** @description A stretch of one of a task's logs. */
         LogSlice: {
             /**
@@ -705,6 +775,51 @@ export interface components {
              * @description How many bytes the command has printed to this stream.
              */
             total_bytes: number;
+        };
+        /** @description An entry of `mcp_servers`: the name of one of the operator's servers, or an object. */
+        McpEntry: string | components["schemas"]["McpServer"];
+        /** @description With a `command` or a `url`, a server of the session's own. With neither, the operator's server of that name. */
+        McpServer: {
+            /** @description Its tools are called `mcp__NAME__TOOL`. */
+            name: string;
+            /** @description A turn fails if the server cannot be reached. Otherwise it goes on without the server's tools. */
+            required?: boolean;
+            /** @description A program that speaks MCP on its standard input and output. It runs as the session's commands do. */
+            command?: string | null;
+            /** @description No shell reads them. */
+            args?: string[];
+            /** @description Variables for the `command` alone. They are secrets. */
+            env?: {
+                [key: string]: components["schemas"]["Secret"];
+            };
+            /** @description A streamable HTTP endpoint that the session's commands could reach. */
+            url?: string | null;
+            /** @description Sent to the `url`. They are secrets. */
+            headers?: {
+                [key: string]: components["schemas"]["Secret"];
+            };
+            /**
+             * Format: int64
+             * @description For one call; 120 by default.
+             */
+            timeout_seconds?: number | null;
+            /**
+             * Format: int64
+             * @description For starting or reaching the server, and again for listing its tools; 30 by default.
+             */
+            connect_timeout_seconds?: number | null;
+        };
+        /** @description What a route shows of an entry that is more than a name. */
+        McpServerView: {
+            name: string;
+            required: boolean;
+            command?: string | null;
+            args: string[];
+            /** @description Their names. */
+            env: string[];
+            url?: string | null;
+            /** @description Their names. */
+            headers: string[];
         };
         /** @description A prompt, or one reply of the model with its calls. */
         Message: {
@@ -741,6 +856,10 @@ export interface components {
             last_event_id: number;
             next_cursor?: string | null;
         };
+        ModelList: {
+            /** @description In the order of their ids. */
+            models: components["schemas"]["ListedModel"][];
+        };
         NewCheckpoint: components["schemas"]["Checkpoint"] & {
             /** @description What its snapshot does not hold. */
             left_out: components["schemas"]["LeftOutPath"][];
@@ -767,6 +886,11 @@ export interface components {
             turn_id?: components["schemas"]["TurnId"] | null;
             agent_id: components["schemas"]["AgentId"];
             requested_at: components["schemas"]["Timestamp"];
+        };
+        PendingQuestion: components["schemas"]["Question"] & {
+            turn_id?: components["schemas"]["TurnId"] | null;
+            agent_id: components["schemas"]["AgentId"];
+            asked_at: components["schemas"]["Timestamp"];
         };
         /** @enum {string} */
         Phase: "thinking" | "replied" | "faulted" | "compacting";
@@ -852,6 +976,15 @@ export interface components {
         ProviderKeyList: {
             provider_keys: components["schemas"]["StoredProviderKey"][];
         };
+        /** @description A call of `ask_user`, which waits for a person's answer. */
+        Question: {
+            call_id: components["schemas"]["CallId"];
+            question: string;
+            /** @description Answers that the model suggests. Any other is taken too. */
+            options: string[];
+            /** Format: int64 */
+            timeout_seconds: number;
+        };
         /**
          * @description Where a command may have had effects. Read a value that you do not know as `unknown`.
          * @enum {string}
@@ -889,7 +1022,10 @@ export interface components {
         };
         /** @description It refuses what it does not know: edited arguments must not be taken for leave to run the original ones. */
         ResumePayload: {
-            approved: boolean;
+            /** @description For an approval. */
+            approved?: boolean | null;
+            /** @description For a question. */
+            answer?: string | null;
             feedback?: string | null;
             scope?: components["schemas"]["ApprovalScope"];
         };
@@ -927,6 +1063,8 @@ export interface components {
         };
         /** @enum {string} */
         Role: "user" | "assistant";
+        /** @enum {string} */
+        RuleAction: "allow" | "ask" | "deny";
         RunAgentInput: {
             /** @description A session's id, or else the name of a session that the first message makes. */
             threadId: string;
@@ -940,6 +1078,11 @@ export interface components {
             forwardedProps?: components["schemas"]["ForwardedProps"];
             /** @description The answer to the interrupt that ended the last run. */
             resume?: components["schemas"]["ResumeEntry"][];
+        };
+        /** @description What an approval would allow from then on, by its scope, in words for a person. Null where that is nothing. */
+        ScopeCoverage: {
+            session?: string | null;
+            subcommand?: string | null;
         };
         /** @description A value that is stored encrypted, is returned by no route, and is masked in output. */
         Secret: string;
@@ -958,18 +1101,31 @@ export interface components {
             /** Format: int64 */
             last_event_id: number;
             model: string;
+            /** @description The session's own list, or else the server's. */
+            fallback_models?: string[];
             title?: string | null;
             metadata: Record<string, unknown>;
             approval_policy: components["schemas"]["ApprovalPolicy"];
+            rules?: components["schemas"]["ToolRule"][];
+            read_only?: boolean;
             /** Format: int64 */
             approval_timeout_seconds: number;
             /** Format: int32 */
             max_steps: number;
+            wake_on_task_end?: boolean;
             blocked_tools: string[];
             fatal_tools: string[];
             /** @description Their names. */
             client_tools: string[];
+            /** @description Their names, whether they are the operator's or the session's own. */
             mcp_servers: string[];
+            /** @description Those of them that are its own, or are required. */
+            mcp_details?: components["schemas"]["McpServerView"][];
+            checks?: components["schemas"]["Check"][];
+            ask_user?: boolean;
+            web_fetch?: boolean;
+            /** @description The questions that wait for an answer, children's included. Only from `GET /sessions/{id}`, and with `ask_user`. */
+            pending_questions?: components["schemas"]["PendingQuestion"][] | null;
             budget: components["schemas"]["Budget"];
             /** @description The session's own choice, or else the server's. */
             on_restart?: components["schemas"]["OnRestart"];
@@ -996,6 +1152,16 @@ export interface components {
             /** @default auto */
             approval_policy?: components["schemas"]["ApprovalPolicy"];
             /**
+             * @description Ahead of `approval_policy`. In any order, `deny` beats `ask` beats `allow`.
+             * @default []
+             */
+            rules?: components["schemas"]["ToolRule"][];
+            /**
+             * @description Only calls of the kind `read` run.
+             * @default false
+             */
+            read_only?: boolean;
+            /**
              * Format: int64
              * @description At most a day, or 30 days if `on_restart` is `continue`.
              * @default 120
@@ -1006,6 +1172,11 @@ export interface components {
              * @default null
              */
             model?: string | null;
+            /**
+             * @description Each takes over for the rest of a turn when the one before is unavailable or out of credit. By default, the server's.
+             * @default null
+             */
+            fallback_models?: string[] | null;
             /**
              * @description Added to the system prompt.
              * @default null
@@ -1021,6 +1192,11 @@ export interface components {
              * @default 200
              */
             max_steps?: number;
+            /**
+             * @description A background task that ends while the session is idle starts a turn, unless the last one failed.
+             * @default false
+             */
+            wake_on_task_end?: boolean;
             /**
              * @description Never run, whatever the policy or an approval says.
              * @default []
@@ -1040,10 +1216,25 @@ export interface components {
              */
             client_tool_timeout_seconds?: number;
             /**
-             * @description Which of the operator's MCP servers to use.
+             * @description The MCP servers to use: the operator's, and the session's own.
              * @default []
              */
-            mcp_servers?: string[];
+            mcp_servers?: components["schemas"]["McpEntry"][];
+            /**
+             * @description Commands that the server runs after edits, or before a turn that changed something may be `completed`.
+             * @default []
+             */
+            checks?: components["schemas"]["Check"][];
+            /**
+             * @description Offers the tool `ask_user`. A question waits as long as an approval does.
+             * @default false
+             */
+            ask_user?: boolean;
+            /**
+             * @description Offers the tool `web_fetch`, which reaches the hosts that commands can.
+             * @default false
+             */
+            web_fetch?: boolean;
             /**
              * @description For all of the session's turns together.
              * @default {}
@@ -1073,20 +1264,47 @@ export interface components {
                 [key: string]: components["schemas"]["Secret"];
             };
         };
-        /** @description What is left out stays as it is. While a turn runs, only `title`, `metadata` and `approval_policy` can be changed. */
+        /**
+         * @description What is left out stays as it is. While a turn runs, only `title`, `metadata`, `approval_policy`, `rules` and
+         *     `read_only` can be changed.
+         */
         SessionPatch: {
             /** @default null */
             model?: string | null;
+            /**
+             * @description Replaces the session's list. With an empty one, no model takes over.
+             * @default null
+             */
+            fallback_models?: string[] | null;
             /** @default null */
             title?: string | null;
             /** @description Replaces the session's metadata. */
             metadata?: Record<string, unknown> | null;
             /** @default null */
             approval_policy?: components["schemas"]["ApprovalPolicy"] | null;
+            /**
+             * @description Replaces the session's rules. In a running turn, they apply to each call that has not started.
+             * @default null
+             */
+            rules?: components["schemas"]["ToolRule"][] | null;
+            /**
+             * @description In a running turn, it applies to each call that has not started.
+             * @default null
+             */
+            read_only?: boolean | null;
             /** @default null */
             budget?: components["schemas"]["Budget"] | null;
             /** @default null */
             on_restart?: components["schemas"]["OnRestart"] | null;
+            /**
+             * @description Replaces the session's list.
+             * @default null
+             */
+            checks?: components["schemas"]["Check"][] | null;
+            /** @default null */
+            ask_user?: boolean | null;
+            /** @default null */
+            web_fetch?: boolean | null;
             /**
              * @description Sets these names, and removes those that are null.
              * @default {}
@@ -1103,6 +1321,11 @@ export interface components {
             };
             /** @default null */
             git?: components["schemas"]["GitPatch"] | null;
+            /**
+             * @description Replaces the session's list, with all of its `env` and `headers`.
+             * @default null
+             */
+            mcp_servers?: components["schemas"]["McpEntry"][] | null;
         };
         /**
          * @description A stage of the turn pipeline.
@@ -1119,7 +1342,7 @@ export interface components {
             status: components["schemas"]["TaskStatus"];
             /**
              * Format: int32
-             * @description The shell's own. A failure anywhere in a pipeline counts.
+             * @description The shell's own. A failure anywhere in a pipeline counts, unless that ends in a test.
              */
             exit_code?: number | null;
             /** Format: int32 */
@@ -1128,8 +1351,15 @@ export interface components {
             stdout: string;
             /** @description Head and tail, if it is long. */
             stderr: string;
+            /**
+             * @description Both streams as the model reads them: in order, without escape codes, and head and tail if that is long. Left out
+             *     where it is just `stdout` followed by `stderr`.
+             */
+            output?: string | null;
             /** Format: int64 */
             elapsed_ms: number;
+            /** @description Once it has exited: the first 8 stages of its pipelines that failed, whether or not that decided `exit_code`. */
+            failed_stages?: components["schemas"]["FailedStage"][];
             /** @description The end of each file that the command sends its output to. */
             redirected?: components["schemas"]["Redirected"][];
             /** @description Once it has ended: its script sends output to a file that could not be determined, or is not there. */
@@ -1369,6 +1599,16 @@ export interface components {
             /** @description Ends the turn as `tool_fatal`. */
             fatal?: boolean;
         };
+        /** @description Allows, asks about or denies the calls that it matches, ahead of `approval_policy`. */
+        ToolRule: {
+            /** @description A glob for the tool's name. */
+            tool: string;
+            /** @description For `bash_run`: a glob for one command of a script, such as `git push *`. */
+            command?: string | null;
+            /** @description For the file tools: a glob for a path in the workspace, as in `.gitignore`. */
+            path?: string | null;
+            action: components["schemas"]["RuleAction"];
+        };
         /** @enum {string} */
         TrimReason: "tokens" | "images" | "bytes";
         Turn: {
@@ -1378,6 +1618,8 @@ export interface components {
             prompt: string;
             /** @description What the root agent wrote, voided attempts left out. */
             text: string;
+            /** @description Its last reply alone. */
+            final_text?: string;
             /** @description The validated answer, if the prompt had an `output_schema`. */
             output?: unknown;
             /** @description Children, retries and summaries included. */
@@ -1390,6 +1632,7 @@ export interface components {
             effects: components["schemas"]["Effects"];
             failure?: components["schemas"]["Failure"] | null;
             resumed_from?: components["schemas"]["TurnId"] | null;
+            woken_by?: components["schemas"]["TaskId"] | null;
             created_at: components["schemas"]["Timestamp"];
             ended_at?: components["schemas"]["Timestamp"] | null;
         };
