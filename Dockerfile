@@ -1,4 +1,4 @@
-# docs/hosting.md says how to run this image, and what a container must allow for the sandbox.
+# docs/guides/hosting/hosting.md says how to run this image, and what a container must allow for the sandbox.
 ARG BUILDER=rust:1.95-bookworm
 ARG RUNTIME=debian:bookworm-slim
 

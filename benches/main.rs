@@ -1,4 +1,4 @@
-//! Measures the real binary from outside, with a scripted model. `docs/testing.md` describes each figure.
+//! Measures the real binary from outside, with a scripted model. `docs/internals/testing.md` describes each figure.
 //!
 //! `cargo bench -p candor -- [SECTION]... [sqlite|postgres]`
 

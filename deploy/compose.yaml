@@ -1,4 +1,4 @@
-# Two nodes on PostgreSQL, behind nginx. docs/hosting.md walks through it.
+# Two nodes on PostgreSQL, behind nginx. docs/guides/hosting/hosting.md walks through it.
 name: candor
 
 x-node: &node

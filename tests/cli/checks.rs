@@ -1,10 +1,10 @@
-//! The job of `docs/ci.md` that ends only when its tests pass, run as it is written.
+//! The job of `docs/guides/ci/ci.md` that ends only when its tests pass, run as it is written.
 
 use std::path::Path;
 
 use super::*;
 
-const PAGE: &str = include_str!("../../docs/ci.md");
+const PAGE: &str = include_str!("../../docs/guides/ci/ci.md");
 
 #[test]
 fn the_job_succeeds_only_once_its_tests_pass() {

@@ -1,4 +1,4 @@
-//! The examples of `docs/rules.md` and `docs/hooks.md`, run as they are written.
+//! The examples of `docs/guides/ci/rules.md` and `docs/guides/hosting/hooks.md`, run as they are written.
 
 use super::*;
 
@@ -10,7 +10,7 @@ fn first_block<'a>(page: &'a str, language: &str) -> &'a str {
 fn a_plan_is_made_read_only_and_then_carried_out() {
     let rig = Setup::new().on_server().start();
     rig.model.script(script![write("early"), "The plan.", reply![write("late"), bash("git push")], "Done."]);
-    let example = first_block(include_str!("../../docs/rules.md"), "sh");
+    let example = first_block(include_str!("../../docs/guides/ci/rules.md"), "sh");
     assert_eq!(rig.sh(&example.replace("localhost:4180", &rig.server.url)), "The plan.\nDone.");
     assert_eq!(rig.sh("ls"), "late");
     assert_contains(rig.model.request(0).text(), "read-only");
@@ -19,7 +19,7 @@ fn a_plan_is_made_read_only_and_then_carried_out() {
 
 #[test]
 fn a_hook_refuses_a_push() {
-    let rig = Setup::new().toml(first_block(include_str!("../../docs/hooks.md"), "toml")).start();
+    let rig = Setup::new().toml(first_block(include_str!("../../docs/guides/hosting/hooks.md"), "toml")).start();
     let calls = script![bash("touch a && git -C . push origin"), bash("git init -q && touch b")];
     let turn = rig.session(calls).prompt("Go.").ok();
     assert_eq!((outcomes(&turn), rig.sh("ls").as_str()), (vec!["not_run", "completed"], "b"));

@@ -1,10 +1,10 @@
-//! The CI job of `docs/ci.md`, run as it is written.
+//! The CI job of `docs/guides/ci/ci.md`, run as it is written.
 
 use std::process::Command;
 
 use super::*;
 
-const PAGE: &str = include_str!("../../docs/ci.md");
+const PAGE: &str = include_str!("../../docs/guides/ci/ci.md");
 const KEY: &str = "a-key-for-the-ci-job";
 const ANSWER: &str = r#"{"summary": "Added the missing line."}"#;
 

@@ -43,7 +43,7 @@ class State implements ChatState<Message> {
   snapshot = <T>(thing: T) => structuredClone(thing);
 }
 
-/** Set up as docs/frontends.md shows. */
+/** Set up as docs/guides/ide/frontends.md shows. */
 class Chat extends AbstractChat<Message> {
   constructor(
     session: object = {},

@@ -1,4 +1,4 @@
-// The examples of docs/frontends.md, as written.
+// The examples of docs/guides/ide/frontends.md, as written.
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import ts from "typescript";
 import { url } from "./demo.ts";
 
-const manual = readFileSync(new URL("../../docs/frontends.md", import.meta.url), "utf8");
+const manual = readFileSync(new URL("../../docs/guides/ide/frontends.md", import.meta.url), "utf8");
 const [aiSdk, agUi] = Array.from(manual.matchAll(/^```ts\n(.*?)^```/gms), (block) => block[1]);
 
 async function printedBy(example = ""): Promise<string> {

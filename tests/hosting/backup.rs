@@ -1,4 +1,4 @@
-//! The backup and restore that `docs/backup.md` describes.
+//! The backup and restore that `docs/guides/hosting/backup.md` describes.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

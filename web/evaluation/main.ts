@@ -1,4 +1,4 @@
-// How many coding tasks a model solves through a Candor binary. docs/evaluation.md has the method.
+// How many coding tasks a model solves through a Candor binary. docs/internals/evaluation.md has the method.
 
 import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";

@@ -1,5 +1,5 @@
 // The backend of an IDE for one user, on loopback. It holds the secrets, and gives the browser a token for one session.
-// Yours would sign its users in first. See docs/ide.md.
+// Yours would sign its users in first. See docs/guides/ide/ide.md.
 
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";

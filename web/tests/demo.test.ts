@@ -1,4 +1,4 @@
-// People build clients against the demo's failures, so each must be the one that docs/demo.md promises.
+// People build clients against the demo's failures, so each must be the one that docs/start/demo.md promises.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -6,9 +6,9 @@ import { after, before, test } from "node:test";
 import { type Ending, endingOf } from "candor-client";
 import { type Server, startServer } from "./support/server.js";
 
-const manual = readFileSync(new URL("../../docs/demo.md", import.meta.url), "utf8");
+const manual = readFileSync(new URL("../../docs/start/demo.md", import.meta.url), "utf8");
 const rows = [...manual.matchAll(/^\| `(\w+)`[^|]*\| `(\w+)` \| `(\w+)` \| `(\w+)` \|$/gm)];
-assert.ok(rows.length > 0, "docs/demo.md has no table of failures.");
+assert.ok(rows.length > 0, "docs/start/demo.md has no table of failures.");
 
 let server: Server;
 before(async () => {

@@ -1,4 +1,4 @@
-// The example of docs/ide.md does a hosted IDE's whole job, as a tenant on a runner, in Chromium.
+// The example of docs/guides/ide/ide.md does a hosted IDE's whole job, as a tenant on a runner, in Chromium.
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";

@@ -6,8 +6,8 @@ import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { startServer } from "./support/server.js";
 
-const MANUAL = readFileSync(resolve(import.meta.dirname, "../../docs/typescript.md"), "utf8");
-const EXAMPLE = /^```ts\n(.*?)^```/ms.exec(MANUAL)?.[1] ?? assert.fail("docs/typescript.md has no example.");
+const MANUAL = readFileSync(resolve(import.meta.dirname, "../../docs/guides/ide/typescript.md"), "utf8");
+const EXAMPLE = /^```ts\n(.*?)^```/ms.exec(MANUAL)?.[1] ?? assert.fail("docs/guides/ide/typescript.md has no example.");
 
 test("the packed client installs alone, and runs the manual's example in plain Node", async (context) => {
   const folder = mkdtempSync(join(tmpdir(), "candor-client-"));

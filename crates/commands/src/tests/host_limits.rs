@@ -1,4 +1,5 @@
-//! The limits on CPU and disk. Those that need the host's support are ignored unless asked for: see docs/testing.md.
+//! The limits on CPU and disk. Those that need the host's support are ignored unless asked for: see
+//! docs/internals/testing.md.
 
 use super::*;
 

@@ -1,5 +1,5 @@
-//! The server's own tools. A new one is a file in this folder and a line in the list below: `docs/architecture.md` has
-//! an example.
+//! The server's own tools. A new one is a file in this folder and a line in the list below:
+//! `docs/internals/architecture.md` has an example.
 
 use std::sync::{Arc, LazyLock};
 
