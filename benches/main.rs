@@ -1,4 +1,4 @@
-//! Measures the real binary from outside, with a scripted model. `docs/internals/testing.md` describes each figure.
+//! Measures the real binary from outside, with a scripted model. `docs/internals/performance.md` has the method.
 //!
 //! `cargo bench -p candor -- [SECTION]... [sqlite|postgres]`
 

@@ -36,7 +36,7 @@ fn metrics_count_what_happened_and_name_nobody() {
         assert_lacks(&metrics, private);
     }
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-        assert_contains(include_str!("../../docs/guides/hosting/hosting.md"), &format!("`{name}`"));
+        assert_contains(include_str!("../../docs/guides/hosting/monitoring.md"), &format!("`{name}`"));
     }
 }
 

@@ -104,7 +104,7 @@ fn a_message_is_given_up_in_time_or_on_410_and_the_log_holds_no_credentials() {
     wait_for_metric(&rig.server, "candor_webhooks_dropped_total{reason=\"expired\"} 2");
     let metrics = rig.server.get("/metrics").text();
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-        assert_contains(include_str!("../../../docs/guides/hosting/hosting.md"), &format!("`{name}`"));
+        assert_contains(include_str!("../../../docs/guides/hosting/monitoring.md"), &format!("`{name}`"));
     }
     wait_until("the log names both", || rig.server.log().matches("a webhook is given up").count() == 2);
     let log = rig.server.log();
