@@ -172,3 +172,59 @@ fn the_model_asks_while_it_plans_and_works_once_that_is_lifted() {
     assert_contains(rig.model.request(1).news(), "answered: fig");
     assert_eq!(rig.sh("ls"), "late");
 }
+
+#[test]
+fn leaving_keeps_a_new_session_that_another_client_has_used() {
+    let rig = Rig::start();
+    let person = Person::runs(&rig, "");
+    person.sees("/help lists");
+    let session = rig.server.attach(rig.server.get("/sessions").ok()["sessions"][0]["id"].str());
+    session.prompt("From the console.").ok();
+    person.says("/policy").sees("policy is auto");
+    assert_contains(person.leaves(), "To go on later");
+    session.get("").ok();
+}
+
+#[test]
+fn a_turn_that_was_left_on_a_server_can_be_followed_and_answered() {
+    let rig = Rig::start();
+    let options = json!({"approval_policy": "auto", "repo_path": rig.repo});
+    let session = rig.session_with(options, script![write("a", ""), bash("touch b"), "Finished."]);
+    let _stream = session.start("Go.");
+    let pending = |tool: &str| {
+        let approval = || session.get("/approvals").ok()["approvals"][0].clone();
+        eventually("it asks", || Some(approval()).filter(|approval| approval["tool_call"]["tool_name"] == tool))
+    };
+    session.approve(&pending("file_write"), true);
+    pending("bash_run");
+    let person = Person::runs(&rig, "--continue");
+    person.sees("A turn is running").says("Hello?").sees("busy with another turn. /follow");
+    person.says("/follow").sees("Allow bash_run?").terminal.type_in("y\n");
+    person.sees("Finished.").says("/follow").sees("no turn is running");
+    assert_lacks(person.leaves(), "Allow file_write?");
+    assert!(rig.exists("b"));
+}
+
+#[test]
+fn lines_entered_during_a_turn_never_run_on_top_of_its_failure() {
+    let wait = bash("echo $$ > pid; until [ -e go ]; do sleep 0.05; done");
+    let rig = without_server(script![wait, Http::error(401)]);
+    let person = Person::runs(&rig, YOLO);
+    person.says("Go.");
+    rig.written("pid");
+    person.terminal.type_in("Now deploy.\n").until("Now deploy.");
+    rig.write("go", "");
+    person.sees("is not sent");
+    person.leaves();
+    assert_eq!(rig.model.count(), 2);
+}
+
+#[test]
+fn an_answer_of_several_pasted_lines_is_one_answer() {
+    let rig = without_server(script![crate::questions::ask()]);
+    let person = Person::runs(&rig, "");
+    person.says("Go.").sees("Your answer").terminal.type_in("a quince\nor two\n");
+    person.leaves();
+    assert_contains(rig.model.last().news(), "a quince\nor two");
+    assert_eq!(rig.model.count(), 2);
+}

@@ -67,10 +67,21 @@ fn a_server_waits_for_no_run_that_is_dead_and_joins_none_that_is_alive() {
     let (rig, gate) = (on_sqlite(), Gate::new());
     rig.model.script(script![reply![&gate, "Lost."]]);
     let running = waiting(&rig, 0);
-    rig.server.cli(&["serve"]).exits(1).says("is using");
+    rig.server.cli(&["serve"]).exits(1).says("is using").says("`candor run`");
     running.signal(Signal::KILL);
     running.end();
     rig.server.start();
     rig.server.get("/sessions").ok()["sessions"].assert_fits(json!([{"turn_in_progress": false}]));
     gate.open();
+}
+
+#[test]
+fn a_vacuum_and_a_backup_leave_a_live_turn_alone() {
+    let (rig, gate) = (on_sqlite(), Gate::new());
+    rig.model.script(script![reply![&gate, "Kept."]]);
+    let running = waiting(&rig, 0);
+    rig.server.cli(&["vacuum"]).exits(0);
+    assert_contains(rig.server.cli(&["backup", &rig.repo.join("backup").to_string_lossy()]).ok(), "Sessions: 1.");
+    gate.open();
+    assert_eq!(running.end().ok(), "Kept.");
 }

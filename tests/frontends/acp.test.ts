@@ -1,12 +1,12 @@
-// `candor acp`, driven by the official client and by acpx. Each update is also held to the protocol's JSON Schema.
+// `candor acp`, driven by the official client and by acpx. Each message is also held to the protocol's JSON Schema.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Readable, Writable } from "node:stream";
+import { Readable } from "node:stream";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import * as acp from "@agentclientprotocol/sdk";
@@ -23,13 +23,23 @@ const env = { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, HOME: scratch 
 const schemaFile = new URL(import.meta.resolve("@agentclientprotocol/sdk/schema/v1/schema.json"));
 const { $defs } = JSON.parse(readFileSync(schemaFile, "utf8"));
 const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema({ $defs }, "acp");
-const PARAMS: Record<string, string> = {
-  "session/update": "SessionNotification",
-  "session/request_permission": "RequestPermissionRequest",
-};
 
-function assertValid(type: string | undefined, value: unknown): void {
+function assertValid(method: string, kind: RegExp, value: unknown): void {
+  const type = Object.keys($defs).find((name) => $defs[name]["x-method"] === method && kind.test(name));
   assert.ok(ajv.validate(`acp#/$defs/${type}`, value), `${ajv.errorsText()}: ${JSON.stringify(value)}`);
+}
+
+/** Checks all that the agent wrote. The editor's requests tell which method each response is of. */
+function assertAllValid(fromEditor: Uint8Array[], fromAgent: Uint8Array[]): void {
+  const messages = (bytes: Uint8Array[]) => {
+    const lines = Buffer.concat(bytes).toString().split("\n");
+    return lines.slice(0, -1).map((line) => JSON.parse(line));
+  };
+  const requests = messages(fromEditor).filter((message) => message.method);
+  for (const { id, method, params, result } of messages(fromAgent)) {
+    if (method) assertValid(method, /(Request|Notification)$/, params);
+    if (result) assertValid(requests.find((request) => request.id === id).method, /Response$/, result);
+  }
 }
 
 type Editor = {
@@ -44,9 +54,15 @@ type Editor = {
 async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>): Promise<void> {
   const child = spawn(binary, ["acp", ...flags], { env, stdio: ["pipe", "pipe", "inherit"] });
   const exited = once(child, "exit");
-  const written: Buffer[] = [];
+  const [fromEditor, fromAgent]: [Uint8Array[], Uint8Array[]] = [[], []];
+  const output = new WritableStream<Uint8Array>({
+    write(bytes) {
+      fromEditor.push(bytes);
+      child.stdin.write(bytes);
+    },
+  });
   const input = Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>;
-  child.stdout.on("data", (bytes) => written.push(bytes));
+  child.stdout.on("data", (bytes) => fromAgent.push(bytes));
   const updates: Editor["updates"] = [];
   const permissions: Editor["permissions"] = [];
   try {
@@ -58,13 +74,12 @@ async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>)
         const optionId = params.options.find((option) => option.kind === "allow_once")?.optionId ?? "";
         return { outcome: { outcome: "selected", optionId } };
       })
-      .connectWith(acp.ndJsonStream(Writable.toWeb(child.stdin), input), async (agent) => {
+      .connectWith(acp.ndJsonStream(output, input), async (agent) => {
         const clientCapabilities = { session: { notices: {} } };
-        const hello = await agent.request(acp.methods.agent.initialize, {
+        await agent.request(acp.methods.agent.initialize, {
           protocolVersion: acp.PROTOCOL_VERSION,
           clientCapabilities,
         });
-        assertValid("InitializeResponse", hello);
         await use({
           agent,
           updates,
@@ -82,14 +97,11 @@ async function inEditor(flags: string[], use: (editor: Editor) => Promise<void>)
     await exited;
   }
   assert.equal(child.exitCode, 0);
-  const lines = Buffer.concat(written).toString().split("\n").slice(0, -1);
-  for (const { method, params } of lines.map((line) => JSON.parse(line))) if (method) assertValid(PARAMS[method], params);
+  assertAllValid(fromEditor, fromAgent);
 }
 
 async function newSession({ agent }: Editor, cwd: string): Promise<string> {
-  const session = await agent.request(acp.methods.agent.session.new, { cwd, mcpServers: [] });
-  assertValid("NewSessionResponse", session);
-  return session.sessionId;
+  return (await agent.request(acp.methods.agent.session.new, { cwd, mcpServers: [] })).sessionId;
 }
 
 const statuses = ({ updates }: Editor) =>
@@ -165,6 +177,24 @@ test("a fatal failure is an error with the failure, and a later editor loads all
     );
   });
 });
+
+test("the editor sets a mode, undoes a turn, and closes, resumes and deletes its session", () =>
+  inEditor(["--url", url], async (editor) => {
+    const [cwd, { session }] = [newFolder(), acp.methods.agent];
+    const sessionId = await newSession(editor, cwd);
+    await editor.agent.request(session.setMode, { sessionId, modeId: "interactive" });
+    await editor.agent.request(session.setConfigOption, { sessionId, configId: "mode", value: "yolo" });
+    await editor.prompt(sessionId, "edit");
+    assert.deepEqual([editor.permissions, readdirSync(cwd)], [[], ["greet.py"]]);
+    await editor.agent.request(session.close, { sessionId });
+    await editor.agent.request(session.resume, { sessionId, cwd });
+    await editor.prompt(sessionId, "/undo");
+    assert.deepEqual(readdirSync(cwd), []);
+    await editor.agent.request(session.delete, { sessionId });
+    assert.deepEqual((await editor.agent.request(session.list, { cwd })).sessions, []);
+  }));
+
+// Every acpx that can retry declares that it needs Node 22, so npm warns. The pinned one runs on Node 20 all the same.
 
 /** Has acpx send a prompt, with one retry allowed, and gives what each turn of its session says of a retry. */
 async function throughAcpx(cwd: string, agent: string, prompt: string): Promise<string[]> {

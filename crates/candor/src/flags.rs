@@ -213,10 +213,11 @@ async fn last_session(client: &Client, folder: &Path) -> Result<String> {
     let (folder, mut cursor) = (as_workspace(folder)?, None);
     loop {
         let page = client.sessions_by_activity(cursor.as_deref()).await?;
-        // An editor makes a session for each thread that is opened, whether or not anything is said in it.
-        let is_wanted = |session: &Session| session.workspace == folder && session.last_event_id > 0;
-        if let Some(session) = page.sessions.into_iter().find(is_wanted) {
-            return Ok(session.id);
+        for session in page.sessions.into_iter().filter(|session| session.workspace == folder) {
+            // An editor makes a session for each thread that is opened, whether or not anything is said in it.
+            if !client.is_unused(&session).await? {
+                return Ok(session.id);
+            }
         }
         if page.next_cursor.is_none() || page.next_cursor == cursor {
             bail!("no session has worked in {folder}. Leave out --continue, or name one with --session");

@@ -132,3 +132,22 @@ pub fn unknown(why: &str, show_command: Option<String>) -> Vec<Line> {
     lines.extend(show_command.map(|command| field("Check", Tone::Strong.of(command))));
     lines
 }
+
+/// A line of a command's live output, with no colour. Of a progress bar that redraws itself, the last state is enough.
+pub fn output_line(line: &str) -> String {
+    uncoloured(line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default())
+}
+
+/// Spelt out, a compiler's colours would bury its message. Any other sequence is left to be spelt out.
+fn uncoloured(line: &str) -> String {
+    let mut pieces = line.split("\x1b[");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == ';').strip_prefix(['m', 'K'])
+        {
+            Some(rest) => text.push_str(rest),
+            None => text.extend(["\x1b[", piece]),
+        }
+    }
+    text
+}

@@ -45,6 +45,8 @@ struct Reverts {
     reverted: BTreeMap<TurnId, RevertId>,
     /// The turn that each revert, or undo of one, is about.
     subjects: BTreeMap<RevertId, TurnId>,
+    /// What `reverted` had for the turn of the revert or undo that is under way.
+    before: Option<(TurnId, Option<RevertId>)>,
 }
 
 impl Reverts {
@@ -64,13 +66,24 @@ impl Reverts {
             }
             EventBody::TurnReverted { .. } => event.turn_id,
             EventBody::RevertUndone { undone, .. } => self.subjects.get(undone).copied(),
+            EventBody::FilesRestored { error, .. } => return self.finish(error.is_none()),
             _ => None,
         };
         let (Some(turn), Some(id)) = (subject, event.id.map(RevertId)) else { return };
         self.subjects.insert(id, turn);
+        let earlier = self.reverted.remove(&turn);
+        self.before = Some((turn, earlier));
         // Undoing the undo of a revert reverts the turn again.
-        if self.reverted.remove(&turn).is_none() || matches!(event.body, EventBody::TurnReverted { .. }) {
+        if earlier.is_none() || matches!(event.body, EventBody::TurnReverted { .. }) {
             self.reverted.insert(turn, id);
+        }
+    }
+
+    /// One that stopped short does not count, so that the same command tries it again and leaves other turns alone.
+    fn finish(&mut self, is_whole: bool) {
+        if let Some((turn, earlier)) = self.before.take().filter(|_| !is_whole) {
+            self.reverted.remove(&turn);
+            self.reverted.extend(earlier.map(|revert| (turn, revert)));
         }
     }
 }
@@ -118,18 +131,29 @@ pub async fn redo(client: &Client, session: &str) -> Result<Vec<Line>> {
     Ok([vec![done]].into_iter().chain(undone.caveats()).collect())
 }
 
+/// What a `FilesRestored` event says. `state` is what the files went back to, in words.
+pub fn describe_restored(state: &str, skipped: &[String], left_out: &[LeftOutPath], error: Option<&str>) -> Vec<Line> {
+    let is_whole = error.is_none() && skipped.is_empty() && changed(left_out).is_empty();
+    let files = if is_whole { "Files" } else { "Only some files" };
+    let done = format!("{files} were put back {state}. {}", error.unwrap_or_default());
+    [vec![Tone::Plain.of(done.trim_end())]].into_iter().chain(caveats(skipped, left_out, &[])).collect()
+}
+
 impl Reverted {
-    fn caveats(&self) -> impl Iterator<Item = Line> {
-        let calls: Vec<_> =
-            self.not_undone.iter().map(|call| format!("{} ({})", call.tool_name, call.call_id)).collect();
-        let caveats = [
-            ("Left alone", list(&self.skipped)),
-            ("Changed, but in no snapshot, so not put back", list(&changed(&self.left_out))),
-            ("What these did beyond the folder's files stands", list(&calls)),
-        ];
-        let that_apply = caveats.into_iter().filter(|(_, names)| !names.is_empty());
-        that_apply.map(|(what, names)| vec![Tone::Doubt.of(format_args!("{what}: {names}."))])
+    fn caveats(&self) -> Vec<Line> {
+        caveats(&self.skipped, &self.left_out, &self.not_undone)
     }
+}
+
+fn caveats(skipped: &[String], left_out: &[LeftOutPath], not_undone: &[CallEffect]) -> Vec<Line> {
+    let calls: Vec<_> = not_undone.iter().map(|call| format!("{} ({})", call.tool_name, call.call_id)).collect();
+    let caveats = [
+        ("Left alone", list(skipped)),
+        ("Changed, but in no snapshot, so not put back", list(&changed(left_out))),
+        ("What these did beyond the folder's files stands", list(&calls)),
+    ];
+    let that_apply = caveats.into_iter().filter(|(_, names)| !names.is_empty());
+    that_apply.map(|(what, names)| vec![Tone::Doubt.of(format_args!("{what}: {names}."))]).collect()
 }
 
 fn changed(left_out: &[LeftOutPath]) -> Vec<&str> {
@@ -143,5 +167,38 @@ pub fn list(names: &[impl AsRef<str>]) -> String {
     match names.len().saturating_sub(MAX_NAMED) {
         0 => named,
         more => format!("{named} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The revert that `turn_1` stands reverted by, after these events. Their ids begin at 10.
+    fn standing(events: &[&Value]) -> Option<u64> {
+        let mut reverts = Reverts::default();
+        for (id, &body) in (10..).zip(events) {
+            let mut event =
+                json!({"session_id": "s", "turn_id": "turn_1", "agent_id": "", "timestamp": "2026-01-01T00:00:00Z"});
+            event.as_object_mut().unwrap().extend(body.as_object().unwrap().clone());
+            reverts.note(&Event { id: Some(id), ..serde_json::from_value(event).unwrap() });
+        }
+        reverts.reverted.get(&TurnId(1)).map(|revert| revert.0)
+    }
+
+    #[test]
+    fn an_undo_or_a_redo_that_stopped_short_is_still_to_do() {
+        let undo = &json!({"type": "TurnReverted", "not_undone": []});
+        let redo = &json!({"type": "RevertUndone", "undone": RevertId(10), "files": true, "conversation": false});
+        let whole = &json!({"type": "FilesRestored", "skipped": [], "error": null});
+        let short = &json!({"type": "FilesRestored", "skipped": [], "error": "The disk is full."});
+        assert_eq!(standing(&[undo, whole]), Some(10));
+        assert_eq!(standing(&[undo, short]), None);
+        assert_eq!(standing(&[undo, short, undo, whole]), Some(12));
+        assert_eq!(standing(&[undo, whole, redo, whole]), None);
+        assert_eq!(standing(&[undo, whole, redo, short]), Some(10));
+        assert_eq!(standing(&[undo, whole, short]), Some(10));
     }
 }

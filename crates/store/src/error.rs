@@ -182,8 +182,8 @@ pub enum OpenError {
 #[derive(Debug, thiserror::Error)]
 pub enum JoinError {
     #[error(
-        "another Candor server is using {0}. Stop it, choose another data_dir, or set database_url to run several \
-         nodes on PostgreSQL."
+        "another Candor server is using {0}, or a command is: `candor`, `candor run`, or an editor's `candor acp`. \
+         Stop it, choose another data_dir, or set database_url to run several nodes on PostgreSQL."
     )]
     InUse(PathBuf),
     #[error("cannot use {path}: {cause}. Set data_dir to a folder that this user can write.")]

@@ -63,12 +63,16 @@ impl Store {
         }
     }
 
-    /// Removes the rows of peers that died, which makes orphans of their sessions. With none, it costs one read.
+    /// On SQLite, the peers that died without leaving. It costs one read.
+    pub async fn dead_peers(&self) -> Result<Vec<NodeId>> {
+        let peers = self.db.all::<NodeId>("SELECT node FROM nodes", &[]).await?;
+        Ok(peers.into_iter().filter(|&node| !self.is_peer_alive(node)).collect())
+    }
+
+    /// Removes the rows of peers that died, which makes orphans of their sessions.
     pub(crate) async fn bury_dead_peers(&self) -> Result<()> {
-        for node in self.db.all::<NodeId>("SELECT node FROM nodes", &[]).await? {
-            if !self.is_peer_alive(node) {
-                self.remove_peer(node).await?;
-            }
+        for node in self.dead_peers().await? {
+            self.remove_peer(node).await?;
         }
         Ok(())
     }

@@ -99,3 +99,28 @@ fn undo_and_redo_are_commands_that_the_model_never_reads() {
     editor.completes(&session, "/redo ");
     assert_eq!((rig.read("a.txt").as_str(), rig.model.count()), ("new", 2));
 }
+
+#[test]
+fn a_replay_says_that_a_turn_was_undone_and_what_was_not() {
+    let rig = without_server(script![bash("echo a > a.txt; echo x > .env")]);
+    rig.write(".gitignore", ".env\n");
+    let editor = Editor::start(&rig, &[YOLO]);
+    let session = editor.new_session(&rig);
+    for prompt in ["Go.", "/undo", "Next."] {
+        editor.completes(&session, prompt);
+    }
+    assert_eq!(editor.notices(), "[]", "the reply to /undo has said it");
+    editor.load(&rig, &session);
+    assert_eq!(editor.notices(), "[]", "a notice is no history");
+    assert_contains(editor.text("agent_thought_chunk"), "Only some files were put back as before turn_");
+    assert_contains(editor.text("agent_thought_chunk"), "not put back: .env");
+}
+
+#[test]
+fn live_output_has_no_colours_and_the_last_state_of_a_progress_bar() {
+    let rig = without_server(script![bash(r"printf '10%%\r\033[32m90%%\033[0m\n'; sleep 600")]);
+    let editor = Editor::start(&rig, &[YOLO]);
+    editor.begin(&editor.new_session(&rig), "Go.");
+    editor.agent.until(r"```text\n90%\n```");
+    editor.quit();
+}

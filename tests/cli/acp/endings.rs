@@ -1,5 +1,7 @@
 //! Failures, cancels, and what happens when the editor or the server goes away.
 
+use std::io::{BufRead, BufReader};
+
 use super::*;
 
 const SLEEP: &str = "echo $$ > pid; sleep 600";
@@ -124,4 +126,64 @@ fn voided_text_is_marked_as_it_happens_and_left_out_of_a_replay() {
     let later = Editor::start(&rig, &[]);
     later.load(&rig, &session);
     assert_eq!(later.text("agent_message_chunk"), "Kept.");
+}
+
+#[test]
+fn prompts_that_wait_do_not_run_on_top_of_a_failure() {
+    let rig = without_server(script![bash("true"), Http::error(401)]);
+    let editor = Editor::start(&rig, &[]);
+    let session = editor.new_session(&rig);
+    let turn = editor.begin(&session, "Go.");
+    let permission = editor.asked("session/request_permission", 0);
+    let waiting: Vec<_> = (0..17).map(|_| editor.begin(&session, "And then.")).collect();
+    assert_contains(editor.response(waiting[16])["error"]["message"].str(), "16 prompts are waiting");
+    editor.choose(&permission, "once");
+    assert_eq!(editor.response(turn)["error"]["code"], -32010);
+    for &prompt in &waiting[..16] {
+        assert_contains(editor.response(prompt)["error"]["message"].str(), "was not sent");
+    }
+    editor.completes(&session, "Next.");
+    assert_lacks(rig.model.last().text(), "And then.");
+}
+
+#[test]
+fn a_turn_that_outlasts_a_long_outage_asks_the_editor_again() {
+    let rig = Setup::new().toml("cluster.on_restart = 'continue'").start();
+    rig.model.script(script![bash("touch a"), "Finished."]);
+    let editor = Editor::start(&rig, &["--reconnect-for", "300ms"]);
+    let session = editor.new_session(&rig);
+    let turn = editor.begin(&session, "Go.");
+    let first = editor.asked("session/request_permission", 0);
+    assert!(rig.server.stop().success());
+    assert_eq!(editor.response(turn)["error"]["code"], -32010);
+    assert_eq!(editor.asked("$/cancel_request", 0)["params"]["requestId"], first["id"]);
+    rig.server.start();
+    assert_contains(editor.prompt(&session, "Hello?")["error"]["message"].str(), "busy");
+    // This is how an editor answers a request that was withdrawn. It must not count as a no to the new one.
+    editor.write(json!({"id": first["id"], "error": {"code": -32800, "message": "Cancelled."}}));
+    editor.choose(&editor.asked("session/request_permission", 1), "once");
+    editor.agent.until("Finished.");
+    assert!(rig.exists("a"));
+}
+
+#[test]
+fn an_editor_that_has_stopped_reading_can_still_cancel() {
+    let rig = Rig::start();
+    let reads: Vec<_> = (0..40).map(|nth| call("file_read", json!({"path": "long.txt", "offset": nth + 1}))).collect();
+    rig.write("long.txt", "a line that is long enough to fill a pipe\n".repeat(500));
+    let session = rig.session_with(json!({"repo_path": rig.repo}), script![Reply::from(reads), bash(SLEEP)]);
+    let mut agent = candor(&rig, &["acp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) = (agent.stdin.take().unwrap(), BufReader::new(agent.stdout.take().unwrap()));
+    let mut send = |message: Value| writeln!(input, "{message}").unwrap();
+    send(json!({"id": 1, "method": "session/resume", "params": {"sessionId": session.id, "cwd": rig.repo}}));
+    output.read_line(&mut String::new()).unwrap();
+    let prompt = json!({"sessionId": session.id, "prompt": [{"type": "text", "text": "Go."}]});
+    send(json!({"id": 2, "method": "session/prompt", "params": prompt}));
+    let pid = rig.written("pid");
+    send(json!({"method": "session/cancel", "params": {"sessionId": session.id}}));
+    wait_until("the command is stopped", || !is_alive(&pid));
+    let mut lines = output.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    assert_eq!(lines.find(|message| message["id"] == 2).unwrap()["result"]["stopReason"], "cancelled");
+    drop(input);
+    assert!(agent.wait().unwrap().success());
 }

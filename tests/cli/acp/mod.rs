@@ -190,3 +190,19 @@ fn a_prompt_carries_its_images_and_the_files_that_it_names() {
     editor.load(&rig, &session);
     editor.updates("user_message_chunk")[1].assert_fits(json!({"content": {"type": "image", "mimeType": "image/png"}}));
 }
+
+#[test]
+fn a_request_that_cannot_be_read_is_answered_by_its_id() {
+    let rig = without_server(script![bash("touch a")]);
+    let editor = Editor::start(&rig, &[]);
+    // JavaScript writes half of a surrogate pair like this, when a string was cut inside an emoji.
+    editor.agent.type_in("{\"method\": \"session/prompt\", \"params\": {\"text\": \"\\ud83d\"}, \"id\": 901}\n");
+    editor.agent.type_in("{\"id\": 902, \"method\": \"session/prompt\", \"params\": {\"te\n");
+    assert_eq!([&editor.response(901)["error"]["code"], &editor.response(902)["error"]["code"]], [-32700, -32700]);
+
+    let turn = editor.begin(&editor.new_session(&rig), "Go.");
+    let id = &editor.asked("session/request_permission", 0)["id"];
+    editor.agent.type_in(&format!("{{\"id\": {id}, \"result\": {{\"outcome\n"));
+    editor.response(turn);
+    assert!(!rig.exists("a"));
+}

@@ -130,3 +130,57 @@ fn read_only_is_a_mode_and_a_check_is_shown_as_one() {
         .assert_fits(json!([{"currentModeId": "read_only"}, {"currentModeId": "yolo"}]));
     editor.calls()[2].assert_fits(json!({"title": "Check: true", "status": "completed"}));
 }
+
+#[test]
+fn a_flood_of_new_sessions_stops_at_the_limit_and_the_editor_is_still_heard() {
+    let rig = without_server(script![]);
+    let editor = Editor::start(&rig, &[]);
+    let asked: Vec<_> = (0..300).map(|_| editor.send("session/new", json!({"cwd": rig.repo}))).collect();
+    let answers = || editor.messages().into_iter().filter(|message| message["id"].as_u64() >= Some(asked[0]));
+    wait_until("each has its response", || answers().count() == asked.len());
+    let opened: Vec<_> =
+        answers().map(|answer| answer["result"]["sessionId"].clone()).filter(Value::is_string).collect();
+    assert_eq!(opened.len(), 64);
+    editor.completes(opened[0].str(), "Go.");
+    editor.call("session/close", json!({"sessionId": opened[0]}));
+    editor.new_session(&rig);
+    editor.quit();
+}
+
+#[test]
+fn loading_a_session_again_does_not_cancel_its_prompt() {
+    let gate = Gate::new();
+    let rig = without_server(script![reply![&gate, "Late."]]);
+    let editor = Editor::start(&rig, &[]);
+    let session = editor.new_session(&rig);
+    let turn = editor.begin(&session, "Go.");
+    rig.model.request(0);
+    let refusal = editor.refusal("session/load", json!({"sessionId": session, "cwd": rig.repo}));
+    assert_contains(refusal["message"].str(), "has a prompt running");
+    gate.open();
+    assert_eq!(editor.response(turn)["result"]["stopReason"], "end_turn");
+    editor.load(&rig, &session);
+}
+
+#[test]
+fn the_turn_of_a_run_that_is_killed_beside_the_editor_gets_its_ending_unasked() {
+    let (rig, gate) = (Setup::new().database(Database::Sqlite).prepare(), Gate::new());
+    rig.model.script(script![reply![&gate, "Lost."]]);
+    let running = Running::start(&mut candor(&rig, &["run", "Go."]));
+    rig.model.request(0);
+    let editor = Editor::start(&rig, &[]);
+    editor.load(&rig, editor.call("session/list", json!({}))["sessions"][0]["sessionId"].str());
+    running.signal(Signal::KILL);
+    editor.agent.until("Failed (interrupted)");
+    gate.open();
+}
+
+#[test]
+fn continue_passes_over_a_session_in_which_only_the_mode_was_chosen() {
+    let rig = without_server(script![]);
+    run(&rig, &["The real one."]).exits(0);
+    let editor = Editor::start(&rig, &[]);
+    editor.call("session/set_mode", json!({"sessionId": editor.new_session(&rig), "modeId": "yolo"}));
+    run(&rig, &["--continue", "Go on."]).exits(0);
+    assert_contains(rig.model.last().text(), "The real one.");
+}

@@ -124,10 +124,16 @@ impl SessionManager {
         self.store().has_peers() && !self.store().is_shared()
     }
 
-    /// Such peers send no signals, so watchers look for what they have written.
+    /// Such peers send no signals, so watchers look for what they have written, and this looks for one that was killed.
     pub(super) async fn poll_for_peers(self) {
         loop {
             sleep(PEER_POLL).await;
+            if !self.is_draining()
+                && self.store().dead_peers().await.is_ok_and(|dead| !dead.is_empty())
+                && let Err(refusal) = self.adopt_orphans().await
+            {
+                tracing::warn!(cause = refusal.detail, "a dead command's turns stay open until they are asked for");
+            }
             self.services.journals.feeds.tell_all(&FeedMessage::Stale);
         }
     }

@@ -9,7 +9,7 @@ use std::{
 use candor_protocol::{OnRestart, Session, SessionOptions};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use super::{
     Acp, asking, mcp,
@@ -35,6 +35,8 @@ pub struct Agent<'a> {
     link: OnceCell<ServerLink>,
     abilities: Cell<Abilities>,
     open: RefCell<HashMap<String, Handle>>,
+    /// A permit for each session that is open, or on its way to being opened or closed.
+    places: Semaphore,
     is_closing: Cell<bool>,
 }
 
@@ -62,7 +64,7 @@ struct Listing {
 impl<'a> Agent<'a> {
     pub fn new(arguments: &'a Acp, outbox: Outbox) -> Self {
         let (link, abilities, open, is_closing) = Default::default();
-        Self { arguments, outbox, link, abilities, open, is_closing }
+        Self { arguments, outbox, link, abilities, open, places: Semaphore::new(MAX_OPEN_SESSIONS), is_closing }
     }
 
     /// For a request that opens a session, this lasts until that is closed.
@@ -88,7 +90,7 @@ impl<'a> Agent<'a> {
         let outcome = match method {
             "initialize" => Ok(self.initialize(&params)),
             "session/new" | "session/load" | "session/resume" => match self.open(method, params).await {
-                Ok((thread, reply)) => {
+                Ok((thread, reply, _place)) => {
                     self.outbox.respond(id, Ok(reply)).await;
                     return thread.run().await;
                 }
@@ -128,16 +130,20 @@ impl<'a> Agent<'a> {
         Ok(&self.link.get_or_try_init(|| target.connect(flags.default_model())).await?.client)
     }
 
-    /// Gives the session's thread, and the reply to the request.
-    async fn open(&self, method: &str, params: Value) -> Result<(Thread<'_>, Value), Error> {
+    /// Gives the session's thread, the reply to the request, and its place among the open sessions.
+    async fn open(&self, method: &str, params: Value) -> Result<(Thread<'_>, Value, SemaphorePermit<'_>), Error> {
         let earlier = (method != "session/new").then(|| session_in(&params)).transpose()?;
         let Setup { cwd, mcp_servers } = parse(params)?;
         if !cwd.is_absolute() {
             return Err(Error::invalid("cwd: expected an absolute path"));
         }
-        if self.open.borrow().len() >= MAX_OPEN_SESSIONS {
-            return Err(Error::new(code::REFUSED, format_args!("{MAX_OPEN_SESSIONS} sessions are open. Close one")));
+        // Opening it again closes it first, which would cancel that turn.
+        if earlier.as_ref().is_some_and(|id| self.open.borrow().get(id).is_some_and(Handle::has_prompts)) {
+            return Err(Error::new(code::REFUSED, "That session is open, and has a prompt running. Cancel it first"));
         }
+        let Ok(place) = self.places.try_acquire() else {
+            return Err(Error::new(code::REFUSED, format_args!("{MAX_OPEN_SESSIONS} sessions are open. Close one")));
+        };
         let (client, folder) = (self.client().await?, as_workspace(&cwd)?);
         let (servers, mut warnings) = mcp::convert(mcp_servers.unwrap_or_default());
         let session = match earlier {
@@ -162,7 +168,7 @@ impl<'a> Agent<'a> {
         if !self.is_closing.get() {
             self.open.borrow_mut().insert(id, handle);
         }
-        Ok((thread, reply))
+        Ok((thread, reply, place))
     }
 
     fn options(&self, folder: &str) -> SessionOptions {

@@ -2,6 +2,7 @@
 
 use candor_protocol::{Approval, ApprovalScope, Question, TurnId};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::{calls::Calls, updates::Abilities};
 use crate::{
@@ -17,11 +18,10 @@ pub struct Asking {
 }
 
 struct Open {
-    /// For the JSON-RPC request: the session's id and the event's, so that a response finds its way with no table.
-    id: String,
     turn: TurnId,
     ask: Ask,
-    is_sent: bool,
+    /// The id of the JSON-RPC request that the editor has. It begins with the session's, so that a response finds its way.
+    request: Option<String>,
 }
 
 pub enum Step {
@@ -46,30 +46,36 @@ impl Asking {
     /// Gives the ids of the requests that this event has made pointless.
     pub fn note(&mut self, frame: &Frame) -> Vec<String> {
         let settled = self.open.extract_if(.., |open| frame.concerns(open.turn) && open.ask.is_settled_by(frame));
-        let withdrawn = settled.filter(|open| open.is_sent).map(|open| open.id).collect();
+        let withdrawn = settled.filter_map(|open| open.request).collect();
         let turn = frame.json["turn_id"].as_str().and_then(|turn| turn.parse().ok());
         if let (Some(ask), Some(turn)) = (Ask::of(frame), turn) {
-            self.open.push(Open { id: format!("{}/{}", self.session, frame.json["id"]), turn, ask, is_sent: false });
+            self.open.push(Open { turn, ask, request: None });
         }
         withdrawn
     }
 
+    /// Gives the ids of the requests that the editor has. Each is sent again by a later [`Self::next`].
+    pub fn withdraw(&mut self) -> Vec<String> {
+        self.open.iter_mut().filter_map(|open| open.request.take()).collect()
+    }
+
     /// What to do about the next thing that `turn` waits for, and that the editor has not been asked.
     pub fn next(&mut self, turn: TurnId, calls: &Calls) -> Option<Step> {
-        let place = self.open.iter().position(|open| open.turn == turn && !open.is_sent)?;
+        let place = self.open.iter().position(|open| open.turn == turn && open.request.is_none())?;
         let (method, mut params) = match &self.open[place].ask {
             Ask::Approval(approval) => ("session/request_permission", permission(approval, calls)),
             Ask::Question(question) if self.abilities.has_forms => ("elicitation/create", form(question)),
             Ask::Question(_) => return Some(Step::Decline(self.open.remove(place).ask.unattended())),
         };
         params["sessionId"] = json!(self.session);
-        self.open[place].is_sent = true;
-        Some(Step::Request { id: self.open[place].id.clone(), method, params })
+        let id = format!("{}/{}", self.session, Uuid::new_v4().simple());
+        self.open[place].request = Some(id.clone());
+        Some(Step::Request { id, method, params })
     }
 
     /// Only a plain yes allows a call. An error, or a result that makes no sense, is a no.
     pub fn response(&mut self, id: &str, result: Option<Value>) -> Option<Response> {
-        let ask = self.open.remove(self.open.iter().position(|open| open.id == id && open.is_sent)?).ask;
+        let ask = self.open.remove(self.open.iter().position(|open| open.request.as_deref() == Some(id))?).ask;
         let result = result.unwrap_or_default();
         let given = match &ask {
             Ask::Approval(approval) => scope(&result["outcome"]).map(|scope| Response::allow(approval, scope)),

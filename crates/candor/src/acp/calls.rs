@@ -68,7 +68,8 @@ impl Calls {
                 let Some(Call { output, .. }) = self.known.get_mut(call_id) else { return Vec::new() };
                 output.push_str(text);
                 output.drain(..output.ceil_char_boundary(output.len().saturating_sub(MAX_LIVE_BYTES)));
-                vec![update(*call_id, "in_progress", vec![fenced("text", output)])]
+                let lines: Vec<_> = output.lines().map(report::output_line).collect();
+                vec![update(*call_id, "in_progress", vec![fenced("text", &lines.join("\n"))])]
             }
             EventBody::ToolResultDelta { call_id, tool_name, result } => {
                 let is_plan = tool_name == "todo_write" && event.agent_id.is_root() && !result.is_error;

@@ -36,9 +36,9 @@ pub fn respond(
             ((failure.effects.retry == Retry::Unsafe).then(|| describe(failure, calls)), stop_with("cancelled"))
         }
         Some(EventBody::Error { failure, provisional }) => {
-            // Nor may a prompt that another client has cancelled be sent again unasked.
-            let may_repeat =
-                failure.effects.retry == Retry::Safe && failure.code != FailureCode::Cancelled && !provisional;
+            // Nor may a prompt that anyone has cancelled be sent again unasked, even if it failed first.
+            let was_cancelled = was_cancelled_here || failure.code == FailureCode::Cancelled;
+            let may_repeat = failure.effects.retry == Retry::Safe && !was_cancelled && !provisional;
             let code = if may_repeat { code::INTERNAL } else { code::TURN_FAILED };
             let message =
                 format!("{}\nSend /resume to carry on. No call that started is run again.", describe(failure, calls));

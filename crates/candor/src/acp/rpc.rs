@@ -1,8 +1,14 @@
 //! JSON-RPC 2.0 on stdin and stdout, one message to a line.
 
-use std::io::{self, BufRead, Read, Write};
+use std::{
+    fmt,
+    io::{self, BufRead, Read, Write},
+};
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Deserializer, Serialize,
+    de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, task::JoinHandle};
 
@@ -101,7 +107,7 @@ fn read_message(source: &mut impl BufRead) -> Option<Incoming> {
         if length as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
             source.skip_until(b'\n').ok()?;
             let error = Error::new(code::INVALID_REQUEST, format_args!("a message may have {MAX_LINE_BYTES} bytes"));
-            return Some(Incoming::Unreadable { id: Value::Null, error });
+            return Some(Incoming::unreadable(&line, error));
         }
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if !line.is_empty() {
@@ -110,12 +116,49 @@ fn read_message(source: &mut impl BufRead) -> Option<Incoming> {
     }
 }
 
+/// The fields that say who waits for a message, as far as they can be read from a broken one.
+#[derive(Default)]
+struct Envelope {
+    id: Value,
+    is_response: bool,
+}
+
+impl<'de> Visitor<'de> for &mut Envelope {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        while let Some(name) = fields.next_key::<String>()? {
+            self.is_response |= name == "result" || name == "error";
+            match name.as_str() {
+                "id" => self.id = fields.next_value()?,
+                _ => _ = fields.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Incoming {
+    /// Keeps the message's `id` if it can. Without that, its sender would wait for ever.
+    fn unreadable(line: &[u8], error: Error) -> Self {
+        let mut envelope = Envelope::default();
+        // It fails where the message is broken, with all before that read.
+        let _ = serde_json::Deserializer::from_slice(line).deserialize_map(&mut envelope);
+        match envelope {
+            Envelope { id, is_response: true } if !id.is_null() => Self::Response { id, result: None },
+            Envelope { id, .. } => Self::Unreadable { id, error },
+        }
+    }
+
     fn read(line: &[u8]) -> Self {
         let mut fields = match serde_json::from_slice(line) {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => serde_json::Map::new(),
-            Err(error) => return Self::Unreadable { id: Value::Null, error: Error::new(code::PARSE, error) },
+            Err(error) => return Self::unreadable(line, Error::new(code::PARSE, error)),
         };
         let is_response = fields.contains_key("result") || fields.contains_key("error");
         match (fields.remove("id"), fields.remove("method")) {

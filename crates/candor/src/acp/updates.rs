@@ -9,7 +9,7 @@ use candor_protocol::{Completion, Event, EventBody, EventId, Phase};
 use serde_json::{Value, json};
 
 use super::{calls::Calls, ending};
-use crate::{client::ListedModel, report, terminal};
+use crate::{client::ListedModel, report, terminal, undo};
 
 /// What the editor said that it can show, beyond what every editor must.
 #[derive(Clone, Copy, Default)]
@@ -26,6 +26,10 @@ pub struct Translator {
     reply: Option<EventId>,
     /// Whether that reply has any text, apart from thinking.
     has_text: bool,
+    /// In words, the state that files are being put back to.
+    restoring: Option<String>,
+    /// An editor shows a notice as news, and does not keep it, so history has none.
+    pub is_replaying: bool,
 }
 
 /// Leaves out of a replay what was voided, by holding each reply back until it is known to stand.
@@ -45,7 +49,15 @@ impl Abilities {
 
 impl Translator {
     pub fn new(abilities: Abilities, root: PathBuf, models: Vec<ListedModel>) -> Self {
-        Self { abilities, models, calls: Calls::new(root), reply: None, has_text: false }
+        Self {
+            abilities,
+            models,
+            calls: Calls::new(root),
+            reply: None,
+            has_text: false,
+            restoring: None,
+            is_replaying: false,
+        }
     }
 
     pub fn calls(&self) -> &Calls {
@@ -89,9 +101,23 @@ impl Translator {
             }
             EventBody::Error { failure, .. } => vec![ending::as_call(failure, &self.calls)],
             EventBody::HistoryRestored { checkpoint_id, .. } => {
+                self.restoring = None;
                 vec![self.notice(&format!(
                     "The conversation went back to {checkpoint_id}. The model forgets what came after."
                 ))]
+            }
+            EventBody::TurnReverted { .. } => {
+                self.restoring = event.turn_id.map(|turn| format!("as before {turn}"));
+                Vec::new()
+            }
+            EventBody::RevertUndone { .. } => {
+                self.restoring = Some("as before an undo".to_owned());
+                Vec::new()
+            }
+            EventBody::FilesRestored { skipped, error, left_out, .. } => {
+                let state = self.restoring.take().unwrap_or_else(|| "as at a checkpoint".to_owned());
+                let lines = undo::describe_restored(&state, skipped, left_out, error.as_deref());
+                vec![self.notice(&terminal::plain(&lines))]
             }
             body => {
                 let voids_text =
@@ -118,7 +144,7 @@ impl Translator {
 
     /// Something that the server says. It is never message text, which only the model writes.
     pub fn notice(&self, text: &str) -> Value {
-        if !self.abilities.has_notices {
+        if !self.abilities.has_notices || self.is_replaying {
             return json!({"sessionUpdate": "agent_thought_chunk", "content": text_block(&format!("\n\n{text}\n\n"))});
         }
         let (title, description) = text.split_once('\n').map_or((text, None), |(first, rest)| (first, Some(rest)));

@@ -16,7 +16,7 @@ use crate::{
 };
 
 const MAX_IMAGES: usize = 8;
-const HELP: [(&str, &str); 12] = [
+const HELP: [(&str, &str); 13] = [
     ("/diff", "What has changed in the folder since this session first touched it"),
     ("/diff last", "What /undo would take back"),
     ("/undo", "Put back the files of the last turn that changed any"),
@@ -26,6 +26,7 @@ const HELP: [(&str, &str); 12] = [
     ("/read-only on|off", "Let only reads run, for planning, or lift that"),
     ("/image FILE", "Attach an image to the next prompt"),
     ("/resume", "Carry on from a turn that failed, was blocked or was cancelled"),
+    ("/follow", "Take up a turn that is running on the server"),
     ("/exit", "Leave, as Ctrl-D does"),
     ("\\ at the end", "Go on in the next line"),
     ("A leading space", "Send the line as it is, and keep it out of the history"),
@@ -41,6 +42,7 @@ pub enum Command {
     ReadOnly(bool),
     Image(PathBuf),
     Resume,
+    Follow,
     Help,
     Exit,
 }
@@ -72,6 +74,7 @@ impl Command {
             // A terminal puts quotes around a file that is dropped on it.
             ("image", file) if !file.is_empty() => Self::Image(file.trim_matches(['\'', '"']).into()),
             ("resume", "") => Self::Resume,
+            ("follow", "") => Self::Follow,
             ("help" | "", _) => Self::Help,
             ("exit" | "quit", "") => Self::Exit,
             _ => bail!("that is no command. /help lists them. To send it as a prompt, put a space before it"),
@@ -81,8 +84,10 @@ impl Command {
 
 impl Conversation<'_> {
     pub(super) async fn obey(&mut self, command: Command) -> Result<()> {
-        if matches!(command, Command::Resume) {
-            return self.take_turn(Start::Resume(ResumeRequest::default())).await;
+        match command {
+            Command::Resume => return self.take_turn(Start::Resume(ResumeRequest::default())).await,
+            Command::Follow => return self.follow().await,
+            _ => {}
         }
         let mut signals = Signals::listen()?;
         let lines = tokio::select! {
@@ -128,7 +133,7 @@ impl Conversation<'_> {
                 self.images.extend(read.await.map_err(|error| anyhow!(error))??.images);
                 Ok(sentence(format!("The next prompt has {}.", report::count(self.images.len() as u64, "image"))))
             }
-            Command::Help | Command::Resume | Command::Exit => Ok(HELP
+            Command::Help | Command::Resume | Command::Follow | Command::Exit => Ok(HELP
                 .map(|(usage, effect)| vec![Tone::Strong.of(format_args!("{usage:<19}")), Tone::Plain.of(effect)])
                 .into()),
         }

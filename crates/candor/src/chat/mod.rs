@@ -6,12 +6,16 @@ mod line_editor;
 use std::{
     io::{self, IsTerminal},
     mem,
+    time::Duration,
 };
 
-use anyhow::{Result, ensure};
-use candor_protocol::{ImageUpload, PromptRequest, Session, Turn};
+use anyhow::{Context, Result, bail, ensure};
+use candor_protocol::{ImageUpload, PromptRequest, Session, Turn, TurnStatus};
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
 
 use self::{commands::Command, line_editor::LineEditor};
 use crate::{
@@ -21,12 +25,17 @@ use crate::{
     run::{
         Status, follow,
         interrupt::Signals,
+        keyboard::Keyboard,
         view::{Style, View},
     },
     sessions,
     target::{ServerLink, Target},
     terminal::{self, Tone},
 };
+
+/// How long leaving waits for a server that may be away.
+const FAREWELL: Duration = Duration::from_secs(5);
+const FOLLOW_HINT: &str = "/follow shows it, and lets you answer or cancel it";
 
 #[derive(Args)]
 pub struct Chat {
@@ -39,8 +48,8 @@ pub struct Chat {
 struct Conversation<'a> {
     link: &'a ServerLink,
     session: Session,
-    /// This command made the session, and no turn can have begun in it.
-    is_unused: bool,
+    /// This command made the session.
+    is_new: bool,
     /// For the next prompt.
     images: Vec<ImageUpload>,
 }
@@ -74,10 +83,14 @@ impl Chat {
         let Opened { session, is_new, .. } = self.choice.open(link, |options| options.ask_user = true).await?;
         report::heading(&session).iter().for_each(|line| terminal::say(line));
         if !is_new {
-            show_last_turn(link, &session.id).await?;
+            let last = last_turn(link, &session.id, |_| true).await?;
+            last.iter().flat_map(sessions::describe_turn).for_each(|line| terminal::say(&line));
+        }
+        if session.turn_in_progress && !link.is_in_process() {
+            terminal::say(&[Tone::Doubt.of(format_args!("A turn is running. {FOLLOW_HINT}."))]);
         }
         terminal::say(&[Tone::Faint.of("/help lists the commands. Ctrl-C cancels a turn, and Ctrl-D leaves.")]);
-        Ok(Conversation { link, session, is_unused: is_new, images: Vec::new() })
+        Ok(Conversation { link, session, is_new, images: Vec::new() })
     }
 }
 
@@ -120,16 +133,40 @@ impl Conversation<'_> {
             self.session = titled;
         }
         let view = View::new(self.link, &self.session, Style::Conversation);
-        follow::turn(client, &self.session.id, &start, view, watch).await?;
-        self.is_unused = false;
+        match follow::turn(client, &self.session.id, &start, view, watch).await {
+            Ok(status) => drop_typed_ahead(status),
+            Err(trouble) if trouble.is_turn_in_progress() && !self.link.is_in_process() => {
+                bail!("the session is busy with another turn. {FOLLOW_HINT}")
+            }
+            Err(trouble) => return Err(trouble.into()),
+        }
+        Ok(())
+    }
+
+    /// Takes up a turn that runs on a server: another client's, or one that this command lost sight of.
+    async fn follow(&self) -> Result<()> {
+        ensure!(!self.link.is_in_process(), "only a turn on a server can be followed, with --url");
+        let (client, id) = (&self.link.client, &self.session.id);
+        let mut signals = Signals::listen()?;
+        let (turn, past) = tokio::select! {
+            found = async {
+                let running = last_turn(self.link, id, |turn| turn.status == TurnStatus::Running).await?;
+                anyhow::Ok((running.context("no turn is running")?.turn_id, client.session(id).await?.last_event_id))
+            } => found?,
+            () = signals.next() => bail!("you stopped waiting"),
+        };
+        let watch = signals.watch(self.link.show_command(id));
+        let view = View::new(self.link, &self.session, Style::Conversation);
+        drop_typed_ahead(follow::to_ending(client, id, turn, past, view, &watch).await);
         Ok(())
     }
 
     /// Deletes a session in which nothing was said, and otherwise tells how to come back to it.
     async fn end(self) -> Result<()> {
         let (client, id) = (&self.link.client, &self.session.id);
-        // Another client may have used it meanwhile.
-        if self.is_unused && client.session(id).await?.last_event_id == self.session.last_event_id {
+        // The server is asked, since another client may have used it meanwhile.
+        let is_unused = async || client.is_unused(&client.session(id).await?).await;
+        if self.is_new && timeout(FAREWELL, is_unused()).await.is_ok_and(|answer| answer.unwrap_or_default()) {
             client.delete_session(id).await?;
         } else if let Some(command) = self.link.chat_command(id) {
             terminal::say(&[Tone::Faint.of("To go on later: "), Tone::Strong.of(command)]);
@@ -138,14 +175,20 @@ impl Conversation<'_> {
     }
 }
 
-async fn show_last_turn(link: &ServerLink, session: &str) -> Result<()> {
+/// A line that was entered during a turn is the next prompt, unless it would run on top of an ending that nobody has read.
+fn drop_typed_ahead(status: Status) {
+    let typed = Keyboard::open().filter(|_| status != Status::Completed).map(|keyboard| keyboard.lines_waiting());
+    if typed.is_some_and(|typed| !typed.trim().is_empty()) {
+        terminal::say(&[Tone::Doubt.of("What you entered during the turn is not sent, since it did not complete.")]);
+    }
+}
+
+async fn last_turn(link: &ServerLink, session: &str, is_wanted: impl Fn(&Turn) -> bool) -> Result<Option<Turn>> {
     let (path, mut last) = (["sessions", session, "turns"], None);
     let listing = link.client.each(&path, |turn| {
-        last = Some(turn);
+        last = serde_json::from_value(turn).ok().filter(&is_wanted).or(last.take());
         Ok(())
     });
     listing.await?;
-    let last = last.and_then(|turn| serde_json::from_value::<Turn>(turn).ok());
-    last.iter().flat_map(sessions::describe_turn).for_each(|line| terminal::say(&line));
-    Ok(())
+    Ok(last)
 }

@@ -103,6 +103,11 @@ impl Frame {
         Ok(Self { event: Event::deserialize(&json).ok().map(|event| Event { id, ..event }), json })
     }
 
+    /// Absent for an event that is not stored.
+    pub fn id(&self) -> Option<EventId> {
+        self.json["id"].as_u64()
+    }
+
     /// A deleted session and broken storage end the turn too, with an event that may name none.
     pub fn concerns(&self, turn: TurnId) -> bool {
         self.json["turn_id"] == turn.to_string() || (self.is_last() && self.json["turn_id"].is_null())

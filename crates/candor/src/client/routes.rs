@@ -3,12 +3,12 @@
 use candor_protocol::{
     CancelRequest, EventId, PromptRequest, ResumeRequest, Session, SessionOptions, SessionPatch, TurnId,
 };
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Frame, Trouble, read_more};
+use super::{Client, Frame, Trouble, read_json, read_more};
 use crate::terminal::gist;
 
 const MAX_TITLE_LETTERS: usize = 80;
@@ -73,11 +73,13 @@ impl Client {
         Ok(self.send::<Listing>(self.request(Method::GET, &["models"])).await?.models)
     }
 
-    /// Names an untitled session after its first prompt, and gives it with that title. That is not worth failing a turn for.
+    /// Names an untitled session after its first prompt, and gives it with that title. It gets one attempt, since it
+    /// is not worth delaying a turn for.
     pub async fn give_title(&self, session: &Session, start: &Start, stop: &CancellationToken) -> Option<Session> {
         let changes =
             SessionPatch { title: Some(start.title().filter(|_| session.title.is_none())?), ..SessionPatch::default() };
-        self.send_unless(self.request(Method::PATCH, &["sessions", &session.id]).json(&changes), stop).await.ok()
+        let request = self.request(Method::PATCH, &["sessions", &session.id]).json(&changes);
+        stop.run_until_cancelled(async { read_json(self.attempt(request).await?).await }).await?.ok()
     }
 
     /// Returns as soon as the server has accepted it. It runs once, however often it has to be sent.
@@ -102,6 +104,12 @@ impl Client {
     pub fn history(&self, session: &str, last: EventId) -> impl Stream<Item = Result<Frame, Trouble>> {
         // Ids have no gaps.
         self.events(session, 0).take(usize::try_from(last).unwrap_or(usize::MAX))
+    }
+
+    /// Whether nothing has happened in the session, beyond changes to its settings.
+    pub async fn is_unused(&self, session: &Session) -> Result<bool, Trouble> {
+        let history = self.history(&session.id, session.last_event_id);
+        history.try_all(async |frame| frame.json["type"] == "SessionUpdated").await
     }
 
     /// An image of a prompt or a result. It gets one attempt.

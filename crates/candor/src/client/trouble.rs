@@ -75,7 +75,8 @@ impl Trouble {
         };
         Self {
             cause,
-            is_transient: matches!(status.as_u16(), 408 | 429 | 502..=504),
+            // The same `Idempotency-Key` would only bring back the result of a revert that stopped short.
+            is_transient: matches!(status.as_u16(), 408 | 429 | 502..=504) && code != "partly_restored",
             retry_after: Duration::from_secs(seconds.unwrap_or(0)),
             // A proxy that gave up, or a commit that was cut off, says nothing of what was done.
             may_have_acted: status.is_server_error() && code != "draining",
@@ -86,6 +87,10 @@ impl Trouble {
     /// Whether the same request could succeed later.
     pub fn may_pass(&self) -> bool {
         self.is_transient || matches!(self.code.as_str(), "turn_in_progress" | "session_in_use")
+    }
+
+    pub fn is_turn_in_progress(&self) -> bool {
+        self.code == "turn_in_progress"
     }
 
     pub fn is_not_found(&self) -> bool {

@@ -134,9 +134,7 @@ impl Calls {
     fn quote(&mut self, id: CallId, lines: &str) {
         for line in lines.lines() {
             self.announce(id);
-            // Of a progress bar that redraws itself, the last state is enough.
-            let line = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
-            terminal::say(&[Tone::Faint.of(format_args!("  │ {}", uncoloured(line)))]);
+            terminal::say(&[Tone::Faint.of(format_args!("  │ {}", report::output_line(line)))]);
         }
     }
 
@@ -144,18 +142,4 @@ impl Calls {
         self.announce(id);
         terminal::say(&[tone.of(format_args!("  {text}"))]);
     }
-}
-
-/// Spelt out, a compiler's colours would bury its message. Any other sequence is left to be spelt out.
-fn uncoloured(line: &str) -> String {
-    let mut pieces = line.split("\x1b[");
-    let mut text = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        match piece.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == ';').strip_prefix(['m', 'K'])
-        {
-            Some(rest) => text.push_str(rest),
-            None => text.extend(["\x1b[", piece]),
-        }
-    }
-    text
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, pin::pin, time::Duration};
 
-use candor_protocol::TurnId;
+use candor_protocol::{EventId, TurnId};
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -26,13 +26,21 @@ pub async fn turn(
     watch: Watch,
 ) -> Result<Status, Trouble> {
     match client.start_turn(session, start, &watch.stop).await {
-        Ok(turn) => Ok(to_ending(client, session, turn, view, &watch).await),
+        Ok(turn) => Ok(to_ending(client, session, turn, 0, view, &watch).await),
         Err(trouble) if trouble.may_have_acted => Ok(view.lose_sight(&trouble.to_string())),
         Err(trouble) => Err(trouble),
     }
 }
 
-async fn to_ending(client: &Client, session: &str, turn: TurnId, mut view: View<'_>, watch: &Watch) -> Status {
+/// Shows `turn` from its start. Events up to `past` have happened already, and may have answered its questions.
+pub async fn to_ending(
+    client: &Client,
+    session: &str,
+    turn: TurnId,
+    past: EventId,
+    mut view: View<'_>,
+    watch: &Watch,
+) -> Status {
     let keyboard = Keyboard::open();
     let respond = |response: Response| response.send(client, session).map(|sent| ("answer", sent)).boxed_local();
     // A turn is named after its first event.
@@ -42,11 +50,12 @@ async fn to_ending(client: &Client, session: &str, turn: TurnId, mut view: View<
     redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // While a question is on the screen, events wait here, so that it stays the last thing there.
     let (mut question, mut held) = (None::<Ask>, VecDeque::<Frame>::new());
-    let mut is_cancelling = false;
+    let (mut is_cancelling, mut is_behind) = (false, false);
 
     view.begin();
     loop {
-        while let Some(frame) = held.pop_front_if(|_| question.is_none()) {
+        let shows = !is_behind || held.len() == MAX_HELD_EVENTS;
+        while let Some(frame) = held.pop_front_if(|_| shows && question.is_none()) {
             if let Some(status) = view.show(&frame) {
                 return status;
             }
@@ -64,11 +73,13 @@ async fn to_ending(client: &Client, session: &str, turn: TurnId, mut view: View<
         }
         tokio::select! {
             next = events.next(), if held.len() < MAX_HELD_EVENTS => match next {
-                Some(Ok(frame)) if frame.concerns(turn) => {
-                    question.take_if(|ask| ask.is_settled_by(&frame));
-                    held.push_back(frame);
+                Some(Ok(frame)) => {
+                    is_behind = frame.id().is_some_and(|id| id < past);
+                    if frame.concerns(turn) {
+                        question.take_if(|ask| ask.is_settled_by(&frame));
+                        held.push_back(frame);
+                    }
                 }
-                Some(Ok(_)) => {}
                 Some(Err(trouble)) => return view.lose_sight(&trouble.to_string()),
                 None => return view.lose_sight("the stream ended"),
             },

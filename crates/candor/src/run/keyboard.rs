@@ -17,6 +17,7 @@ use crate::{
 
 /// The longest line that a terminal hands over.
 const MAX_LINE_BYTES: usize = 4096;
+const MAX_PASTE_BYTES: usize = 1 << 20;
 
 /// The controlling terminal, and not stdin, which may have carried the prompt.
 pub struct Keyboard(Receiver);
@@ -47,15 +48,28 @@ impl Keyboard {
         loop {
             let Some(line) = self.line().await else { return ask.dismissed() };
             terminal::answered();
+            // Left unread, the other lines of a paste would each become a prompt.
+            let rest = self.lines_waiting();
             let understood = match ask {
                 Ask::Approval(approval) => decision(approval, line.trim()),
-                Ask::Question(question) => answer(question, line.trim()),
+                Ask::Question(question) => answer(question, (line + &rest).trim()),
             };
             match understood {
                 Some(response) => return response,
                 None => prompt(ask),
             }
         }
+    }
+
+    /// Reads the whole lines that have been entered, and waits for no more.
+    pub fn lines_waiting(&self) -> String {
+        let (mut text, mut line) = (Vec::new(), [0; MAX_LINE_BYTES]);
+        while text.len() < MAX_PASTE_BYTES
+            && let Ok(length @ 1..) = rustix::io::read(&self.0, &mut line[..])
+        {
+            text.extend_from_slice(&line[..length]);
+        }
+        String::from_utf8_lossy(&text).into_owned()
     }
 
     /// None after Ctrl-D, or once the terminal is gone.
@@ -78,7 +92,7 @@ fn decision(approval: &Approval, line: &str) -> Option<Response> {
     match (word.to_lowercase().as_str(), rest.trim()) {
         ("y" | "yes", "") => Some(Response::allow(approval, ApprovalScope::Once)),
         ("a" | "always", "") => Some(Response::allow(approval, ApprovalScope::Session)),
-        ("s" | "subcommand", "") => Some(Response::allow(approval, ApprovalScope::Subcommand)),
+        ("s" | "subcommand" | "site", "") => Some(Response::allow(approval, ApprovalScope::Subcommand)),
         ("n" | "no", feedback) => Some(Response::deny(approval, feedback)),
         _ => None,
     }
@@ -97,9 +111,8 @@ fn show_approval(approval: &Approval) {
         _ => show_arguments(&approval.tool_call),
     }
     for WiderScope { scope, covers } in wider_scopes(approval) {
-        covers
-            .iter()
-            .for_each(|covers| terminal::say(&[Tone::Faint.of(format_args!("  {}: {covers}", choice(scope).0))]));
+        let (key, _) = choice(scope, &approval.tool_call);
+        covers.iter().for_each(|covers| terminal::say(&[Tone::Faint.of(format_args!("  {key}: {covers}"))]));
     }
 }
 
@@ -109,9 +122,10 @@ pub fn show_question(Question { question, options, .. }: &Question) {
 }
 
 /// The key that allows a call with this scope, and its label.
-fn choice(scope: ApprovalScope) -> (char, &'static str) {
+fn choice(scope: ApprovalScope, call: &ToolCall) -> (char, &'static str) {
     match scope {
         ApprovalScope::Once => ('y', "[y]es, "),
+        ApprovalScope::Subcommand if call.tool_name == "web_fetch" => ('s', "this [s]ite always, "),
         ApprovalScope::Subcommand => ('s', "this [s]ubcommand always, "),
         ApprovalScope::Session => ('a', "[a]lways in this session, "),
     }
@@ -122,7 +136,7 @@ fn prompt(ask: &Ask) {
         Ask::Approval(approval) => {
             let scopes =
                 [ApprovalScope::Once].into_iter().chain(wider_scopes(approval).into_iter().map(|wider| wider.scope));
-            let labels = scopes.map(|scope| choice(scope).1).chain(["[n]o [and why] "]);
+            let labels = scopes.map(|scope| choice(scope, &approval.tool_call).1).chain(["[n]o [and why] "]);
             (format!("Allow {}?", approval.tool_call.tool_name), labels.collect())
         }
         Ask::Question(question) if question.options.is_empty() => ("Your answer".to_owned(), String::new()),

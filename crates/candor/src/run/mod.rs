@@ -5,7 +5,7 @@ mod calls;
 pub mod follow;
 pub mod input;
 pub mod interrupt;
-mod keyboard;
+pub mod keyboard;
 pub mod view;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
