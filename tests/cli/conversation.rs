@@ -206,17 +206,18 @@ fn a_turn_that_was_left_on_a_server_can_be_followed_and_answered() {
 }
 
 #[test]
-fn lines_entered_during_a_turn_never_run_on_top_of_its_failure() {
+fn lines_entered_during_a_turn_wait_at_the_next_prompt() {
     let wait = bash("echo $$ > pid; until [ -e go ]; do sleep 0.05; done");
     let rig = without_server(script![wait, Http::error(401)]);
     let person = Person::runs(&rig, YOLO);
     person.says("Go.");
     rig.written("pid");
-    person.terminal.type_in("Now deploy.\n").until("Now deploy.");
+    person.terminal.type_in("Now deploy.\nAnd tell me.\n").until("And tell me.");
     rig.write("go", "");
-    person.sees("is not sent");
+    person.says("No, wait.");
     person.leaves();
-    assert_eq!(rig.model.count(), 2);
+    assert_contains(rig.model.request(2).text(), "Now deploy.\nAnd tell me. No, wait.");
+    assert_eq!(rig.model.count(), 3);
 }
 
 #[test]

@@ -189,6 +189,8 @@ fn a_prompt_carries_its_images_and_the_files_that_it_names() {
     );
     editor.load(&rig, &session);
     editor.updates("user_message_chunk")[1].assert_fits(json!({"content": {"type": "image", "mimeType": "image/png"}}));
+    editor.call("session/prompt", json!({"sessionId": session, "prompt": [picture]}));
+    assert_eq!(rig.model.last().images().len(), 2);
 }
 
 #[test]

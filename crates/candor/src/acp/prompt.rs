@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 
 use super::rpc::Error;
 
+/// An editor can send a screenshot with no words, and the server takes no prompt without some.
+const ONLY_IMAGES: &str = "(See the attachment.)";
+
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Block {
@@ -70,6 +73,9 @@ pub fn read(blocks: Vec<Block>, root: &Path) -> Result<Wish, Error> {
         follows_text = is_text;
     }
     prompt += &attached;
+    if prompt.trim().is_empty() && !images.is_empty() {
+        ONLY_IMAGES.clone_into(&mut prompt);
+    }
     Ok(match prompt.trim().to_lowercase().as_str() {
         "/resume" if images.is_empty() => Wish::Resume,
         "/undo" if images.is_empty() => Wish::Undo,

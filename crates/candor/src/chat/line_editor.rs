@@ -2,7 +2,7 @@
 
 use std::{
     fs::{DirBuilder, OpenOptions},
-    io,
+    io, mem,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
@@ -14,6 +14,7 @@ use rustyline::{Config, DefaultEditor, error::ReadlineError};
 
 use crate::{
     config::variable,
+    run::keyboard::Keyboard,
     terminal::{self, Tone},
 };
 
@@ -61,9 +62,10 @@ impl Drop for LineEditor {
 
 impl Reader {
     fn read(&mut self) -> Result<Option<String>, ReadlineError> {
-        let mut entry = String::new();
+        let (mut entry, mut typed) = (String::new(), typed_ahead());
         loop {
-            match self.editor.readline(if entry.is_empty() { "> " } else { "  " }) {
+            let prompt = if entry.is_empty() { "> " } else { "  " };
+            match self.editor.readline_with_initial(prompt, (&mem::take(&mut typed), "")) {
                 Ok(line) => match line.strip_suffix('\\') {
                     Some(unfinished) => entry.extend([unfinished, "\n"]),
                     None if entry.trim().is_empty() && line.trim().is_empty() => entry.clear(),
@@ -93,6 +95,17 @@ impl Reader {
             warn_of_lost_history(&error.into());
             self.history = None;
         }
+    }
+}
+
+/// The lines that were entered during a turn. They wait for Enter again, so nothing runs on top of an ending that nobody has read.
+fn typed_ahead() -> String {
+    let mut typed = Keyboard::open().map(|keyboard| keyboard.lines_waiting()).unwrap_or_default();
+    typed.retain(|letter| !letter.is_control() || letter == '\n');
+    match typed.trim_end() {
+        "" => String::new(),
+        // A line that was not finished is still in the terminal, and follows.
+        lines => format!("{lines} "),
     }
 }
 

@@ -25,7 +25,6 @@ use crate::{
     run::{
         Status, follow,
         interrupt::Signals,
-        keyboard::Keyboard,
         view::{Style, View},
     },
     sessions,
@@ -134,13 +133,12 @@ impl Conversation<'_> {
         }
         let view = View::new(self.link, &self.session, Style::Conversation);
         match follow::turn(client, &self.session.id, &start, view, watch).await {
-            Ok(status) => drop_typed_ahead(status),
+            Ok(_) => Ok(()),
             Err(trouble) if trouble.is_turn_in_progress() && !self.link.is_in_process() => {
                 bail!("the session is busy with another turn. {FOLLOW_HINT}")
             }
-            Err(trouble) => return Err(trouble.into()),
+            Err(trouble) => Err(trouble.into()),
         }
-        Ok(())
     }
 
     /// Takes up a turn that runs on a server: another client's, or one that this command lost sight of.
@@ -157,7 +155,7 @@ impl Conversation<'_> {
         };
         let watch = signals.watch(self.link.show_command(id));
         let view = View::new(self.link, &self.session, Style::Conversation);
-        drop_typed_ahead(follow::to_ending(client, id, turn, past, view, &watch).await);
+        follow::to_ending(client, id, turn, past, view, &watch).await;
         Ok(())
     }
 
@@ -172,14 +170,6 @@ impl Conversation<'_> {
             terminal::say(&[Tone::Faint.of("To go on later: "), Tone::Strong.of(command)]);
         }
         Ok(())
-    }
-}
-
-/// A line that was entered during a turn is the next prompt, unless it would run on top of an ending that nobody has read.
-fn drop_typed_ahead(status: Status) {
-    let typed = Keyboard::open().filter(|_| status != Status::Completed).map(|keyboard| keyboard.lines_waiting());
-    if typed.is_some_and(|typed| !typed.trim().is_empty()) {
-        terminal::say(&[Tone::Doubt.of("What you entered during the turn is not sent, since it did not complete.")]);
     }
 }
 

@@ -36,7 +36,7 @@ impl Start {
     /// For a session that begins with it.
     pub fn title(&self) -> Option<String> {
         match self {
-            Self::Prompt(request) => Some(gist(&request.prompt, MAX_TITLE_LETTERS)),
+            Self::Prompt(request) => Some(gist(&request.prompt, MAX_TITLE_LETTERS)).filter(|title| !title.is_empty()),
             Self::Resume(_) => None,
         }
     }
