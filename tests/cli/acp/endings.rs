@@ -169,9 +169,11 @@ fn a_turn_that_outlasts_a_long_outage_asks_the_editor_again() {
 #[test]
 fn an_editor_that_has_stopped_reading_can_still_cancel() {
     let rig = Rig::start();
-    let reads: Vec<_> = (0..40).map(|nth| call("file_read", json!({"path": "long.txt", "offset": nth + 1}))).collect();
+    // Their updates are more than the pipe and the agent's outbox hold.
+    let read = |offset: usize| call("file_read", json!({"path": "long.txt", "offset": offset}));
+    let reads = |first: usize| Reply::Stream((first..first + 30).map(read).collect());
     rig.write("long.txt", "a line that is long enough to fill a pipe\n".repeat(500));
-    let session = rig.session_with(json!({"repo_path": rig.repo}), script![Reply::from(reads), bash(SLEEP)]);
+    let session = rig.session_with(json!({"repo_path": rig.repo}), script![reads(1), reads(31), bash(SLEEP)]);
     let mut agent = candor(&rig, &["acp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut input, mut output) = (agent.stdin.take().unwrap(), BufReader::new(agent.stdout.take().unwrap()));
     let mut send = |message: Value| writeln!(input, "{message}").unwrap();
