@@ -9,7 +9,7 @@ use candor_models::Providers;
 use candor_server::HttpSettings;
 use clap::Args;
 use metrics_exporter_prometheus::PrometheusHandle;
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
+use rustix::process::{self, Resource, Rlimit};
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
@@ -121,11 +121,11 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
 /// Both are improvements that the server can do without.
 pub fn adjust_process() {
     let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
-    let wanted = maximum.map_or(MAX_OPEN_FILES, |maximum| maximum.min(MAX_OPEN_FILES));
+    let wanted = maximum.unwrap_or(u64::MAX).min(MAX_OPEN_FILES).min(candor_os::MAX_OPEN_FILES);
     let _ =
         process::setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
     // So that a command which runs as the same user cannot read the server's keys from /proc.
-    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    let _ = candor_os::hide_memory();
 }
 
 /// The handlers are in place when this returns, so a signal during start-up also leads to a drain.

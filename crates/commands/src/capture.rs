@@ -190,6 +190,7 @@ impl Capture {
             redirect_not_found,
             processes,
             failed_stages,
+            may_have_survivors,
         } = ending.filter(|ending| ending.status != TaskStatus::Running).unwrap_or(CommandEnd {
             status: TaskStatus::Lost,
             elapsed_ms: view.elapsed_ms,
@@ -205,6 +206,7 @@ impl Capture {
             redirect_not_found,
             processes,
             failed_stages: bounded_stages(failed_stages),
+            may_have_survivors,
             silent_ms: None,
             ..view
         };

@@ -42,6 +42,9 @@ pub struct CpuGroup {
 impl CpuGroup {
     /// The error says why the host does not allow it, and what to do. Blocks.
     pub fn create(settings: &CommandSettings, tenant: &str) -> Result<Self, String> {
+        if !candor_os::SUPPORTS_CONFINEMENT {
+            return Err("Only Linux has cgroups.".into());
+        }
         let root = settings.cgroup.as_deref().ok_or("Name a delegated cgroup v2 folder in `commands.cgroup`.")?;
         check_root(root)?;
         let refused = |error| format!("{} cannot be used: {error}. Delegate it to the server's user.", root.display());

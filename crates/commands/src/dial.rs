@@ -111,7 +111,7 @@ impl Dialer {
                 GRANTED => socket.ok_or_else(|| host_fault(io::Error::other("too many files are open"))),
                 NOT_LISTENING => Err(PortError::NotListening),
                 FOREIGN => Err(PortError::Foreign),
-                _ => Err(host_fault(io::Error::other("the supervisor could not open a socket, or read /proc"))),
+                _ => Err(host_fault(io::Error::other("the supervisor could not open a socket, or list the processes"))),
             };
         }
     }

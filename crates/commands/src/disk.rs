@@ -6,10 +6,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::{
-        fd::{AsFd, AsRawFd},
-        unix::fs::symlink,
-    },
+    os::{fd::AsFd, unix::fs::symlink},
     path::Path,
 };
 
@@ -47,10 +44,10 @@ fn enforce(workspace: &Path, id: u32, limit_mb: u64) -> Result<(), String> {
     let bytes = megabytes(limit_mb);
     let root = open(rustix::fs::CWD, workspace).map_err(|error| format!("The workspace cannot be opened: {error}."))?;
     let no_projects = |error| format!("The file system takes no project id: {error}. {NEEDS_QUOTAS}");
-    if attributes(&root).map_err(no_projects)?.project != id {
+    if candor_os::project_of(&root).map_err(no_projects)? != id {
         adopt(&root, id, MAX_DEPTH, &mut { MAX_ENTRIES }).map_err(no_projects)?;
     }
-    let setting = set_limit(&root, id, bytes);
+    let setting = candor_os::set_project_limit(&root, id, bytes, bytes / BYTES_PER_FILE);
     // A folder under a quota reports the quota as its volume's size. That shows a limit that someone else set, too.
     let size = |folder: &File| fstatvfs(folder).map(|volume| volume.f_blocks.saturating_mul(volume.f_frsize));
     let sizes = open(&root, "..").and_then(|outside| Ok((size(&root)?, size(&outside)?)));
@@ -100,58 +97,10 @@ fn adopt(file: &File, id: u32, depth_left: usize, entries_left: &mut usize) -> i
             }
         }
     }
-    let old = attributes(file)?;
-    let flags = if is_folder { old.flags | PROJECT_INHERIT } else { old.flags };
-    exchange_attributes(file, SET_ATTRIBUTES, Attributes { project: id, flags, ..old }).map(drop)
+    candor_os::set_project(file, id, is_folder)
 }
 
 fn open(folder: impl AsFd, name: impl rustix::path::Arg) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(openat(folder, name, flags, Mode::empty())?.into())
-}
-
-/// `struct fsxattr` of linux/fs.h.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct Attributes {
-    flags: u32,
-    extent_size: u32,
-    extents: u32,
-    project: u32,
-    rest: [u32; 3],
-}
-
-const GET_ATTRIBUTES: libc::Ioctl = libc::_IOR::<Attributes>(b'X' as u32, 31);
-const SET_ATTRIBUTES: libc::Ioctl = libc::_IOW::<Attributes>(b'X' as u32, 32);
-const PROJECT_INHERIT: u32 = 0x200;
-const PROJECT_QUOTA: libc::c_int = 2;
-
-fn attributes(file: &File) -> io::Result<Attributes> {
-    exchange_attributes(file, GET_ATTRIBUTES, Attributes::default())
-}
-
-#[expect(unsafe_code, reason = "no crate wraps this ioctl")]
-fn exchange_attributes(file: &File, request: libc::Ioctl, mut attributes: Attributes) -> io::Result<Attributes> {
-    // SAFETY: both requests read or write one `Attributes`, for which any bytes are valid.
-    let status = unsafe { libc::ioctl(file.as_raw_fd(), request, &raw mut attributes) };
-    if status == 0 { Ok(attributes) } else { Err(io::Error::last_os_error()) }
-}
-
-#[expect(unsafe_code, reason = "no crate wraps quotactl_fd")]
-fn set_limit(folder: &File, id: u32, bytes: u64) -> io::Result<()> {
-    let quota = libc::dqblk {
-        dqb_bhardlimit: bytes / 1024,
-        dqb_bsoftlimit: 0,
-        dqb_curspace: 0,
-        dqb_ihardlimit: bytes / BYTES_PER_FILE,
-        dqb_isoftlimit: 0,
-        dqb_curinodes: 0,
-        dqb_btime: 0,
-        dqb_itime: 0,
-        dqb_valid: libc::QIF_LIMITS,
-    };
-    let command = libc::QCMD(libc::Q_SETQUOTA, PROJECT_QUOTA);
-    // SAFETY: this command reads one `dqblk`, which outlives the call.
-    let status = unsafe { libc::syscall(libc::SYS_quotactl_fd, folder.as_raw_fd(), command, id, &raw const quota) };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -1,15 +1,12 @@
 //! Passing an open file between a supervisor and the server, along with a few bytes.
 
 use std::{
-    io::{self, IoSlice, IoSliceMut},
+    io::{self, IoSlice},
     mem::MaybeUninit,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
-};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, sendmsg};
 use tokio::{io::Interest, net::UnixStream};
 
 /// `bytes` must be few, so that they are sent whole, and not none.
@@ -19,21 +16,16 @@ pub fn send(socket: impl AsFd, bytes: &[u8], file: Option<BorrowedFd>) -> io::Re
     if file.is_some() {
         control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
     }
-    sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL)?;
+    sendmsg(socket, &[IoSlice::new(bytes)], &mut control, candor_os::SEND_FLAGS)?;
     Ok(())
 }
 
 /// What one [`send`] of `N` bytes sent. Cancel-safe.
 pub async fn receive<const N: usize>(socket: &UnixStream) -> io::Result<([u8; N], Option<OwnedFd>)> {
     let take = || {
-        let (mut bytes, mut space) = ([0; N], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let received = recvmsg(socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-        let file = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-            _ => None,
-        });
-        if received.bytes == N { Ok((bytes, file)) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        let mut bytes = [0; N];
+        let (count, file) = candor_os::receive_with_file(socket, &mut bytes)?;
+        if count == N { Ok((bytes, file)) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     };
     socket.async_io(Interest::READABLE, take).await
 }

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! The supervisor owns the processes, their pipes and every deadline, so commands end on time whether the server is
-//! busy, frozen or dead. The server owns the logs, so nothing in the sandbox can reach them. Linux only.
+//! busy, frozen or dead. The server owns the logs, so nothing in the sandbox can reach them.
 
 mod capture;
 mod cpu;

@@ -11,7 +11,7 @@ use std::{
 };
 
 use candor_protocol::TaskId;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::fs::{CWD, fstat};
 
 use crate::{
     CommandSettings, Progress, SandboxSettings, ShellOptions,
@@ -66,6 +66,8 @@ const ETC: &[&str] = &[
     "timezone",
 ];
 
+const USE_LINUX: &str = "Only Linux has the sandbox. Run tenants' commands on a Linux host or runner, and turn \
+    `sandbox.always` off to run your own unconfined.";
 pub const INSTALL: &str = "Install bubblewrap 0.8 or later, or give its path in `sandbox.bubblewrap`.";
 const ALLOW_NAMESPACES: &str = "The host must let this user create user namespaces: set the sysctl \
     user.max_user_namespaces above 0 and, where AppArmor restricts them, give bwrap a profile that allows userns. A \
@@ -110,8 +112,7 @@ pub fn limits(settings: &SandboxSettings) -> Limits {
 
 /// The device and inode of a folder, if its path holds no symlink.
 pub fn identity(folder: &Path) -> Option<String> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let found = openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).and_then(fstat).ok()?;
+    let found = fstat(candor_os::locate_folder(CWD, folder).ok()?).ok()?;
     Some(format!("{}:{}", found.st_dev, found.st_ino))
 }
 
@@ -124,6 +125,9 @@ pub fn command(
     logs: &Path,
 ) -> Result<Command, Failure> {
     let failure = |advice, cause: &str| Failure { advice: Some(advice), cause: cause.into() };
+    if !candor_os::SUPPORTS_CONFINEMENT {
+        return Err(failure(USE_LINUX, "this system has no namespaces"));
+    }
     let mut bwrap = Command::new(locate(&settings.bubblewrap).ok_or_else(|| failure(INSTALL, "bwrap was not found"))?);
     if let Some(path) = settings.read_only_paths.iter().find(|path| !path.is_absolute() || !path.exists()) {
         return Err(failure(MEND_PATHS, &format!("{} cannot be mounted", path.display())));

@@ -259,7 +259,8 @@ impl Shell {
         outbound::connect(destination, allowed, &options.tenant).await
     }
 
-    /// True unless it is known that nothing this shell started is alive, daemons included.
+    /// True unless it is known that nothing this shell started is alive, daemons included. On macOS that leaves out a daemon
+    /// that got away, for which there is [`may_have_survivors`](crate::may_have_survivors).
     pub fn has_processes(&self) -> bool {
         self.0.occupancy.any()
     }

@@ -115,10 +115,10 @@ async fn track(
     // The kernel empties a sandbox whose first process ends, and bubblewrap exits by itself only after that.
     let sandbox_ended = options.sandbox.is_some() && exited.is_some_and(|status| status.code().is_some());
     let left_nothing = sandbox_ended || state.is_idle() || (exited.is_some() && survivors::is_clear(&mark).await);
-    if left_nothing {
-        survivors::forget(&mark).await;
-    } else {
+    if !left_nothing {
         tracing::warn!("a command supervisor ended without proof that its processes did");
+    } else if candor_os::ADOPTS_ORPHANS || survivors::is_clear(&mark).await {
+        survivors::forget(&mark).await;
     }
     drop(cpu_group);
     state.finish(left_nothing).await;

@@ -2,7 +2,7 @@
 //!
 //! Each supervisor has a *mark*: a file that is locked for as long as it lives, and that has a length for as long as it
 //! has descendants. Only an empty, unlocked mark proves that they are gone: a supervisor that was itself killed leaves
-//! its mark as it was.
+//! its mark as it was. On a system where a daemon can get away, a mark keeps its length for good.
 
 use std::{
     fs::{self, File, TryLockError},

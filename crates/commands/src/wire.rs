@@ -168,6 +168,8 @@ pub struct CommandEnd {
     pub processes: Vec<Process>,
     #[serde(default)]
     pub failed_stages: Vec<FailedStage>,
+    #[serde(default)]
+    pub may_have_survivors: bool,
 }
 
 pub enum Frame<M> {

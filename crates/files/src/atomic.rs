@@ -7,16 +7,13 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
-use rustix::fs::{RenameFlags, XattrFlags};
+use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
 use crate::error::{HARD_LINKED, OTHER_OWNER, READ_ONLY};
 use crate::seen::Version;
 use crate::workspace::{check_size, open_file, or_dot, read_all};
 use crate::{FileError, Workspace};
-
-/// Linux's limit on one extended attribute, and on the list of their names.
-const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
 
 /// Writers take turns by folder, which also covers two spellings of one name on a case-blind disk. These are not file
 /// locks, because a command could hold one of those for ever.
@@ -74,25 +71,8 @@ impl Original {
                 _ => FileError::Io(error),
             })?;
         }
-        self.copy_attributes(heir).map_err(|errno| FileError::Io(errno.into()))?;
+        candor_os::copy_attributes(&self.file, heir).map_err(FileError::Io)?;
         heir.set_permissions(old.permissions()).map_err(FileError::Io)
-    }
-
-    fn copy_attributes(&self, heir: &File) -> Result<(), Errno> {
-        // The draft may have an access list from its folder, which the original need not have.
-        let _ = rustix::fs::fremovexattr(heir, "system.posix_acl_access");
-        let mut names = vec![0; MAX_ATTRIBUTE_BYTES];
-        let length = match rustix::fs::flistxattr(&self.file, &mut names[..]) {
-            Ok(0) | Err(Errno::NOTSUP) => return Ok(()),
-            listed => listed?,
-        };
-        let mut value = vec![0; MAX_ATTRIBUTE_BYTES];
-        // Security labels and capabilities are the kernel's to give.
-        for name in names[..length].split(|&b| b == 0).filter(|n| !n.is_empty() && !n.starts_with(b"security.")) {
-            let length = rustix::fs::fgetxattr(&self.file, name, &mut value[..])?;
-            rustix::fs::fsetxattr(heir, name, &value[..length], XattrFlags::empty())?;
-        }
-        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::search::glob_is_modest;
@@ -30,8 +30,8 @@ impl PathGlobs {
             for glob in [format!("{glob}/**"), glob] {
                 // Web frameworks name folders `[id]`, so brackets may be meant as they stand.
                 let literal = glob.contains('[').then(|| glob.replace('[', r"\["));
-                set.add(GlobBuilder::new(&glob).literal_separator(true).build().map_err(invalid)?);
-                if let Some(Ok(literal)) = literal.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build()) {
+                set.add(compile(&glob).map_err(invalid)?);
+                if let Some(Ok(literal)) = literal.map(|glob| compile(&glob)) {
                     set.add(literal);
                 }
             }
@@ -43,6 +43,11 @@ impl PathGlobs {
     pub fn covers(&self, path: impl AsRef<Path>) -> bool {
         self.0.is_match(path)
     }
+}
+
+/// Where `.ENV` opens `.env`, a glob for one must cover the other.
+fn compile(glob: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(glob).literal_separator(true).case_insensitive(candor_os::NAMES_IGNORE_CASE).build()
 }
 
 /// A path that a call would use. Both forms are relative to the workspace's root.

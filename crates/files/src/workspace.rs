@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use candor_protocol::mask::Mask;
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{CWD, OFlags};
 
 use crate::{FileError, PathGlobs, WorkspaceGone};
 
@@ -29,11 +29,9 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Opens the folder, with one system call. A symlink anywhere in `root` means that it is no longer that folder.
+    /// Opens the folder. A symlink anywhere in `root` means that it is no longer that folder.
     pub fn open(root: &Path) -> Result<Self, WorkspaceGone> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let dir =
-            openat2(CWD, root, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(|e| WorkspaceGone(e.kind()))?;
+        let dir = candor_os::locate_folder(CWD, root).map_err(|error| WorkspaceGone(error.kind()))?;
         Ok(Self {
             dir: dir.into(),
             root: root.to_owned(),

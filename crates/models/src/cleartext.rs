@@ -46,7 +46,7 @@ impl Cleartext {
         connector.set_keepalive(Some(KEEPALIVE));
         connector.set_keepalive_interval(Some(KEEPALIVE));
         connector.set_keepalive_retries(Some(KEEPALIVE_PROBES));
-        connector.set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT));
+        candor_os::set_connector_write_timeout(&mut connector, UNACKNOWLEDGED_TIMEOUT);
         let mut builder = Client::builder(TokioExecutor::new());
         builder.http1_max_buf_size(MAX_READ_BYTES).pool_timer(TokioTimer::new());
         match idle_timeout {

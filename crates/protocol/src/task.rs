@@ -35,6 +35,9 @@ pub struct Task {
     /// Which of its processes are alive, or once it has ended, which outlived its shell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<Process>,
+    /// It was killed on a host that cannot find every process, such as macOS, so a daemon of its may still run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_survivors: bool,
     /// What its sandbox asked the proxy for while it ran: at most 32 hosts that were allowed, and 32 that were not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<HostContact>,

@@ -107,6 +107,10 @@ fn last_lines(text: &str) -> String {
 
 fn headline(task: &Task) -> String {
     let (id, elapsed) = (task.task_id, duration(task.elapsed_ms));
+    let killed = match task.may_have_survivors {
+        true => "the processes that could be found. A daemon that it started may still run",
+        false => "all that it had started",
+    };
     // An exit names no id or time: a command that is repeated with the same result has to read the same.
     match (task.status, task.exit_code, task.signal) {
         (TaskStatus::Running, ..) => {
@@ -124,9 +128,9 @@ fn headline(task: &Task) -> String {
         },
         (TaskStatus::Exited, None, None) => "Ended with no exit code.".into(),
         (TaskStatus::TimedOut, ..) => {
-            format!("Timed out after {elapsed}, and was killed with all that it had started.")
+            format!("Timed out after {elapsed}, and was killed with {killed}.")
         }
-        (TaskStatus::Stopped, ..) => format!("Stopped after {elapsed}, with all that it had started."),
+        (TaskStatus::Stopped, ..) => format!("Stopped after {elapsed}, with {killed}."),
         (TaskStatus::Lost, ..) => format!("The server lost sight of {id}, so its outcome is unknown."),
     }
 }
@@ -193,5 +197,21 @@ fn duration(ms: u64) -> String {
         seconds @ ..60 => format!("{seconds}.{} s", ms % 1000 / 100),
         seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
         seconds => format!("{} h {} min {} s", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kill_is_called_complete_only_where_the_host_knows_that() {
+        for status in [TaskStatus::Stopped, TaskStatus::TimedOut] {
+            for may_have_survivors in [false, true] {
+                let text = describe(&Task { status, may_have_survivors, ..Task::default() });
+                let claims = (text.contains("all that it had started"), text.contains("may still run"));
+                assert_eq!(claims, (!may_have_survivors, may_have_survivors), "{text}");
+            }
+        }
     }
 }

@@ -132,7 +132,7 @@ async fn make_room(room: &Arc<Semaphore>, crowded: &Notify) -> OwnedSemaphorePer
 
 async fn converse(socket: TcpStream, listener: Arc<Listener>, _room: OwnedSemaphorePermit, _open: TaskTrackerToken) {
     let _ = socket.set_nodelay(true);
-    let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(WRITE_TIMEOUT));
+    let _ = candor_os::set_write_timeout(&socket, WRITE_TIMEOUT);
     let connection = Arc::new(Connection { listener: listener.clone(), tenant: Mutex::default(), _room, _open });
     let routes = TowerToHyperService::new(listener.router.clone());
     let service = service_fn(|mut request: Request<_>| {

@@ -4,12 +4,14 @@
 //! swapped in meanwhile can lead outside. `cap-std` would keep us inside too, but it follows links
 //! that stay inside, and one of those could lead a revert into `.git`.
 
+use std::ffi::OsStr;
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 /// Where a file is written before it takes its name. Always the same, so that a second run clears
@@ -20,10 +22,6 @@ const MAX_DEPTH: usize = 100;
 const MAX_FOLDER_PATH_BYTES: usize = 1024;
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
-
-/// The magic numbers of ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS and F2FS.
-const RELIABLE_FILE_SYSTEMS: [u32; 7] =
-    [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0x2fc1_2fc1, 0xf2f5_2010];
 
 /// An open folder.
 pub(crate) struct Folder(File);
@@ -39,7 +37,7 @@ pub(crate) enum Parent<'a> {
 impl Folder {
     /// Opens a workspace. Its own path must hold no symlink either.
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self(fs::openat2(fs::CWD, path, FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into()))
+        Ok(Self(candor_os::open_folder(fs::CWD, path)?.into()))
     }
 
     pub fn child(&self, name: &[u8]) -> io::Result<Self> {
@@ -47,16 +45,14 @@ impl Folder {
         Ok(Self(fs::openat(&self.0, name, flags, Mode::empty())?.into()))
     }
 
-    /// Opens the folder at `path`, which may be empty, in one step.
+    /// Opens the folder at `path`, which may be empty.
     pub fn descend(&self, path: &[u8]) -> io::Result<Self> {
-        let path = if path.is_empty() { b"." } else { path };
-        Ok(Self(fs::openat2(&self.0, path, FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into()))
+        Ok(Self(candor_os::open_folder(&self.0, or_dot(path))?.into()))
     }
 
     /// As [`Self::descend`], but cheaper, and good only for asking the status of the folder and its children.
     pub fn locate(&self, path: &[u8]) -> io::Result<Self> {
-        let path = if path.is_empty() { b"." } else { path };
-        Ok(Self(fs::openat2(&self.0, path, FOLDER | OFlags::PATH, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into()))
+        Ok(Self(candor_os::locate_folder(&self.0, or_dot(path))?.into()))
     }
 
     /// Opens the folder that holds `path`.
@@ -120,15 +116,12 @@ impl Folder {
 
     /// When `name` was made, in nanoseconds since 1970, if the file system keeps that.
     pub fn born_at(&self, name: &[u8]) -> Option<u64> {
-        let found = fs::statx(&self.0, name, AtFlags::SYMLINK_NOFOLLOW, fs::StatxFlags::BTIME).ok()?;
-        let is_kept = found.stx_mask & fs::StatxFlags::BTIME.bits() != 0;
-        is_kept.then(|| nanoseconds(found.stx_btime.tv_sec, found.stx_btime.tv_nsec.into()))
+        candor_os::born_at(&self.0, name).map(|born| nanoseconds(born.tv_sec, born.tv_nsec.cast_unsigned()))
     }
 
     /// Whether this folder's times are sure to change with its names. On some network and FUSE mounts they do not.
-    #[allow(clippy::unnecessary_cast, reason = "the field's type differs between systems")]
     pub fn has_reliable_times(&self) -> bool {
-        fs::fstatfs(&self.0).is_ok_and(|found| RELIABLE_FILE_SYSTEMS.contains(&(found.f_type as u32)))
+        candor_os::has_reliable_times(&self.0)
     }
 
     /// Reads at most `limit` bytes. Returns the status from before the read, so that any write since then shows.
@@ -211,12 +204,12 @@ impl Folder {
 
     /// Makes thousands of new files durable, for far less than a sync of each.
     pub fn sync_file_system(&self) -> io::Result<()> {
-        #[cfg(target_os = "linux")]
-        fs::syncfs(&self.0)?;
-        #[cfg(not(target_os = "linux"))]
-        fs::sync();
-        Ok(())
+        candor_os::sync_file_system(&self.0)
     }
+}
+
+fn or_dot(path: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(if path.is_empty() { b"." } else { path }))
 }
 
 /// Whether an operation failed because a path holds another kind of thing than it needs.

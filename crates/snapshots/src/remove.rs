@@ -22,7 +22,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 }
 
 fn remove(parent: BorrowedFd, name: impl Arg + Copy, top: Option<BorrowedFd>, depth: usize) -> Result<()> {
-    let outcome = match fs::unlinkat(parent, name, AtFlags::empty()) {
+    let outcome = match candor_os::unlink(parent, name) {
         Err(Errno::ISDIR) => remove_folder(parent, name, top, depth),
         outcome => outcome,
     };

@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use rustix::fs::{FallocateFlags, StatVfs, fallocate, statvfs};
+use rustix::fs::{StatVfs, statvfs};
 
 use crate::{
     Store,
@@ -93,8 +93,7 @@ fn set_aside(data_dir: &Path) -> io::Result<()> {
     let held = fs::metadata(&path).map_or(0, |file| file.blocks() * 512);
     let wanted = size_for(data_dir).min(free_bytes(&disk).saturating_add(held) / 2);
     if wanted > held {
-        // The file stays empty, so that nothing is written and a copy of the folder does not carry it.
-        fallocate(OpenOptions::new().create(true).append(true).open(path)?, FallocateFlags::KEEP_SIZE, 0, wanted)?;
+        candor_os::reserve(&OpenOptions::new().create(true).append(true).open(path)?, wanted)?;
     }
     Ok(())
 }

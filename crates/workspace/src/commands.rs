@@ -94,6 +94,11 @@ impl Workspace {
         }
     }
 
+    /// As [`Self::has_processes`], but on a system where a daemon can get away, it is enough that the session `ran_any`.
+    pub fn may_have_processes(&self, ran_any: bool) -> bool {
+        self.has_processes() || (ran_any && !candor_os::ADOPTS_ORPHANS)
+    }
+
     /// As [`Self::has_processes`], but counts those of an earlier server too. It gives those `wait` to be cleaned up.
     pub async fn still_running(&self, wait: Duration) -> bool {
         match &self.0 {

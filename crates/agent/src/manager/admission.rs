@@ -239,7 +239,6 @@ fn screen(
 
 /// The turn that was stopped or withdrawn, if there was one.
 pub async fn cancel(session: &Arc<LiveSession>, named: Option<TurnId>) -> Result<Option<TurnId>, Refusal> {
-    let still_running = session.workspace.has_processes();
     let decision = session.journal.commit(|journal| {
         let turns = &journal.turns;
         if named.is_some_and(|id| !turns.all.contains_key(&id)) {
@@ -252,6 +251,7 @@ pub async fn cancel(session: &Arc<LiveSession>, named: Option<TurnId>) -> Result
         if turns.running_id() == Some(id) {
             journal.stop_turn(Cause::Cancelled(Cancel::ByClient));
         } else if turns.queue.iter().any(|waiting| waiting.id == id) {
+            let still_running = session.workspace.may_have_processes(journal.may_have_started_processes());
             journal.append_all(|state| state.close_queued(id, Cancel::ByClient, still_running));
         } else {
             return Ok(None);

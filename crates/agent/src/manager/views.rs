@@ -148,7 +148,7 @@ impl SessionHandle {
             let turn = state.turns.all.get(&id).ok_or_else(|| Refusal::not_found("turn"))?;
             // Only the node that runs a turn knows that none of its processes is alive.
             let still_running =
-                journal.may_have_started_processes() && (!journal.held || session.workspace.has_processes());
+                journal.may_have_started_processes() && (!journal.held || session.workspace.may_have_processes(true));
             let (usage, cost, effects) = (turn.spent.usage, turn.spent.cost, state.turn_effects(id, still_running));
             Ok::<_, Refusal>((Turn { usage, cost, effects, ..Turn::queued(id) }, turn.ended.unwrap_or(state.head)))
         });

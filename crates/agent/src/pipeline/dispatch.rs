@@ -35,7 +35,8 @@ pub fn start_next(session: &Arc<LiveSession>, journal: &mut JournalWriter) {
     if !journal.held || journal.halt.is_some() || journal.abandoned.is_some() {
         return;
     }
-    let (is_draining, has_processes) = (session.services.draining.is_cancelled(), session.workspace.has_processes());
+    let is_draining = session.services.draining.is_cancelled();
+    let has_processes = session.workspace.may_have_processes(journal.may_have_started_processes());
     match journal.turns.running.clone() {
         Some((id, prompt)) if journal.turns.continues() => {
             journal.handed_over = journal.goes_on() && !session.services.takes_up_turns();

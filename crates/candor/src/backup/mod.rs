@@ -30,5 +30,5 @@ fn is_missing_or_empty(folder: &Path) -> io::Result<bool> {
 
 /// Makes all that was written to the file system of `folder` durable.
 fn sync_disk(folder: &Path) -> io::Result<()> {
-    Ok(rustix::fs::syncfs(File::open(folder)?)?)
+    candor_os::sync_file_system(File::open(folder)?)
 }

@@ -27,7 +27,8 @@ impl Keyboard {
         if !io::stderr().is_terminal() {
             return None;
         }
-        let tty = rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+        let path = candor_os::terminal_path().ok()?;
+        let tty = rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
         // It is no pipe, but it is polled like one, and unlike a read of stdin the wait can be given up.
         Receiver::from_owned_fd_unchecked(tty.ok()?).ok().map(Self)
     }

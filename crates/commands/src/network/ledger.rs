@@ -112,7 +112,7 @@ impl Ledger {
         let mut state = lock(&self.0);
         for Connection { socket, stage, .. } in state.connections.values() {
             match stage {
-                _ if has_event(socket, PollFlags::RDHUP) == Some(true) => {}
+                _ if has_event(socket, candor_os::PEER_CLOSED) == Some(true) => {}
                 Stage::Open(destination) => note_leaving(&record, destination),
                 Stage::Preview => record.note(Fact::Doubt),
                 Stage::Undecided | Stage::TurnedAway => {}

@@ -12,7 +12,7 @@ use std::{
 
 use candor_protocol::{HostContact, Reach, Task, TaskId};
 use candor_share::{blocking, lock};
-use rustix::time::{ClockId, Timespec, clock_gettime};
+use rustix::time::{Timespec, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 /// Of allowed hosts, and again of refused ones.
@@ -85,11 +85,7 @@ fn path(log_dir: &Path, task: TaskId) -> PathBuf {
 impl Record {
     pub fn new(log_dir: &Path, task: TaskId) -> Self {
         let writer = Writer { path: path(log_dir, task), file: None, saved: 0, has_failed: false };
-        Self {
-            began: clock_gettime(ClockId::RealtimeCoarse),
-            facts: Default::default(),
-            writer: Arc::new(writer.into()),
-        }
+        Self { began: clock_gettime(candor_os::FILE_CLOCK), facts: Default::default(), writer: Arc::new(writer.into()) }
     }
 
     pub fn note(&self, fact: Fact) {

@@ -11,12 +11,11 @@ use std::{
 };
 
 use candor_protocol::Redirected;
-use rustix::{fs::OFlags, process::Pid};
+use rustix::process::Pid;
 
 use super::{
     mask::Mask,
     own_output::{Baseline, OpenFile, Written},
-    processes,
 };
 use crate::{
     plain_text,
@@ -73,12 +72,11 @@ impl OutputFiles {
     /// Notes where a live process writes, which finds the names that only running the script could tell.
     pub fn discover(&mut self, pid: Pid) {
         for descriptor in [1, 2] {
-            if let Ok(path) = fs::read_link(format!("/proc/{}/fd/{descriptor}", pid.as_raw_pid()))
-                && path.is_absolute()
+            if let Some(path) = candor_os::file_at(pid, descriptor)
                 && self.discovered.len() < MAX_CANDIDATES
                 && self.discovered.iter().all(|known| known.path != path)
             {
-                let emptied = was_opened_to_overwrite(pid, descriptor);
+                let emptied = candor_os::was_opened_to_overwrite(pid, descriptor);
                 let older =
                     OpenFile::open(&path).filter(|file| !emptied && file.is_newer_than(self.began) != Some(true));
                 if let Some(baseline) = older.as_ref().and_then(Baseline::of) {
@@ -156,13 +154,6 @@ fn fitting(path: &Path) -> Vec<PathBuf> {
         .collect();
     found.sort();
     found.into_iter().rev().take(MAX_FITTING).map(|(_, path)| path).collect()
-}
-
-/// Whether the descriptor is as `>` leaves it: for writing only, and not for appending.
-fn was_opened_to_overwrite(pid: Pid, descriptor: i32) -> bool {
-    let info = text::lossy(&processes::read_start(pid, &format!("fdinfo/{descriptor}"), 256).unwrap_or_default());
-    let flags = info.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
-    flags.is_some_and(|flags| OFlags::from_bits_retain(flags) & (OFlags::RWMODE | OFlags::APPEND) == OFlags::WRONLY)
 }
 
 fn tail_text(file: &OpenFile, start: u64, mask: &Mask) -> Option<String> {

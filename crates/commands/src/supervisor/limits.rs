@@ -7,7 +7,7 @@ use std::{fs, io, time::Duration};
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
-use super::processes::{self, Entry, Table};
+use super::processes::{Entry, Table};
 use crate::wire::Limits;
 
 pub const CHECK_EVERY: Duration = Duration::from_millis(250);
@@ -84,15 +84,9 @@ fn kill_largest(mut shares: Vec<(u64, Pid)>, mut bytes_to_free: u64) {
 }
 
 fn resident_bytes(entry: &Entry) -> u64 {
-    measure(entry.pid, "status", "VmRSS:").unwrap_or(0)
+    candor_os::resident_bytes(entry.pid).unwrap_or(0)
 }
 
 fn proportional_bytes(entry: &Entry) -> u64 {
-    measure(entry.pid, "smaps_rollup", "Pss:").unwrap_or_else(|| resident_bytes(entry))
-}
-
-fn measure(pid: Pid, file: &str, label: &str) -> Option<u64> {
-    let text = crate::text::lossy(&processes::read_start(pid, file, 4096).ok()?);
-    let kilobytes = text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?;
-    kilobytes.parse::<u64>().ok().map(|kilobytes| kilobytes << 10)
+    candor_os::proportional_bytes(entry.pid).unwrap_or_else(|| resident_bytes(entry))
 }

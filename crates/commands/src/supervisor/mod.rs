@@ -2,6 +2,8 @@
 //!
 //! It is a child subreaper, so no descendant can leave it. It has one thread and never waits for the server, and it
 //! kills every descendant when its socket closes or the lease runs out.
+//!
+//! On a system with no subreaper it looks for orphans now and then, and may miss a daemon. So it never clears its mark there.
 
 mod files;
 mod limits;
@@ -11,7 +13,6 @@ mod processes;
 mod programs;
 mod pty;
 mod pump;
-mod seccomp;
 mod shell_process;
 mod sockets;
 mod spawn;
@@ -26,8 +27,9 @@ use std::{
     time::Duration,
 };
 
+use candor_os::ADOPTS_ORPHANS;
 use candor_protocol::{OutputStream, TaskId, TaskStatus};
-use rustix::process::{self, DumpableBehavior, Signal, WaitOptions};
+use rustix::process::{self, Signal, WaitOptions};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,
@@ -73,7 +75,7 @@ pub fn supervise() -> ExitCode {
 }
 
 async fn run() -> io::Result<()> {
-    process::set_child_subreaper(Some(process::getpid()))?;
+    candor_os::adopt_orphans()?;
     // Dying of a signal would orphan everything. A handler, unlike "ignore", is not passed on to commands.
     for kind in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::PIPE, Signal::USR1, Signal::USR2] {
         drop(signal(SignalKind::from_raw(kind.as_raw()))?);
@@ -121,12 +123,15 @@ fn confine(setup: &mut Setup) -> io::Result<Unenforced> {
     let mut unenforced = Unenforced::default();
     if let Some(limits) = setup.limits {
         // Commands share its user, and could otherwise trace it or take its socket through /proc.
-        process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+        candor_os::hide_memory()?;
         sandbox::settle()?;
-        unenforced.seccomp =
-            seccomp::apply(limits.seccomp).err().map(|error| format!("{}: {error}", sandbox::NO_SECCOMP));
-        if let Some(cause) = unenforced.seccomp.take_if(|_| limits.seccomp == Seccomp::Strict) {
-            return Err(io::Error::other(cause));
+        if limits.seccomp != Seccomp::Off {
+            let is_strict = limits.seccomp == Seccomp::Strict;
+            let refusal = candor_os::filter_system_calls(is_strict).err();
+            unenforced.seccomp = refusal.map(|error| format!("{}: {error}", sandbox::NO_SECCOMP));
+            if let Some(cause) = unenforced.seccomp.take_if(|_| is_strict) {
+                return Err(io::Error::other(cause));
+            }
         }
     }
     unenforced.cpu = setup.cpu_group.and_then(|group| cpu::try_joining(group).err());
@@ -139,7 +144,7 @@ struct Supervisor {
     outbox: Outbox,
     pumps: Pumps,
     mark: File,
-    /// Whether it has descendants, as the mark says.
+    /// Whether it has descendants.
     occupied: bool,
     lease: Option<Instant>,
     shells: HashMap<TaskId, ShellProcess>,
@@ -165,7 +170,11 @@ impl Supervisor {
                 () = sleep_until(self.lease.unwrap_or_else(Instant::now)), if self.lease.is_some() => {
                     return TaskStatus::Lost;
                 }
-                _ = checks.tick(), if self.occupied && self.setup.limits.is_some() => {
+                _ = checks.tick(), if self.occupied && (self.setup.limits.is_some() || !ADOPTS_ORPHANS) => {
+                    // No signal tells of an orphan that is not its child.
+                    if !ADOPTS_ORPHANS {
+                        self.reap();
+                    }
                     // A sandbox that cannot be watched must not go on.
                     if self.enforce_limits().is_err() {
                         return TaskStatus::Lost;
@@ -248,18 +257,24 @@ impl Supervisor {
 
     /// Collects the children that have exited, and notes when none is left.
     fn reap(&mut self) {
-        loop {
+        let has_children = loop {
             match process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
                     self.shells.values_mut().for_each(|shell| shell.note_exit(pid, status));
                     self.programs.note_exit(pid, status);
                 }
-                Err(rustix::io::Errno::CHILD) => break,
-                _ => return,
+                Err(rustix::io::Errno::CHILD) => break false,
+                _ => break true,
             }
+        };
+        // The search comes first, since it is also how a new daemon is noticed.
+        if (!ADOPTS_ORPHANS && processes::may_have_descendants()) || has_children {
+            return;
         }
         if std::mem::take(&mut self.occupied) {
-            let _ = survivors::set_occupied(&self.mark, false);
+            if ADOPTS_ORPHANS {
+                let _ = survivors::set_occupied(&self.mark, false);
+            }
             self.orphans = Orphans::default();
             self.outbox.send(&SupervisorMessage::Quiet);
         }

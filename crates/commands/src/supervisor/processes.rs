@@ -1,17 +1,14 @@
-//! The process tree, as `/proc` shows it.
+//! The process tree.
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::{self, File},
-    io::{self, Read},
+    io,
 };
 
-use candor_protocol::Process;
-use candor_protocol::task_text::DAEMON_LABEL;
-use rustix::{
-    io::Errno,
-    process::{Pid, Signal, getpid, kill_process},
-};
+pub use candor_os::Process as Entry;
+use candor_os::ProcessState;
+use candor_protocol::{Process, task_text::DAEMON_LABEL};
+use rustix::process::{Pid, Signal, getpid, kill_process};
 
 use super::mask::Mask;
 use crate::{
@@ -19,48 +16,11 @@ use crate::{
     wire::{MAX_COMMAND_LINE_BYTES, MAX_PROCESSES},
 };
 
-#[derive(Clone, Copy)]
-pub struct Entry {
-    pub pid: Pid,
-    parent: i32,
-    pub session: i32,
-    pub threads: u64,
-    state: u8,
-}
-
-impl Entry {
-    fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
-        // The name, in brackets, may hold anything, brackets included.
-        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_ascii_whitespace().take(18).collect();
-        let [state, parent, _group, session, .., threads] = fields[..] else { return None };
-        let (parent, session, threads) = (parent.parse().ok()?, session.parse().ok()?, threads.parse().ok()?);
-        Some(Self { pid, parent, session, threads, state: state.bytes().next()? })
-    }
-
-    /// A process whose first thread has ended reads as a zombie while its other threads run.
-    fn is_alive(&self) -> bool {
-        !matches!(self.state, b'Z' | b'X') || self.threads > 1
-    }
-}
-
 pub struct Table(Vec<Entry>);
 
 impl Table {
     pub fn read() -> io::Result<Self> {
-        let mut entries = Vec::new();
-        for entry in fs::read_dir("/proc")? {
-            let name = entry?.file_name();
-            let Some(pid) = name.to_str().and_then(|name| name.parse().ok()).and_then(Pid::from_raw) else { continue };
-            match read_start(pid, "stat", 1024) {
-                Ok(stat) => entries.extend(Entry::parse(pid, &stat)),
-                Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
-                    return Err(error);
-                }
-                Err(_gone_or_hidden) => {}
-            }
-        }
-        Ok(Self(entries))
+        candor_os::processes().map(Self)
     }
 
     /// The live processes below `root`, parents first: killed in that order, none sees its child die and carries on.
@@ -86,7 +46,7 @@ impl Table {
 
     /// Whether the process is stopped or over, and so starts nothing.
     pub fn is_held(&self, pid: Pid) -> bool {
-        self.find(pid).is_none_or(|entry| matches!(entry.state, b'T' | b't' | b'Z' | b'X'))
+        self.find(pid).is_none_or(|entry| entry.state != ProcessState::Running)
     }
 
     fn find(&self, pid: Pid) -> Option<Entry> {
@@ -113,6 +73,10 @@ impl Orphans {
     }
 }
 
+pub fn may_have_descendants() -> bool {
+    !Table::read().is_ok_and(|table| table.descendants(getpid()).is_empty())
+}
+
 pub fn signal_all(entries: &[Entry], signal: Signal) {
     for entry in entries {
         let _ = kill_process(entry.pid, signal);
@@ -137,16 +101,7 @@ pub fn list(tree: &[Entry], shell: Pid, mask: &Mask) -> Vec<Process> {
 }
 
 fn command_line(pid: Pid, mask: &Mask) -> String {
-    let read =
-        |file| read_start(pid, file, MAX_COMMAND_LINE_BYTES + mask.longest()).ok().filter(|bytes| !bytes.is_empty());
-    // In the middle of `exec`, a process has only a name.
-    let bytes = read("cmdline").or_else(|| read("comm")).unwrap_or_default();
+    let bytes = candor_os::command_line(pid, MAX_COMMAND_LINE_BYTES + mask.longest()).unwrap_or_default();
     let bytes = mask.apply(&bytes, 0..MAX_COMMAND_LINE_BYTES);
     text::lossy(text::whole_end(&bytes)).replace(char::is_control, " ").trim_end().to_owned()
-}
-
-pub fn read_start(pid: Pid, file: &str, max_bytes: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(max_bytes);
-    File::open(format!("/proc/{}/{file}", pid.as_raw_pid()))?.take(max_bytes as u64).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

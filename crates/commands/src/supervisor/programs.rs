@@ -20,7 +20,10 @@ use tokio::{
     time::timeout,
 };
 
-use super::{shell_process::kill_tree, spawn::isolate};
+use super::{
+    shell_process::kill_tree,
+    spawn::{isolate, launch},
+};
 use crate::{
     handover,
     peer::{NOT_FOUND, NOT_STARTED, Program, STARTED},
@@ -97,7 +100,7 @@ fn spawn(setup: &Setup, program: &Program) -> io::Result<(Pid, BlockingStream, B
     command.env_clear().envs(&program.env).env("PWD", &setup.workspace);
     command.stdin(copy()?).stdout(copy()?).stderr(Stdio::null());
     isolate(&mut command, setup.limits, setup.cpu_group);
-    Ok((Pid::from_child(&command.spawn()?), stdio, for_server))
+    Ok((launch(&mut command)?, stdio, for_server))
 }
 
 /// Waits until the program exits or the server lets go of it, and then ends its process group. What has left the group

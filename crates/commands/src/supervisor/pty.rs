@@ -10,7 +10,6 @@ use bytes::Bytes;
 use candor_protocol::{TaskId, TerminalSize};
 use rustix::{
     process::ioctl_tiocsctty,
-    pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt},
     termios::{InputModes, OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize},
 };
 use tokio::{io::AsyncWriteExt, net::unix::pipe, sync::mpsc, task::AbortHandle};
@@ -38,10 +37,7 @@ impl Pty {
         size: TerminalSize,
         outbox: &Outbox,
     ) -> io::Result<(Self, pipe::Receiver)> {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = openpt(flags)?;
-        unlockpt(&master)?;
-        let device = ioctl_tiocgptpeer(&master, flags)?;
+        let (master, device) = candor_os::open_pty()?;
         tcsetwinsize(&device, window(size))?;
         // So that Backspace takes back a whole character.
         let mut modes = tcgetattr(&device)?;

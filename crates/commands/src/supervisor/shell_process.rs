@@ -117,7 +117,15 @@ async fn outcome(
     let (exit_code, signal) = status.map_or((None, None), |status| (status.exit_status(), status.terminating_signal()));
     // A shell that exited before it could be killed came to its own end.
     let status = if exit_code.is_some() { TaskStatus::Exited } else { cause };
-    CommandEnd { status, exit_code, signal, elapsed_ms: millis(began.elapsed()), ..CommandEnd::default() }
+    let may_have_survivors = cause != TaskStatus::Exited && !candor_os::ADOPTS_ORPHANS;
+    CommandEnd {
+        status,
+        exit_code,
+        signal,
+        may_have_survivors,
+        elapsed_ms: millis(began.elapsed()),
+        ..CommandEnd::default()
+    }
 }
 
 /// Kills the shell last. Until then it is held still, so that it runs no more of its script and goes on adopting

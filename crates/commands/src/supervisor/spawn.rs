@@ -13,7 +13,7 @@ use std::{
 
 use rustix::{
     io::{FdFlags, fcntl_setfd},
-    process::{self, Pid, Signal},
+    process::{self, Pid},
 };
 use tokio::net::unix::pipe;
 
@@ -81,11 +81,11 @@ impl Prepared {
             self.command.stdout(out).stderr(err);
             (stdout, Some(stderr), None)
         };
-        match self.command.spawn() {
-            Ok(child) => {
+        match launch(&mut self.command) {
+            Ok(pid) => {
                 let Self { files, mask, stages, report, .. } = self;
                 let stage_reports = report.map(|pipe| pipe.listen(stages));
-                Ok(Spawned { pid: Pid::from_child(&child), stdout, stderr, pty, files, mask, stage_reports })
+                Ok(Spawned { pid, stdout, stderr, pty, files, mask, stage_reports })
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Refusal::ShellMissing),
             Err(error) => Err(Refusal::spawn_failed(error)),
@@ -111,9 +111,9 @@ fn working_folder(workspace: &Path, cwd: Option<&str>) -> Result<PathBuf, Refusa
 pub fn isolate(command: &mut Command, limits: Option<Limits>, cpu_group: Option<RawFd>) {
     let in_child = move || {
         process::setsid()?;
-        process::set_child_subreaper(Some(process::getpid()))?;
+        candor_os::adopt_orphans()?;
         // The supervisor has one thread, so this fires only if it dies. The script then goes no further.
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        candor_os::die_with_parent()?;
         limits.as_ref().map_or(Ok(()), limits::impose)?;
         cpu_group.map_or(Ok(()), cpu::join)
     };
@@ -121,10 +121,17 @@ pub fn isolate(command: &mut Command, limits: Option<Limits>, cpu_group: Option<
     unsafe { command.pre_exec(in_child) };
 }
 
+/// Starts a command that has been [isolated](isolate). The supervisor's loop reaps it.
+pub fn launch(command: &mut Command) -> io::Result<Pid> {
+    let pid = Pid::from_child(&command.spawn()?);
+    candor_os::follow_session(pid);
+    Ok(pid)
+}
+
 /// Keeps from commands any file that the server's own parent left open.
 #[expect(unsafe_code, reason = "an inherited file is known only by its number")]
 pub fn seal_inherited_files() -> io::Result<()> {
-    for entry in fs::read_dir("/proc/self/fd")? {
+    for entry in fs::read_dir(candor_os::OWN_DESCRIPTORS)? {
         if let Some(number @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
             // SAFETY: the kernel has just listed this number as open, and there is no other thread to close it.
             fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC)?;

@@ -6,10 +6,7 @@ use std::{
 };
 
 use candor_protocol::FailedStage;
-use rustix::{
-    io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd},
-    pipe::{PipeFlags, pipe_with},
-};
+use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 
 use super::mask::Mask;
 use crate::{
@@ -36,7 +33,7 @@ pub struct ReportPipe {
 
 impl ReportPipe {
     pub fn open() -> io::Result<Self> {
-        let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        let (reader, writer) = candor_os::nonblocking_pipe()?;
         let writer = fcntl_dupfd_cloexec(writer, LOWEST_NUMBER)?;
         fcntl_setfd(&writer, FdFlags::empty())?;
         Ok(Self { reader, writer })

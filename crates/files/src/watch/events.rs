@@ -1,10 +1,9 @@
 //! Sorting one batch of inotify's events by what they are about.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::inotify::ReadFlags;
+use candor_os::{Change, WatchEvent};
 
 use super::is_opaque;
 use crate::atomic::is_draft;
@@ -29,14 +28,13 @@ pub(super) struct Events {
 
 impl Events {
     /// Adds an event about the entry `name` of a watched folder, or with no name about the folder itself.
-    pub(super) fn note(&mut self, folder: &Path, name: Option<&OsStr>, flags: ReadFlags) {
+    pub(super) fn note(&mut self, folder: &Path, WatchEvent { name, is_folder, change, .. }: WatchEvent) {
         let Some(name) = name else {
             // Any other folder's fate is told by the one above it.
-            self.has_lost_track |= folder.as_os_str().is_empty() && !flags.contains(ReadFlags::ATTRIB);
+            self.has_lost_track |= folder.as_os_str().is_empty() && change != Change::Attributes;
             return;
         };
-        let (is_folder, is_in_place) =
-            (flags.contains(ReadFlags::ISDIR), flags.intersects(ReadFlags::ATTRIB | ReadFlags::MODIFY));
+        let is_in_place = change != Change::CameOrWent;
         let (paths, path) = match (is_folder, is_in_place) {
             (true, true) if is_opaque(folder) => return,
             _ if is_opaque(folder) => (&mut self.opaque, folder.to_owned()),

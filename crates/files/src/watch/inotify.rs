@@ -1,17 +1,14 @@
 //! An inotify instance for one workspace, with a watch on each folder that is not ignored.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use candor_os::Watches;
 use candor_share::{Busy, Limits, Permit, Pool};
 use cap_std::fs::Dir;
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
 use super::events::Events;
@@ -20,38 +17,12 @@ use crate::search::{Next, Rules};
 use crate::workspace::shown;
 use crate::{FileError, Workspace};
 
-const EVENTS: WatchFlags = WatchFlags::CREATE
-    .union(WatchFlags::DELETE)
-    .union(WatchFlags::MODIFY)
-    .union(WatchFlags::ATTRIB)
-    .union(WatchFlags::MOVE)
-    .union(WatchFlags::DELETE_SELF)
-    .union(WatchFlags::MOVE_SELF)
-    .union(WatchFlags::EXCL_UNLINK);
-
-/// The most events that are read at once. The kernel's queue holds half as many by default.
-const MAX_EVENTS: usize = 32_768;
 /// With more new folders than this at once, starting afresh costs less than reading the ignore files for each.
 const MAX_NEW_FOLDERS: usize = 256;
 /// However many the kernel allows, since each also takes memory here.
 const MAX_WATCHES: u32 = 400_000;
 /// A folder counts as one more watch for each so many bytes of its path.
 const PATH_BYTES_PER_WATCH: usize = 256;
-
-/// NFS, SMB and CIFS, Ceph, FUSE, 9P, Lustre, GFS2, OCFS2 and GPFS, where inotify misses what other machines write.
-const NETWORK_FILE_SYSTEMS: [u32; 11] = [
-    0x6969,
-    0x517b,
-    0xff53_4d42,
-    0xfe53_4d42,
-    0x00c3_6400,
-    0x6573_5546,
-    0x0102_1997,
-    0x0bd0_0bd0,
-    0x0116_1970,
-    0x7461_636f,
-    0x4750_4653,
-];
 
 /// The kernel's instances and watches, which it counts for the server's user, and so for all tenants together.
 #[derive(Clone)]
@@ -73,11 +44,8 @@ impl InotifyPools {
 
     /// Half of what the kernel allows. The rest is left to commands, such as dev servers.
     pub fn of_host() -> Self {
-        let half = |name, usual: u32| {
-            let text = std::fs::read_to_string(format!("/proc/sys/fs/inotify/{name}")).unwrap_or_default();
-            text.trim().parse().unwrap_or(usual) / 2
-        };
-        Self::new(half("max_user_instances", 128), half("max_user_watches", 8192).min(MAX_WATCHES))
+        let (instances, watches) = candor_os::watch_limits();
+        Self::new(instances / 2, (watches / 2).min(MAX_WATCHES))
     }
 }
 
@@ -86,12 +54,10 @@ impl InotifyPools {
 pub(super) enum Unwatchable {
     #[error(transparent)]
     Share(#[from] Busy),
-    #[error("inotify refused: {0}")]
-    Kernel(#[from] Errno),
+    #[error("inotify cannot be used: {0}")]
+    Kernel(#[from] io::Error),
     #[error(transparent)]
     Root(#[from] FileError),
-    #[error("it is on a network file system")]
-    Network,
     #[error("it has too many files")]
     TooLarge,
     #[error("a folder has moved in a way that cannot be followed")]
@@ -99,7 +65,7 @@ pub(super) enum Unwatchable {
 }
 
 pub(super) struct Notifier {
-    pub(super) fd: OwnedFd,
+    pub(super) kernel: Watches,
     /// By watch descriptor.
     folders: HashMap<i32, Folder>,
     watches: Pool,
@@ -119,13 +85,11 @@ impl Notifier {
         tenant: &str,
         stop: &AtomicBool,
     ) -> Result<Self, Unwatchable> {
-        if NETWORK_FILE_SYSTEMS.contains(&(rustix::fs::fstatfs(&workspace.dir)?.f_type as u32)) {
-            return Err(Unwatchable::Network);
-        }
         let _instance = pools.instances.try_acquire(tenant, 1)?;
-        let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let kernel = Watches::new(&workspace.dir)?;
         let (folders, watches) = (HashMap::new(), pools.watches.clone());
-        let (mut notifier, root) = (Self { fd, folders, watches, tenant: tenant.to_owned(), _instance }, Path::new(""));
+        let (mut notifier, root) =
+            (Self { kernel, folders, watches, tenant: tenant.to_owned(), _instance }, Path::new(""));
         notifier.add_tree(workspace, &workspace.folder(root)?, root, stop, |_| ())?;
         Ok(notifier)
     }
@@ -152,26 +116,13 @@ impl Notifier {
     }
 
     fn events(&mut self) -> Events {
-        let (mut events, mut buffer) = (Events::default(), [MaybeUninit::uninit(); 16 << 10]);
-        let mut reader = inotify::Reader::new(&self.fd, &mut buffer);
-        let mut count = 0;
-        // What is in the buffer has left the kernel, so it must all be read.
-        while count < MAX_EVENTS || !reader.is_buffer_empty() {
-            count += 1;
-            let event = match reader.next() {
-                Ok(event) => event,
-                Err(Errno::INTR) => continue,
-                Err(error) => {
-                    events.has_lost_track |= error != Errno::AGAIN;
-                    break;
-                }
-            };
-            let (flags, name) = (event.events(), event.file_name().map(|name| OsStr::from_bytes(name.to_bytes())));
-            events.has_lost_track |= flags.intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::UNMOUNT);
-            if let Some(folder) = self.folders.get(&event.wd()) {
-                events.note(&folder.path, name, flags);
+        let mut events = Events::default();
+        let is_complete = self.kernel.read(|event| {
+            if let Some(folder) = self.folders.get(&event.watch) {
+                events.note(&folder.path, event);
             }
-        }
+        });
+        events.has_lost_track |= !is_complete;
         events
     }
 
@@ -188,8 +139,7 @@ impl Notifier {
         }
         let has_moved = |path: &Path| path.ancestors().any(|folder| moved.contains(folder));
         for (watch, _) in self.folders.extract_if(|_, folder| has_moved(&folder.path)) {
-            // The kernel has already removed that of a folder which is gone.
-            let _ = inotify::remove_watch(&self.fd, watch);
+            self.kernel.remove(watch);
         }
         let outermost = moved.iter().filter(|path| !path.parent().is_some_and(has_moved));
         let is_folder = |path: &&PathBuf| workspace.dir.symlink_metadata(path).is_ok_and(|found| found.is_dir());
@@ -235,11 +185,10 @@ impl Notifier {
     fn add(&mut self, folder: &Dir, path: &Path) -> Result<Next, Unwatchable> {
         let units = 1 + path.as_os_str().len() / PATH_BYTES_PER_WATCH;
         let _watch = self.watches.try_acquire(&self.tenant, units as u32)?;
-        // By its descriptor, since its path could lead outside by now.
-        let watch = match inotify::add_watch(&self.fd, format!("/proc/self/fd/{}", folder.as_raw_fd()), EVENTS) {
+        let watch = match self.kernel.add(folder) {
             // Nor can it be listed.
             Err(Errno::ACCESS) => return Ok(Next::Skip),
-            added => added?,
+            added => added.map_err(io::Error::from)?,
         };
         match self.folders.insert(watch, Folder { path: path.to_owned(), _watch }) {
             Some(_) => Err(Unwatchable::Moved),

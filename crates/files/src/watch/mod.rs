@@ -1,14 +1,14 @@
 //! Finds out which of a workspace's files change.
 //!
-//! The kernel says so through inotify, where the tenant's share of it allows. Otherwise the tree is scanned, which shows
-//! that something has changed, but not what.
+//! The kernel says so through inotify, where there is that and the tenant's share of it allows. Otherwise the tree is
+//! scanned, which shows that something has changed, but not what.
 
 mod events;
 mod inotify;
 mod scan;
 
 use std::collections::BTreeSet;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -87,7 +87,7 @@ impl Watcher {
     /// What becomes readable when there may be changes. With none, call [`Self::changes`] now and then: it may scan.
     pub fn signal(&self) -> Option<OwnedFd> {
         match &self.method {
-            Method::Inotify(notifier) => notifier.fd.try_clone().ok(),
+            Method::Inotify(notifier) => notifier.kernel.as_fd().try_clone_to_owned().ok(),
             Method::Scans { .. } => None,
         }
     }

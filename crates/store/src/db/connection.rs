@@ -49,6 +49,8 @@ impl Target {
                 .page_size(PAGE_BYTES)
                 .journal_mode(SqliteJournalMode::Wal)
                 .synchronous(SqliteSynchronous::Full)
+                // On macOS, a plain fsync leaves the data in the drive's cache. Linux ignores this.
+                .pragma("fullfsync", "ON")
                 .pragma("secure_delete", "ON")
                 .pragma("wal_autocheckpoint", checkpoint_pages.to_string())
                 .pragma("journal_size_limit", WAL_LIMIT_BYTES.to_string()),

@@ -3,7 +3,7 @@
 //! A small shell leads the server's process group and reads a pipe from us. The kernel closes that
 //! pipe however we end, `kill -9` included, and the shell then ends the group. (`PDEATHSIG` would
 //! reach no grandchild, and fires when the spawning thread retires.) A descendant that has left the
-//! group is found by a mark in its environment, where there is a `/proc`.
+//! group is found by a mark in its environment.
 
 use std::io;
 use std::process::Stdio;
@@ -18,21 +18,21 @@ use super::settings::{ServerSettings, variable};
 
 const MARK_VARIABLE: &str = "CANDOR_MCP_PROCESS";
 const INHERITED: [&str; 2] = ["PATH", "HOME"];
-/// The watchdog reads other processes' files in `/proc`, which can stall.
+/// The watchdog reads other processes' environments, which can stall.
 const WATCHDOG_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// `$1` is the mark. The rounds catch what was forked while the one before was being killed.
+/// `$1` is the mark, and `$2` a script that lists who has it. The rounds catch what was forked while the one before was
+/// being killed.
 const WATCHDOG: &str = r#"
 trap '' HUP INT TERM
 read -r _
 kill -s TERM 0
 sleep 0.2
 for _ in 1 2 3 4 5; do
-    marked=$(grep -lsF "$1" /proc/[0-9]*/environ)
+    marked=$(eval "$2")
     [ -n "$marked" ] || break
-    for path in $marked; do
-        path=${path#/proc/}
-        kill -s KILL "${path%/environ}"
+    for pid in $marked; do
+        kill -s KILL "$pid"
     done
 done
 kill -s KILL 0
@@ -72,8 +72,8 @@ impl Process {
 
     fn spawn(mut command: Command, mark: &str) -> io::Result<(Self, Output, Input)> {
         // The watchdog comes first, so that there is no moment at which the server has none.
-        let watchdog =
-            clean_command("/bin/sh").args(["-c", WATCHDOG, "candor-mcp-watchdog", mark]).process_group(0).spawn()?;
+        let arguments = ["-c", WATCHDOG, "candor-mcp-watchdog", mark, candor_os::LIST_MARKED_PROCESSES];
+        let watchdog = clean_command("/bin/sh").args(arguments).process_group(0).spawn()?;
         let group = watchdog.id().and_then(|id| i32::try_from(id).ok());
         let mut server = command.process_group(group.ok_or(io::ErrorKind::NotFound)?).spawn()?;
         let pipes = server.stdout.take().zip(server.stdin.take());

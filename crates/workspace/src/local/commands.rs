@@ -102,8 +102,9 @@ impl LocalWorkspace {
     /// As [`Self::has_processes`], but counts those of an earlier server too. It gives those `wait` to be cleaned up.
     pub async fn still_running(&self, wait: Duration) -> bool {
         match self.shell.get() {
-            Some(open) => open.has_survivors || open.shell.has_processes(),
-            None => candor_commands::may_have_survivors(&self.log_dir(), wait).await,
+            // A shell that can lose a daemon does not know, and the marks on disk say so.
+            Some(open) if candor_os::ADOPTS_ORPHANS => open.has_survivors || open.shell.has_processes(),
+            _ => candor_commands::may_have_survivors(&self.log_dir(), wait).await,
         }
     }
 

@@ -63,7 +63,7 @@ pub(super) async fn accept(runner: Arc<Runner>, listener: TcpListener, tls: Opti
 async fn greet(runner: Arc<Runner>, socket: TcpStream, tls: Option<TlsAcceptor>) {
     let _ = socket.set_nodelay(true);
     // A node that stops reading must not keep a download's thread for ever.
-    let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(HEADER_TIMEOUT));
+    let _ = candor_os::set_write_timeout(&socket, HEADER_TIMEOUT);
     let socket: Box<dyn Socket> = match tls {
         None => Box::new(socket),
         Some(tls) => match timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await {

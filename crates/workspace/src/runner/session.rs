@@ -133,7 +133,9 @@ impl Session {
             Some(Err(error)) => (Outcome::Failed(error), None),
             None => (self.clone().guard(request, upload, arrived).await.unwrap_or_else(Outcome::Failed), None),
         };
-        let (has_processes, clock) = (self.local.has_processes(), self.clock_at(Instant::now()));
+        // A runner that can lose a daemon never vouches that there is none.
+        let has_processes = self.local.has_processes() || !candor_os::ADOPTS_ORPHANS;
+        let clock = self.clock_at(Instant::now());
         let standing = Standing { has_processes, clock, ..lock(&self.record).standing };
         (Reply { standing, outcome }, attachment)
     }

@@ -3,15 +3,13 @@
 //! Most of these calls already fail for want of a capability. Refusing them at the door keeps a command from the kernel
 //! code that lies before that check. A refused call fails with `EPERM`, as under Docker, which programs are used to.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io};
 
 use libc::c_long;
 use seccompiler::{
     BpfProgram, Error, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
     sock_filter,
 };
-
-use crate::Seccomp;
 
 /// These can work with no capability, so they are refused to 32-bit programs too, under [`NUMBERS_32`].
 const UNPRIVILEGED: [c_long; 5] =
@@ -72,16 +70,18 @@ const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
 const REFUSE: SeccompAction = SeccompAction::Errno(libc::EPERM as u32);
 
-pub fn apply(level: Seccomp) -> Result<(), Error> {
-    if level == Seccomp::Off {
-        return Ok(());
-    }
-    let strict = if level == Seccomp::Strict { STRICT } else { &[] };
+/// Puts the standard or the strict filter on the caller, and on all that it starts.
+pub fn filter_system_calls(is_strict: bool) -> io::Result<()> {
+    apply(is_strict).map_err(io::Error::other)
+}
+
+fn apply(is_strict: bool) -> Result<(), Error> {
+    let strict = if is_strict { STRICT } else { &[] };
     let mut rules: BTreeMap<_, _> =
         UNPRIVILEGED.iter().chain(PRIVILEGED).chain(strict).map(|&call| (call, Vec::new())).collect();
     let mut program = Vec::new();
     let family = |test, family: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, test, family as u64);
-    if level == Seccomp::Strict {
+    if is_strict {
         let is_not = |common| family(SeccompCmpOp::Ne, common);
         let is_rare = SeccompRule::new(COMMON_SOCKETS.into_iter().map(is_not).collect::<Result<_, _>>()?)?;
         rules.extend([libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![is_rare.clone()])));
