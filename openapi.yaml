@@ -5397,6 +5397,9 @@ components:
           items:
             $ref: '#/components/schemas/Process'
           description: Which of its processes are alive, or once it has ended, which outlived its shell.
+        may_have_survivors:
+          type: boolean
+          description: It was killed on a host that cannot find every process, such as macOS, so a daemon of its may still run.
         hosts:
           type: array
           items:

@@ -1371,6 +1371,8 @@ export interface components {
             silent_ms?: number | null;
             /** @description Which of its processes are alive, or once it has ended, which outlived its shell. */
             processes?: components["schemas"]["Process"][];
+            /** @description It was killed on a host that cannot find every process, such as macOS, so a daemon of its may still run. */
+            may_have_survivors?: boolean;
             /** @description What its sandbox asked the proxy for while it ran: at most 32 hosts that were allowed, and 32 that were not. */
             hosts?: components["schemas"]["HostContact"][];
             /** @description Left out while it is `unknown`. */
