@@ -58,13 +58,13 @@ describe("things stay as they were left", SIDE_BY_SIDE, () => {
     assert.deepEqual([await promptBox(page).inputValue(), (await api.turns()).turns.length], ["", 1]);
   });
 
-  test("a save sends only what was changed, and an empty Model is the default", async (context) => {
+  test("a save sends only what was changed, and the default model can be chosen", async (context) => {
     const { page, api } = await open(context, [], YOLO);
     await button(page, "Session settings").click();
     await api.update({ approval_policy: "interactive" });
     await page.locator(".bar", { hasText: "Ask before every call" }).waitFor();
     await page.getByLabel("Title").fill("Quince");
-    await page.getByLabel("Model").fill("");
+    await page.getByLabel("Model").selectOption({ label: "demo/scripted (default)" });
     await button(page, "Save").click();
     await page.getByRole("heading", { name: "Quince" }).waitFor();
     const { approval_policy, model } = await api.get();
@@ -133,7 +133,7 @@ describe("things stay as they were left", SIDE_BY_SIDE, () => {
     const { page } = await open(context, [["Wait", wait]]);
     await send(page, "Go");
     await button(page, "Session settings").click();
-    await page.getByLabel("Model").fill("mock/other");
+    await page.getByLabel("Model").selectOption("demo/scripted");
     await button(page, "Save").click();
     assert.match(await page.getByRole("alert").innerText(), /^This cannot be done while a turn runs/);
     assert.equal(await page.evaluate(() => document.activeElement?.textContent), "Save");
@@ -163,7 +163,7 @@ describe("what needs a decision can be seen", SIDE_BY_SIDE, () => {
     assert.equal(await page.locator(".approval").count(), 0);
     await setHidden(page, false);
     await button(page, "New session").click();
-    await page.waitForFunction(() => document.title.startsWith("Another session needs approval"));
+    await page.waitForFunction(() => document.title.startsWith("Another session needs you"));
   });
 
   test("a panel that hides the approval says so", async (context) => {

@@ -210,11 +210,12 @@ test("sessions are made with options, renamed and deleted", async (context) => {
   await button(page, "New session with options").click();
   await page.getByLabel("Title").fill("First name");
   await page.getByLabel("Approvals").selectOption("interactive");
-  await page.getByLabel("Model").fill("nowhere/none");
+  await page.getByLabel("Model").selectOption("Another…");
+  await page.getByLabel("Provider and name").fill("nowhere/none");
   await button(page, "Create session").click();
   assert.match(await page.getByRole("alert").innerText(), /^Model: /);
   await assertAccessible(page);
-  await page.getByLabel("Model").fill("");
+  await page.getByLabel("Model").selectOption("");
   await button(page, "Create session").click();
 
   await button(page, "Session settings").click();

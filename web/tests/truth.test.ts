@@ -61,13 +61,11 @@ describe("the page shows only what the journal holds", SIDE_BY_SIDE, () => {
   });
 
   test("a restore names what it left out, and so does its undo", async (context) => {
-    const { page, api, candor, workspace } = await open(context, [write(".env"), write("a.txt")], YOLO);
+    const { page, api, workspace } = await open(context, [write(".env"), write("a.txt")], YOLO);
     writeFileSync(join(workspace, ".gitignore"), ".env\n");
-    const post = (route: string, body: object) =>
-      candor.request<Record<string, string>>("POST", `/sessions/${api.id}/checkpoints${route}`, { body });
-    const { checkpoint_id } = await post("", {});
+    const { checkpoint_id } = await api.createCheckpoint();
     await endingOf(api.prompt("Go"));
-    const { revert_id = "" } = await post(`/${checkpoint_id}/restore`, { files: true });
+    const { revert_id } = await api.restore(checkpoint_id, { files: true });
     await shows(page.locator(".undone"), /Restored to.*Only some files were put back.*\.env/);
     await api.undoRevert(revert_id);
     await shows(page.locator(".undone"), /was undone.*conversation is as it was.*files were put back/);

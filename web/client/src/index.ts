@@ -1,3 +1,4 @@
+export type { AdminClient } from "./admin.js";
 export { Candor } from "./candor.js";
 export { isEnding, isProvisional, reachOf, retryOf, stateOf } from "./effects.js";
 export { ConnectionError, type LastKnown, ProblemError } from "./errors.js";

@@ -77,6 +77,11 @@ export class SessionClient {
     return this.#json("GET", "/approvals");
   }
 
+  /** Answers or declines a `QuestionAsked`. The same answer may be sent again. */
+  answerQuestion(answer: Schemas["AnswerRequest"]): Promise<Schemas["CallRef"]> {
+    return this.#json("POST", "/answers", { body: answer });
+  }
+
   /** Takes on a call of a client tool. Run it only if this resolves: all but the first claim get 409. */
   claim(callId: string): Promise<Schemas["CallRef"]> {
     return this.#json("POST", "/tool-claims", { body: { call_id: callId } });
@@ -97,6 +102,33 @@ export class SessionClient {
 
   messages(query: Paging = {}): Promise<Schemas["MessageList"]> {
     return this.#json("GET", "/messages", { query });
+  }
+
+  /** Replaces the conversation by a summary, between turns. The journal keeps it all. */
+  compact(): Promise<Schemas["Compacted"]> {
+    return this.#json("POST", "/compact");
+  }
+
+  /** Oldest first. */
+  checkpoints(query: Paging = {}): Promise<Schemas["CheckpointList"]> {
+    return this.#json("GET", "/checkpoints", { query });
+  }
+
+  /** Marks a point to restore or to fork from, between turns. */
+  createCheckpoint(
+    request: Schemas["CheckpointRequest"] = {},
+    options: KeyedOptions = {},
+  ): Promise<Schemas["NewCheckpoint"]> {
+    return this.#json("POST", "/checkpoints", { ...options, body: request });
+  }
+
+  /** Takes the conversation back to a checkpoint and, with `files`, the session's own changes to files. */
+  restore(
+    checkpointId: string,
+    request: Schemas["RestoreRequest"] = {},
+    options: KeyedOptions = {},
+  ): Promise<Schemas["Restored"]> {
+    return this.#json("POST", `/checkpoints/${segment(checkpointId)}/restore`, { ...options, body: request });
   }
 
   /** What one turn changed in the workspace, or else the whole session. */
@@ -131,6 +163,14 @@ export class SessionClient {
     return this.#json("GET", `/tasks/${segment(taskId)}`, { query });
   }
 
+  /** A slice of all that a command wrote to one stream. */
+  taskLog(
+    taskId: string,
+    query: { stream?: Schemas["OutputStream"]; offset?: number; limit?: number } = {},
+  ): Promise<Schemas["LogSlice"]> {
+    return this.#json("GET", `/tasks/${segment(taskId)}/log`, { query });
+  }
+
   /** Runs a command of your own, journalled and confined like any other. It is retried only with an `idempotencyKey`. */
   runTask(
     request: Schemas["TaskRequest"],
@@ -149,6 +189,10 @@ export class SessionClient {
     return this.#json("POST", `/tasks/${segment(taskId)}/input`, { body: { text } });
   }
 
+  resize(taskId: string, size: Schemas["TerminalSize"]): Promise<Schemas["TaskRef"]> {
+    return this.#json("POST", `/tasks/${segment(taskId)}/resize`, { body: size });
+  }
+
   /** Connects to a task that has a `tty`, and replays what it has shown. */
   attach(taskId: string, options: TerminalOptions): Terminal {
     return new Terminal(this.#transport, this.#path, taskId, options);
@@ -165,6 +209,16 @@ export class SessionClient {
 
   deletePreview(previewId: string): Promise<Schemas["Preview"]> {
     return this.#json("DELETE", `/previews/${segment(previewId)}`);
+  }
+
+  /** The whole workspace as a tar, with `.git` and ignored files. It is held in memory. */
+  downloadWorkspace(options: RequestOptions = {}): Promise<Blob> {
+    return this.#transport.request("GET", `${this.#path}/workspace`, options, (reply) => reply.blob());
+  }
+
+  /** Unpacks a tar, gzipped or not, over the workspace, between turns. */
+  uploadWorkspace(tar: Blob, options: RequestOptions = {}): Promise<Schemas["Imported"]> {
+    return this.#json("PUT", "/workspace", { ...options, body: tar });
   }
 
   /** An image of a prompt or a result. */

@@ -67,6 +67,29 @@ export function sessionEvents(transport: Transport, session: string, options: Ev
   return reconnecting(transport, options, (cursor) => openEvents(transport, session, cursor, options.signal));
 }
 
+/** Several sessions' events on one connection. Each has the `id` that it has in its own session. */
+export async function* eventsOfSessions(
+  transport: Transport,
+  after: Record<string, number>,
+  options: StreamOptions,
+): AsyncGenerator<SessionEvent, void> {
+  // This stream's own ids are lists, so the cursors are kept here, and the server is told them at each connection.
+  const cursors = new Map(Object.entries(after));
+  const open = () => {
+    const query = { sessions: [...cursors.keys()].join(), after: [...cursors.values()].join() };
+    return transport.send("GET", "/events", { query, signal: options.signal });
+  };
+  // `reconnecting` stops at a session's end, and the others then go on without it.
+  while (cursors.size > 0) {
+    for await (const each of reconnecting(transport, options, open)) {
+      const { event_id: id, ...event } = each as SessionEvent & { event_id?: number };
+      if (event.type === "SessionClosed") cursors.delete(event.session_id);
+      else if (id) cursors.set(event.session_id, id);
+      yield { ...event, id: id ?? undefined };
+    }
+  }
+}
+
 /**
  * Starts a turn and follows it to its stored ending. Until an event names the turn, a retry repeats the request
  * under the same idempotency key. After that it only reads.

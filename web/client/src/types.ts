@@ -6,6 +6,7 @@ export type Schemas = components["schemas"];
 export type Approval = Schemas["Approval"];
 export type ApprovalPolicy = Schemas["ApprovalPolicy"];
 export type CallEffect = Schemas["CallEffect"];
+export type Checkpoint = Schemas["Checkpoint"];
 export type Diff = Schemas["Diff"];
 export type Effects = Schemas["Effects"];
 export type Failure = Schemas["Failure"];
@@ -33,6 +34,8 @@ export type Prompt = Omit<Schemas["PromptRequest"], "stream"> & { prompt: string
 export type Resume = Omit<Schemas["ResumeRequest"], "stream">;
 
 export type Paging = { limit?: number; cursor?: string };
+
+export type UsageQuery = Paging & Partial<Record<"from" | "to" | "session_id" | "model", string>>;
 
 export type SessionQuery = Paging & {
   /** Text in the title, in any letter case. */

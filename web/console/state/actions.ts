@@ -15,6 +15,9 @@ import { recall, remember } from "./storage.js";
 /** A request that a reload cut off is sent again by itself only while it is this fresh. */
 const RESEND_WITHIN_MS = 60_000;
 
+const SECRETS_NOT_KEPT =
+  "The reload cut off a request with secrets, which this tab does not keep. It may still take effect. Entered again with the same values, it will not be done twice.";
+
 export interface Action {
   isBusy: boolean;
   /** Why the last attempt failed, for as long as that can still be so. */
@@ -55,11 +58,15 @@ interface Unanswered<Input> {
   key: string;
   /** Absent once its sender has been told that no reply came. */
   sentAt?: number;
+  /** The `input` has had its secrets taken out, so it cannot be sent again as it is. */
+  lacksSecrets?: boolean;
 }
 
 export interface Creation<Input> extends Omit<Action, "run"> {
   /** What is on its way. */
   sending?: Input;
+  /** Since when, by the server's clock. */
+  sentAt?: number;
   /** The same input as one that got no reply goes with the same key. */
   start(input: Input): void;
   /** The person has moved on from a request that got no reply, so the same input is a new request from now on. */
@@ -72,6 +79,8 @@ interface CreationOptions<Input, Made> {
   send(input: Input, options: KeyedOptions): Promise<Made>;
   /** What makes two inputs the same request, if that is not all of them. */
   identity?(input: Input): unknown;
+  /** A copy that the tab may store, for an input that has secrets. */
+  withoutSecrets?(input: Input): Input | undefined;
   onMade?(made: Made): void;
   /** Hands back an input that was refused, or got no reply. */
   onFailed?(input: Input): void;
@@ -86,14 +95,13 @@ export function useCreation<Input, Made>(options: CreationOptions<Input, Made>):
   const view = useRef<typeof options>();
   view.current = options;
 
-  const attempt = (request: Unanswered<Input>, isStale = false) =>
+  const attempt = (request: Unanswered<Input>, send: () => Promise<Made>) =>
     run(async () => {
       const isRepeat = unanswered()?.key === request.key;
       remember(options.name, request);
       const settle = (next?: Unanswered<Input>) => unanswered()?.key === request.key && remember(options.name, next);
       try {
-        if (isStale) throw new ConnectionError("No reply came.", undefined, { idempotencyKey: request.key });
-        const made = await options.send(request.input, { idempotencyKey: request.key });
+        const made = await send();
         settle();
         view.current?.onMade?.(made);
       } catch (error) {
@@ -108,7 +116,15 @@ export function useCreation<Input, Made>(options: CreationOptions<Input, Made>):
 
   useEffect(() => {
     const request = unanswered();
-    if (request?.sentAt) attempt(request, serverNow() - request.sentAt > RESEND_WITHIN_MS);
+    if (request?.sentAt) {
+      const { input, key: idempotencyKey, sentAt, lacksSecrets } = request;
+      attempt(request, async () => {
+        if (lacksSecrets) throw new ConnectionError(SECRETS_NOT_KEPT);
+        if (serverNow() - sentAt > RESEND_WITHIN_MS)
+          throw new ConnectionError("No reply came.", undefined, { idempotencyKey });
+        return options.send(input, { idempotencyKey });
+      });
+    }
     return () => {
       view.current = undefined;
     };
@@ -117,14 +133,17 @@ export function useCreation<Input, Made>(options: CreationOptions<Input, Made>):
   const start = (input: Input) => {
     const last = unanswered();
     const identify = (each: Input) => JSON.stringify(options.identity?.(each) ?? each);
-    const request = last && identify(last.input) === identify(input) ? last : { input, key: randomKey() };
-    attempt({ ...request, sentAt: serverNow() });
+    const storable = options.withoutSecrets?.(input);
+    const fresh = { input: storable ?? input, key: randomKey(), lacksSecrets: storable !== undefined };
+    const request = last && identify(last.input) === identify(fresh.input) ? last : fresh;
+    const send = () => options.send(storable ? input : request.input, { idempotencyKey: request.key });
+    attempt({ ...request, sentAt: serverNow() }, send);
   };
   const abandon = () => {
     if (!unanswered()?.sentAt) remember(options.name, undefined);
   };
   const request = unanswered();
-  return { ...action, sending: request?.sentAt ? request.input : undefined, start, abandon };
+  return { ...action, sending: request?.sentAt ? request.input : undefined, sentAt: request?.sentAt, start, abandon };
 }
 
 /** `crypto.randomUUID` is missing from pages served over plain HTTP. */

@@ -66,7 +66,7 @@ function follower(onChange: (follows: boolean) => void): Following {
   };
 }
 
-/** The end, unless what has come after a waiting approval would push that out of view. */
+/** The end, unless what has come after a waiting approval or question would push that out of view. */
 function latestTop(box: HTMLElement): number {
   const card = box.querySelector(".approval")?.getBoundingClientRect();
   if (!card) return box.scrollHeight;

@@ -1,5 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { serverNow, useRecoveries } from "./connection.js";
+import type { Wait } from "./model.js";
+import { WAITS } from "./words.js";
 
 const HIDDEN_EVERY_MS = 10_000;
 
@@ -48,8 +50,8 @@ export function useElapsed(ms: number): boolean {
 }
 
 /** The tab's title, which is all that a hidden tab can show. */
-export function useTitle(name: string | undefined, waits: { here?: boolean; elsewhere: boolean }): void {
-  const call = waits.here ? "Needs approval" : waits.elsewhere && "Another session needs approval";
+export function useTitle(name: string | undefined, waits: { here?: Wait; elsewhere: boolean }): void {
+  const call = waits.here ? WAITS[waits.here].title : waits.elsewhere && "Another session needs you";
   useEffect(() => {
     document.title = [call, name, "Candor"].filter(Boolean).join(" · ");
     return () => {

@@ -1,13 +1,17 @@
-import type { Candor, Session, SessionClient } from "candor-client";
+import { type Candor, ProblemError, type Session, type SessionClient } from "candor-client";
 import { type ComponentChildren, createContext } from "preact";
 import { useContext, useEffect, useMemo, useReducer } from "preact/hooks";
 import { noteOutage } from "./connection.js";
+import type { Wait } from "./model.js";
+import { waitOf } from "./sessions.js";
 import { Transcript } from "./transcript.js";
 
 /** Events that come closer together than this are drawn together. */
 const DRAW_EVERY_MS = 33;
-/** How often a hidden tab asks whether a call waits for approval. */
+/** How often a hidden tab asks whether a call waits for a person. */
 const POLL_EVERY_MS = 3000;
+
+const pause = () => new Promise((resolve) => setTimeout(resolve, POLL_EVERY_MS));
 
 /** A session, kept up to date by its stream. */
 export class LiveSession {
@@ -16,6 +20,8 @@ export class LiveSession {
   /** Why the stream stopped for good. */
   error?: unknown;
   #described?: Session;
+  /** Read again after a `SessionUpdated`, which lacks most options, such as `read_only`. */
+  #updated?: Session;
   /** The last answer to a hidden tab's question, which is newer than the transcript until that catches up. */
   #polled?: Session;
 
@@ -29,14 +35,12 @@ export class LiveSession {
     const described = this.#described;
     if (!described || this.transcript.lastId < described.last_event_id) return undefined;
     const { model, title, approval_policy } = this.transcript.settings ?? described;
-    return { ...described, model, title, approval_policy };
+    return { ...(this.#updated ?? described), model, title, approval_policy };
   }
 
-  get needsApproval(): boolean {
+  get waitsFor(): Wait | undefined {
     const polled = this.#polled;
-    return polled && polled.last_event_id > this.transcript.lastId
-      ? polled.pending_approval
-      : this.transcript.approvals.size > 0;
+    return polled && polled.last_event_id > this.transcript.lastId ? waitOf(polled) : this.transcript.waitsFor;
   }
 
   /** In place of `follow`, for a tab that holds no connection. */
@@ -44,7 +48,7 @@ export class LiveSession {
     while (!signal.aborted) {
       this.#polled = await this.api.get({ signal }).catch(() => this.#polled);
       onChange();
-      await new Promise((resolve) => setTimeout(resolve, POLL_EVERY_MS));
+      await pause();
     }
   }
 
@@ -59,6 +63,10 @@ export class LiveSession {
       onChange();
       const options = { after: this.transcript.lastId, signal, onConnection, attempts: Number.POSITIVE_INFINITY };
       for await (const event of this.api.events(options)) {
+        const known = this.#updated ?? this.#described;
+        if (event.type === "SessionUpdated" && (event.id ?? 0) > known.last_event_id) {
+          this.#updated = await this.#describe(signal, onConnection);
+        }
         this.transcript.apply(event);
         onChange();
       }
@@ -66,6 +74,21 @@ export class LiveSession {
       if (signal.aborted) return;
       this.error = error;
       onChange();
+    }
+  }
+
+  /** Keeps trying through an outage, as the stream does. */
+  async #describe(signal: AbortSignal, onConnection: (isOpen: boolean) => void): Promise<Session> {
+    for (;;) {
+      try {
+        const session = await this.api.get({ signal });
+        onConnection(true);
+        return session;
+      } catch (error) {
+        if (signal.aborted || (error instanceof ProblemError && error.status < 429)) throw error;
+        onConnection(false);
+        await pause();
+      }
     }
   }
 }

@@ -22,7 +22,10 @@ export interface Call extends Part {
   rawArguments?: string;
   approval?: EventOf<"ApprovalRequest">;
   answer?: EventOf<"ApprovalResponse">;
-  /** The failure that ended its turn while it waited for approval. */
+  question?: EventOf<"QuestionAsked">;
+  /** Set if the server made it, as one of the session's checks. */
+  check?: Schemas["CheckTime"];
+  /** The failure that ended its turn while it waited for a person. */
   cutOffBy?: Schemas["FailureCode"];
   /** Set once it has started. */
   toolKind?: Schemas["ToolKind"];
@@ -36,6 +39,9 @@ export interface Call extends Part {
   /** The model's reply broke off before the call was whole. */
   isAbandoned?: boolean;
 }
+
+/** What a call can wait for from a person. */
+export type Wait = "approval" | "answer";
 
 export interface Retry extends Part {
   kind: "retry";
@@ -58,6 +64,8 @@ export interface Note extends Part {
   >;
   /** For a restore or its undo: what became of the files. */
   outcome?: EventOf<"FilesRestored">;
+  /** For a restore: whether it has been undone. For an undo: whether it left its restore undone. */
+  isUndone?: boolean;
 }
 
 /** The latest revert of a turn, or the undo of that. */
@@ -83,6 +91,8 @@ export interface Run extends Part {
   isWoken: boolean;
   /** It left the queue without running. */
   isWithdrawn?: boolean;
+  /** A restore has taken it out of the conversation that the model sees. */
+  isSetAside?: boolean;
   beganAt: string;
   blocks: Block[];
   /** The text that the next delta continues. */

@@ -4,22 +4,32 @@ import { ConnectionError, ProblemError } from "candor-client";
 
 const BY_CODE = new Map([
   ["turn_in_progress", "This cannot be done while a turn runs. Wait for it to end, or stop it."],
-  ["not_pending", "This approval no longer waits. It was answered elsewhere, it timed out, or its turn ended."],
+  ["not_pending", "This no longer waits for you. It was answered elsewhere, it timed out, or its turn ended."],
 ]);
+
+const KEY_REUSED = "An earlier attempt, with other values, has already taken effect. This one did nothing.";
 
 /** The fields of requests, by what the page calls them. */
 const FIELDS = new Map([
   ["blocked_tools", "Blocked tools"],
   ["budget.tokens", "Token budget"],
   ["fatal_tools", "Fatal tools"],
+  ["answer", "Answer"],
   ["feedback", "Note"],
+  ["git", "Repository"],
+  ["git.depth", "Commits to fetch"],
+  ["git.ref", "Branch, tag or commit"],
+  ["git.token", "Access token"],
+  ["git.url", "Repository"],
   ["images", "Images"],
   ["instructions", "Instructions"],
+  ["label", "Label"],
   ["max_steps", "Steps per turn"],
   ["mcp_servers", "MCP servers"],
   ["model", "Model"],
   ["prompt", "Prompt"],
   ["repo_path", "Folder"],
+  ["secrets", "Secrets"],
   ["title", "Title"],
 ]);
 
@@ -30,10 +40,13 @@ export function messageOf(error: unknown): string {
   }
   if (!(error instanceof ProblemError)) return error instanceof Error ? error.message : String(error);
   if (error.status === 401) return "This key is unknown, expired or revoked. Check that you have all of it.";
-  return BY_CODE.get(error.code) ?? error.message.replace(/^([\w.]+)(?:\[(\d+)\][\w.]*)?(?=: )/, nameField);
+  if (error.message.startsWith("Idempotency-Key: ")) return KEY_REUSED;
+  const sentence = error.message.replace("Set `git.depth`", "Fetch fewer commits");
+  return BY_CODE.get(error.code) ?? sentence.replace(/^([\w.]+)(?:\[(\d+)\][\w.]*)?(?=: )/, nameField);
 }
 
 function nameField(source: string, field: string, index?: string): string {
+  if (field.startsWith("secrets.")) return field.replace("secrets.", "Secret ");
   return field === "images" && index ? `Image ${Number(index) + 1}` : (FIELDS.get(field) ?? source);
 }
 

@@ -1,8 +1,9 @@
 // A fold over a session's events. The console keeps no other account of a session, so a reload only folds again.
 
 import { type EventOf, isProvisional, type SessionEvent } from "candor-client";
-import { lapseOf } from "./calls.js";
-import type { Block, Call, Note, Part, Prose, Revert, Run } from "./model.js";
+import { lapseOf, questionOutcome } from "./calls.js";
+import { History } from "./history.js";
+import type { Block, Call, Note, Part, Prose, Revert, Run, Wait } from "./model.js";
 
 export class Transcript {
   /** Turns, and what happened between them. */
@@ -12,6 +13,9 @@ export class Transcript {
   readonly queue = new Map<string, EventOf<"TurnQueued">>();
   /** Calls that wait for an answer, by request id. */
   readonly approvals = new Map<string, Call>();
+  /** Calls whose question is open. */
+  readonly questions = new Set<Call>();
+  readonly history = new History();
   /** Calls that are still running in the background. */
   readonly background = new Set<Call>();
   lastId = 0;
@@ -32,11 +36,15 @@ export class Transcript {
   readonly #reverts = new Map<string, Revert>();
   /** What the next `FilesRestored` tells of. */
   #restoring?: Revert | Note;
-  /** Calls whose approval was closed by an ending that is still to come. */
+  /** Calls whose approval or question was closed by an ending that is still to come. */
   #unanswered: Call[] = [];
 
   get running(): Run | undefined {
     return this.#unended.values().next().value;
+  }
+
+  get waitsFor(): Wait | undefined {
+    return this.approvals.size > 0 ? "approval" : this.questions.size > 0 ? "answer" : undefined;
   }
 
   apply(event: SessionEvent): void {
@@ -80,8 +88,13 @@ export class Transcript {
         if (call && lapseOf(call) === "turn_ended") this.#unanswered.push(call);
         return call;
       }
+      case "QuestionAsked": {
+        const call = this.#call(run, { call_id: event.call_id, tool_name: "ask_user" });
+        this.questions.add(call);
+        return amend(call, { question: event });
+      }
       case "ToolCallOpened":
-        return this.#call(run, event);
+        return amend(this.#call(run, event), { check: event.check ?? undefined });
       case "ToolCallDelta":
         return amend(this.#call(run, event), {
           name: event.tool_name,
@@ -101,7 +114,9 @@ export class Transcript {
         const call = this.#call(run, event);
         if (event.outcome === "running" && !call.child && !call.task) this.background.add(call);
         if (call.toolKind && call.toolKind !== "read") this.filesRevision++;
-        return amend(call, { result: event });
+        amend(call, { result: event });
+        if (this.questions.delete(call) && questionOutcome(call)?.kind === "turn_ended") this.#unanswered.push(call);
+        return call;
       }
       case "TaskEnded": {
         const call = this.calls.get(event.call_id);
@@ -122,12 +137,17 @@ export class Transcript {
           return this.#revert({ parent: undone.parent, isUndone: !undone.isUndone, notUndone: undone.notUndone });
         if (event.conversation) this.resumable = undefined;
         this.#restoring = this.#note(run, event);
+        this.history.undo(this.#restoring, event);
         return this.#restoring;
       }
       case "HistoryRestored":
         this.resumable = undefined;
         this.#restoring = this.#note(run, event);
+        this.history.restore(this.#restoring, event.checkpoint_id);
         return this.#restoring;
+      case "CheckpointCreated":
+        this.history.mark(event);
+        return this.#note(run, event);
       case "FilesRestored":
         this.filesRevision++;
         return amend(this.#restoring, { outcome: event });
@@ -143,7 +163,6 @@ export class Transcript {
       case "ModelSwitched":
       case "Notice":
       case "ContextTrimmed":
-      case "CheckpointCreated":
       case "SessionForked":
       case "TurnContinued":
         return this.#note(run, event);
@@ -204,6 +223,7 @@ export class Transcript {
       this.turns.set(run.turnId, run);
       this.#unended.add(run);
       this.items.push(run);
+      this.history.add(run);
     }
     return run;
   }

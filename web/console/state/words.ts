@@ -1,6 +1,7 @@
 // What the console calls things. A value that a newer server adds is shown as it came.
 
-import type { ApprovalPolicy, Schemas } from "candor-client";
+import type { ApprovalPolicy, Reach, Schemas } from "candor-client";
+import type { Wait } from "./model.js";
 
 export type Tone = "plain" | "good" | "warn" | "bad" | "busy";
 export type Status = { label: string; tone: Tone };
@@ -41,6 +42,17 @@ export const KINDS: Record<Schemas["ToolKind"], string> = {
   write: "changes files",
   exec: "runs a command",
   external: "acts outside",
+};
+
+export const REACHES: Record<Reach, Status> = {
+  workspace: { tone: "plain", label: "Stayed in the workspace" },
+  outside: { tone: "warn", label: "Reached outside the sandbox" },
+  unknown: { tone: "plain", label: "May have reached beyond the workspace" },
+};
+
+export const WAITS: Record<Wait, Record<"title" | "sentence" | "progress", string>> = {
+  approval: { title: "Needs approval", sentence: "A call needs your approval.", progress: "Waiting for your approval" },
+  answer: { title: "Needs an answer", sentence: "The agent has a question.", progress: "Waiting for your answer" },
 };
 
 export const VERDICTS: Record<Schemas["Retry"], Status & { why: string }> = {

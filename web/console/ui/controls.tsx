@@ -133,11 +133,28 @@ export function Field(props: { label: string; hint?: string; children: Component
   );
 }
 
+export function Checkbox({ label, hint, ...input }: JSX.IntrinsicElements["input"] & { label: string; hint: string }) {
+  return (
+    <label class="checkbox">
+      <input {...input} type="checkbox" />
+      <span>{label}</span>
+      <small>{hint}</small>
+    </label>
+  );
+}
+
+/** A sentence of the server's, in which backticks mark code. */
+export function Sentence({ text }: { text: string }) {
+  return (
+    <span>{text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
+  );
+}
+
 /** A submit handler that reads the form's fields by name, trimmed. */
-export function onSubmit(handle: (field: (name: string) => string) => void) {
+export function onSubmit(handle: (field: (name: string) => string, data: FormData) => void) {
   return (event: JSX.TargetedSubmitEvent<HTMLFormElement>) => {
     event.preventDefault();
     const data = new FormData(event.currentTarget);
-    handle((name) => String(data.get(name) ?? "").trim());
+    handle((name) => String(data.get(name) ?? "").trim(), data);
   };
 }

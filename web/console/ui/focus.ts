@@ -3,6 +3,10 @@
 /** False on a phone, whose keyboard is on the screen and has no Shift Enter. */
 export const hasKeyboard = () => matchMedia("(pointer: fine)").matches;
 
+/** Whether a key in a text box sends its text. On a phone Enter starts a new line, and only a button sends. */
+export const sendsText = ({ key, isComposing, ctrlKey, metaKey, shiftKey }: KeyboardEvent) =>
+  key === "Enter" && !isComposing && (ctrlKey || metaKey || (hasKeyboard() && !shiftKey));
+
 /** Moves a focus that was lost to the open dialog, or else to the prompt. */
 export function keepFocus(): void {
   let last: Element | undefined;

@@ -5,6 +5,7 @@ import { useCreation } from "../state/actions.js";
 import { connect } from "../state/connection.js";
 import { useLoad, useShortcuts, useTitle } from "../state/hooks.js";
 import { navigate, useRoute } from "../state/route.js";
+import { listSessions, waitOf, withoutSecrets } from "../state/sessions.js";
 import { forget, recall, remember } from "../state/storage.js";
 import { Button, Refused } from "../ui/controls.js";
 import { NewSession } from "./SessionDialogs.js";
@@ -37,12 +38,15 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
   const [changes, setChanges] = useState(0);
   const [isMenuOpen, setMenuOpen] = useState(false);
   const [isChoosing, setChoosing] = useState(false);
-  const list = useLoad(() => candor.sessions({ limit }), `${limit} ${changes} ${sessionId}`, LIST_EVERY_MS);
+  const list = useLoad(() => listSessions(candor, { limit }), `${limit} ${changes} ${sessionId}`, LIST_EVERY_MS);
   const refresh = useCallback(() => setChanges((count) => count + 1), []);
   const creation = useCreation<SessionOptions, Session>({
     name: "new-session",
     send: (options, keyed) => candor.createSession(options, keyed),
-    onMade({ id }) {
+    withoutSecrets,
+    onMade({ id, git }) {
+      // A clone can take minutes. Whoever closed its dialog has gone on to other work.
+      if (git && !isChoosing) return refresh();
       setChoosing(false);
       setMenuOpen(false);
       navigate(id);
@@ -65,7 +69,7 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
   if (!list.value && !list.error) return null;
 
   const sessions = list.value?.sessions ?? [];
-  const othersWait = sessions.some(({ id, pending_approval }) => pending_approval && id !== sessionId);
+  const othersWait = sessions.some((each) => waitOf(each) && each.id !== sessionId);
   const refusal = isChoosing ? undefined : creation.error;
   const menu = (
     <Button look="quiet" class="narrow-only" icon="menu" label="Sessions" onClick={() => setMenuOpen(true)} />
@@ -73,6 +77,8 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
   return (
     <div class={`workbench ${isMenuOpen ? "menu-open" : ""}`}>
       <Sidebar
+        candor={candor}
+        cloning={creation.sending?.git?.url}
         sessions={sessions}
         current={sessionId}
         error={((sessionId || isMenuOpen) && refusal) || list.error}
@@ -98,12 +104,12 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
             <Button look="primary" icon="plus" disabled={creation.isBusy} onClick={create}>
               Start a session
             </Button>
-            <Button onClick={choose}>Choose a folder or model</Button>
+            <Button onClick={choose}>Choose a repository or model</Button>
           </div>
           <Refused error={refusal} />
         </Welcome>
       )}
-      {isChoosing && <NewSession creation={creation} onClose={() => setChoosing(false)} />}
+      {isChoosing && <NewSession candor={candor} creation={creation} onClose={() => setChoosing(false)} />}
     </div>
   );
 }

@@ -1,46 +1,27 @@
 import type { Approval, Schemas } from "candor-client";
-import { useState } from "preact/hooks";
+import { useId, useState } from "preact/hooks";
 import { useAction } from "../state/actions.js";
 import { coverageOf } from "../state/calls.js";
-import { useElapsed, useNow } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Call } from "../state/model.js";
-import { duration } from "../state/words.js";
-import { Button, Fold, Refused } from "../ui/controls.js";
+import { revealed } from "../state/words.js";
+import { Button, Fold, Refused, Sentence } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { Patch } from "../ui/Patch.js";
 import { Arguments, iconOf } from "./CallView.js";
-
-/** A click that comes sooner than this after an approval appeared was meant for whatever was there before. */
-const UNREAD_MS = 600;
-
-/** Moves the keyboard to the first approval, one Tab short of its buttons, so that no stray key answers it. */
-export function useGoToApproval(): () => void {
-  const { showPanel } = useScope();
-  return () => {
-    const card = document.querySelector<HTMLElement>(".approval");
-    if (!card) return;
-    const go = () => {
-      card.scrollIntoView({ block: "nearest" });
-      card.querySelector<HTMLElement>("footer")?.focus();
-    };
-    if (card.checkVisibility()) return go();
-    // With little room, a panel takes the place of the transcript.
-    showPanel(undefined);
-    requestAnimationFrame(go);
-  };
-}
+import { Countdown, useIsUnread } from "./Waiting.js";
 
 export function ApprovalView({ call, approval }: { call: Call; approval: NonNullable<Call["approval"]> }) {
   const { api } = useScope().live;
   const [feedback, setFeedback] = useState("");
   const action = useAction(feedback);
-  const disabled = !useElapsed(UNREAD_MS) || action.isBusy;
+  const disabled = useIsUnread() || action.isBusy;
   const answer = (approved: boolean, scope: Schemas["ApprovalScope"]) => () =>
     action.run(() =>
       api.approve({ request_id: approval.request_id, approved, scope, feedback: feedback.trim() || undefined }),
     );
-  const coverage = coverageOf(approval, "session");
+  const grants = grantsOf(approval);
+  const id = useId();
 
   return (
     <section class="card approval" aria-label={`Approval for ${call.name} (${call.callId})`}>
@@ -49,22 +30,18 @@ export function ApprovalView({ call, approval }: { call: Call; approval: NonNull
         <strong>
           Allow <code>{call.name}</code>?
         </strong>
-        <Countdown until={Date.parse(approval.timestamp) + approval.timeout_seconds * 1000} />
+        <Countdown request={approval} otherwise="the call is denied" />
       </header>
       <What approval={approval} />
       <footer tabIndex={-1}>
         <Button look="primary" disabled={disabled} onClick={answer(true, "once")}>
           Allow once
         </Button>
-        {coverage !== null && (
-          <Button
-            title={coverage ?? "Commands made of the same programs, if the server can tell"}
-            disabled={disabled}
-            onClick={answer(true, "session")}
-          >
-            Allow for session
+        {grants.map(({ scope, name }) => (
+          <Button key={scope} aria-describedby={id + scope} disabled={disabled} onClick={answer(true, scope)}>
+            {`Allow ${name}`}
           </Button>
-        )}
+        ))}
         <Button disabled={disabled} onClick={answer(false, "once")}>
           Deny
         </Button>
@@ -75,6 +52,16 @@ export function ApprovalView({ call, approval }: { call: Call; approval: NonNull
           onInput={(event) => setFeedback(event.currentTarget.value)}
         />
       </footer>
+      <dl class="grants">
+        {grants.map(({ scope, name, covers }) => (
+          <div key={scope}>
+            <dt>{`“Allow ${name}” also covers, from now on:`}</dt>
+            <dd id={id + scope}>
+              <Sentence text={revealed(covers)} />
+            </dd>
+          </div>
+        ))}
+      </dl>
       <Refused error={action.error} />
     </section>
   );
@@ -93,7 +80,15 @@ function What({ approval: { preview, tool_call } }: { approval: Approval }) {
   );
 }
 
-function Countdown({ until }: { until: number }) {
-  const left = Math.max(0, Math.round((until - useNow()) / 1000));
-  return <small title="With no answer by then, the call is denied">{duration(left * 1000)} left</small>;
+/** The answers that also cover later calls, the narrower first. One that would cover nothing, or the same, is left out. */
+function grantsOf(approval: Call["approval"]): { scope: Schemas["ApprovalScope"]; name: string; covers: string }[] {
+  const [session, subcommand] = [coverageOf(approval, "session"), coverageOf(approval, "subcommand")];
+  if (session === null) return [];
+  const wide = {
+    scope: "session",
+    name: "for session",
+    covers: session ?? "Commands made of the same programs, if the server can tell",
+  } as const;
+  const name = approval?.tool_call.tool_name === "web_fetch" ? "host" : "subcommand";
+  return subcommand && subcommand !== session ? [{ scope: "subcommand", name, covers: subcommand }, wide] : [wide];
 }

@@ -1,18 +1,17 @@
 import type { ImageRef } from "candor-client";
 import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { checkpointName } from "../state/history.js";
 import { useLoad } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Block, Note, Retry, Run } from "../state/model.js";
-import { isPartial } from "../state/reverts.js";
 import { duration, exact, oneLine, plural, spaced } from "../state/words.js";
-import { Button, Fold } from "../ui/controls.js";
+import { Button, Fold, Sentence } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { Markdown } from "../ui/Markdown.js";
 import { Picture } from "../ui/Picture.js";
 import { CallView } from "./CallView.js";
-import { NotUndone } from "./Ledger.js";
-import { NotRestored } from "./Revert.js";
+import { Forked, Restored, RestoreUndone } from "./Restore.js";
 
 const BLOCKS_AT_FIRST = 150;
 const LONG_PROMPT_CHARS = 500;
@@ -56,7 +55,7 @@ export function Blocks({ run }: { run: Run }) {
 }
 
 export function BlockView({ block }: { block: Block }) {
-  const { backgroundRevision } = useScope().live.transcript;
+  const { backgroundRevision, history, running } = useScope().live.transcript;
   return useMemo(() => {
     switch (block.kind) {
       case "text":
@@ -70,7 +69,7 @@ export function BlockView({ block }: { block: Block }) {
       case "note":
         return <NoteView note={block} />;
     }
-  }, [block, block.revision, block.kind === "note" && backgroundRevision]);
+  }, [block, block.revision, block.kind === "note" && `${backgroundRevision} ${history.changedAt} ${running?.id}`]);
 }
 
 function Thinking({ text }: { text: string }) {
@@ -115,7 +114,8 @@ function RetryView({ retry: { event, voided } }: { retry: Retry }) {
   );
 }
 
-function NoteView({ note: { event, outcome } }: { note: Note }) {
+function NoteView({ note }: { note: Note }) {
+  const { event } = note;
   switch (event.type) {
     case "PromptSteered":
       return <PromptView text={event.prompt} images={event.images} caption="Steered" />;
@@ -131,7 +131,14 @@ function NoteView({ note: { event, outcome } }: { note: Note }) {
       );
     }
     case "CheckpointCreated":
-      return <p class="remark">Checkpoint {event.label ?? event.checkpoint_id}</p>;
+      return (
+        <p class="divider">
+          <span class="with-icon">
+            <Icon name="flag" />
+            Checkpoint: {checkpointName(event)}
+          </span>
+        </p>
+      );
     case "TurnContinued":
       return (
         <p class="remark">The turn goes on, after {event.reason === "crash" ? "its server crashed" : "a handover"}.</p>
@@ -144,46 +151,20 @@ function NoteView({ note: { event, outcome } }: { note: Note }) {
         </p>
       );
     case "Notice":
+      // What a hook tells the model is no warning.
       return (
-        <p class="caution with-icon">
-          <Icon name="alert" />
-          <span>
-            {event.message
-              .split(/`([^`]+)`/)
-              .map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
-          </span>
+        <p class={event.code === "hook_said" ? "remark" : "caution with-icon"}>
+          <Icon name={event.code === "hook_said" ? "plug" : "alert"} />
+          <Sentence text={event.message} />
         </p>
       );
     case "SessionForked":
-      return <p class="remark">Forked from session {event.forked_from}</p>;
+      return <Forked from={event.forked_from} />;
     case "HistoryRestored":
-      return (
-        <section class="card undone">
-          <p>
-            <strong>Restored to {event.checkpoint_id}.</strong> The model no longer sees the turns since then.{" "}
-            {filesAfter(event.files, outcome)}
-          </p>
-          {outcome && <NotRestored outcome={outcome} />}
-          <NotUndone calls={event.not_undone} />
-        </section>
-      );
+      return <Restored note={note} event={event} />;
     case "RevertUndone":
-      return (
-        <section class="card undone">
-          <p>
-            <strong>{event.undone} was undone.</strong> The conversation{" "}
-            {event.conversation ? "is as it was before that" : "stays as it is"}. {filesAfter(event.files, outcome)}
-          </p>
-          {outcome && <NotRestored outcome={outcome} />}
-        </section>
-      );
+      return <RestoreUndone note={note} event={event} />;
   }
-}
-
-function filesAfter(hasFiles: boolean, outcome: Note["outcome"]): string {
-  if (!hasFiles) return "No file was touched.";
-  if (!outcome) return "The files are being put back…";
-  return isPartial(outcome) ? "Only some files were put back." : "The files were put back.";
 }
 
 export function PromptView({ text, images, caption }: { text: string; images: ImageRef[]; caption?: string }) {

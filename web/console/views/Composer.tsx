@@ -13,11 +13,11 @@ import {
 } from "../state/prompts.js";
 import { oneLine, plural } from "../state/words.js";
 import { Badge, Button, Dialog, Refused } from "../ui/controls.js";
-import { hasKeyboard } from "../ui/focus.js";
+import { hasKeyboard, sendsText } from "../ui/focus.js";
 import { Picture } from "../ui/Picture.js";
-import { useGoToApproval } from "./ApprovalView.js";
 import { Progress, Queue } from "./Progress.js";
 import { Scenes } from "./Scenes.js";
+import { useGoToWaiting } from "./Waiting.js";
 
 type IfBusy = Outgoing["ifBusy"];
 
@@ -43,7 +43,7 @@ export function Composer({ outbox, isDemo }: { outbox: Outbox; isDemo: boolean }
   useEffect(() => {
     if (hasKeyboard()) input.current?.focus();
   }, []);
-  useShortcuts({ "/": () => input.current?.focus(), a: useGoToApproval() });
+  useShortcuts({ "/": () => input.current?.focus(), a: useGoToWaiting() });
 
   const edit: typeof editDraft = (change) => {
     editDraft(change);
@@ -71,9 +71,7 @@ export function Composer({ outbox, isDemo }: { outbox: Outbox; isDemo: boolean }
     });
   };
   const press = (event: KeyboardEvent) => {
-    // On a phone Enter starts a new line, and only the button sends.
-    const sends = event.ctrlKey || event.metaKey || (hasKeyboard() && !event.shiftKey);
-    if (event.key === "Enter" && sends && !event.isComposing) submit(event);
+    if (sendsText(event)) submit(event);
     if (event.key === "Escape") input.current?.blur();
   };
 

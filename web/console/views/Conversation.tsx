@@ -16,7 +16,8 @@ interface Props {
 }
 
 export function Conversation({ following, isFollowing, outbox, isDemo }: Props) {
-  const { items, turns, resumable, running, queue } = useScope().live.transcript;
+  const { transcript, session } = useScope().live;
+  const { items, turns, resumable, running, queue } = transcript;
   const isIdle = !running && queue.size === 0;
   return (
     <div class={`conversation ${isFollowing ? "following" : ""}`}>
@@ -38,7 +39,9 @@ export function Conversation({ following, isFollowing, outbox, isDemo }: Props) 
               <p>
                 {isDemo
                   ? "The model here follows a script. The tools, the journal and the failures are real."
-                  : "It can read, search and edit the workspace, and run commands in it."}
+                  : session?.read_only
+                    ? "This session is read-only: it can read and search the workspace, and change nothing."
+                    : "It can read, search and edit the workspace, and run commands in it."}
               </p>
               {isDemo && <Scenes outbox={outbox} />}
             </div>

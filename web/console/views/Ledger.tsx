@@ -1,9 +1,9 @@
-import { type CallEffect, stateOf } from "candor-client";
+import { type CallEffect, reachOf, stateOf } from "candor-client";
 import { useState } from "preact/hooks";
 import { useAction } from "../state/actions.js";
-import { effectStatus, subjectOf } from "../state/calls.js";
+import { effectStatus, nameOf, subjectOf } from "../state/calls.js";
 import { useScope } from "../state/live.js";
-import { KINDS, plural } from "../state/words.js";
+import { KINDS, plural, REACHES } from "../state/words.js";
 import { Badge, Button, Refused } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { iconOf } from "./CallView.js";
@@ -38,13 +38,14 @@ export function Ledger({
         {rows.map((call) => (
           <li key={call.call_id}>
             <Icon name={iconOf(call.tool_name)} />
-            <strong>{call.tool_name}</strong>
+            <strong>{nameOf({ name: call.tool_name, check: transcript.calls.get(call.call_id)?.check })}</strong>
             <code class="subject">{subjectOf(transcript.calls.get(call.call_id))}</code>
             <small>
               {call.agent_id && "subagent · "}
               {KINDS[call.kind] ?? call.kind}
             </small>
             <Badge {...effectStatus(call, transcript.calls.get(call.call_id))} />
+            {call.reach && <span class={`reach ${REACHES[reachOf(call)].tone}`}>{REACHES[reachOf(call)].label}</span>}
           </li>
         ))}
       </ul>

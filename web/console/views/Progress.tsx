@@ -5,24 +5,24 @@ import { useAction } from "../state/actions.js";
 import { useNow } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Run } from "../state/model.js";
-import { duration, oneLine, plural } from "../state/words.js";
+import { duration, oneLine, plural, WAITS } from "../state/words.js";
 import { Badge, Button, Dialog, Refused, Rows } from "../ui/controls.js";
-import { useGoToApproval } from "./ApprovalView.js";
+import { useGoToWaiting } from "./Waiting.js";
 
 export function Progress({ turn }: { turn: Run }) {
   const { live, showDialog } = useScope();
-  const { approvals, queue } = live.transcript;
+  const { waitsFor, queue } = live.transcript;
   const action = useAction();
-  const goToApproval = useGoToApproval();
+  const goToWaiting = useGoToWaiting();
   const seconds = Math.floor((useNow() - Date.parse(turn.beganAt)) / 1000);
   const stop = () =>
     queue.size > 0 ? showDialog(() => <StopDialog turn={turn} />) : action.run(() => live.api.cancel(turn.turnId));
   return (
     <>
       <div class="progress">
-        {approvals.size > 0 ? (
-          <button type="button" class="badge warn" data-repeats onClick={goToApproval}>
-            Waiting for your approval
+        {waitsFor ? (
+          <button type="button" class="badge warn" data-repeats onClick={goToWaiting}>
+            {WAITS[waitsFor].progress}
           </button>
         ) : (
           <Badge tone="busy" label="Working" />

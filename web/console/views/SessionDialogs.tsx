@@ -8,68 +8,121 @@ import {
 } from "candor-client";
 import { useState } from "preact/hooks";
 import { type Creation, useAction } from "../state/actions.js";
+import { useNow } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import { navigate } from "../state/route.js";
 import { forget } from "../state/storage.js";
-import { POLICIES } from "../state/words.js";
-import { Button, Dialog, Field, onSubmit, Refused } from "../ui/controls.js";
+import { duration } from "../state/words.js";
+import { Badge, Button, Dialog, Field, onSubmit, Refused } from "../ui/controls.js";
+import { Basics, SecretInput, Secrets, secretsOf } from "./SessionFields.js";
 
 const names = (text: string) => text.split(/[\s,]+/).filter(Boolean);
 const number = (text: string) => (text ? Number(text) : undefined);
 
-/** The options that can also be changed later. */
-function Basics({ session }: { session?: Session }) {
+type Fields = (name: string) => string;
+
+const SOURCES = { empty: "A new, empty folder", git: "A clone of a git repository", folder: "A folder on the server" };
+
+function optionsOf(field: Fields, data: FormData): SessionOptions {
+  const git = {
+    url: field("url"),
+    ref: field("ref") || undefined,
+    depth: number(field("depth")),
+    token: field("token") || undefined,
+  };
+  return {
+    title: field("title") || undefined,
+    model: field("model") || undefined,
+    approval_policy: field("policy") as ApprovalPolicy,
+    read_only: data.has("read-only"),
+    ask_user: data.has("asks"),
+    repo_path: field("folder") || undefined,
+    git: git.url ? git : undefined,
+    secrets: secretsOf(data).added,
+    instructions: field("instructions") || undefined,
+    blocked_tools: names(field("blocked")),
+    fatal_tools: names(field("fatal")),
+    mcp_servers: names(field("mcp")),
+    max_steps: number(field("steps")),
+    budget: { tokens: number(field("tokens")) },
+  };
+}
+
+function Source() {
+  const [source, setSource] = useState("empty");
   return (
     <>
-      <Field label="Title">
-        <input
-          name="title"
-          defaultValue={session?.title ?? ""}
-          placeholder="From the first prompt"
-          autocomplete="off"
-        />
+      <Field label="Workspace">
+        <select value={source} onChange={(event) => setSource(event.currentTarget.value)}>
+          {Object.entries(SOURCES).map(([value, label]) => (
+            <option key={value} value={value}>
+              {label}
+            </option>
+          ))}
+        </select>
       </Field>
-      <div class="pair">
-        <Field label="Model">
-          <input name="model" defaultValue={session?.model} placeholder="The server's default" spellcheck={false} />
+      {source === "folder" && (
+        <Field label="Folder" hint="Its path on the server. Deleting the session leaves it as it is.">
+          <input name="folder" pattern=".*\S.*" required spellcheck={false} />
         </Field>
-        <Field label="Approvals">
-          <select name="policy">
-            {Object.entries(POLICIES).map(([policy, label]) => (
-              <option key={policy} value={policy} selected={policy === session?.approval_policy}>
-                {label}
-              </option>
-            ))}
-          </select>
-        </Field>
-      </div>
+      )}
+      {source === "git" && (
+        <>
+          <Field label="Repository">
+            {/* A URL is stored and shown, so one with credentials must not get as far as a request. */}
+            <input
+              name="url"
+              placeholder="https://github.com/acme/shop.git"
+              pattern="\s*\w+://[^\/@]*(/.*)?"
+              title="An https://, http:// or file:// URL with no user or password. A token has its own field."
+              inputMode="url"
+              required
+              spellcheck={false}
+            />
+          </Field>
+          <div class="pair">
+            <Field label="Branch, tag or commit">
+              <input name="ref" placeholder="The default branch" spellcheck={false} />
+            </Field>
+            <Field label="Commits to fetch">
+              <input name="depth" type="number" min={1} placeholder="All" />
+            </Field>
+          </div>
+          <Field label="Access token" hint="For a private repository. It is kept as a secret, and lets the agent push.">
+            <SecretInput name="token" />
+          </Field>
+        </>
+      )}
     </>
   );
 }
 
-type Fields = (name: string) => string;
+/** The server answers only when a clone is over, so the time that has passed is all that is known of it. */
+function Cloning({ url, since }: { url: string; since: number }) {
+  const seconds = Math.floor((useNow() - since) / 1000);
+  return (
+    <div class="undone">
+      <p class="with-icon">
+        <Badge tone="busy" label="Cloning" />
+        <code class="subject">{url}</code>
+        <small>{duration(seconds * 1000)}</small>
+      </p>
+      <small role="status">
+        Closing this does not stop it. The session appears in the list once the clone is done.
+      </small>
+    </div>
+  );
+}
 
-export function NewSession({ creation, onClose }: { creation: Creation<SessionOptions>; onClose(): void }) {
-  const create = (field: Fields) =>
-    creation.start({
-      title: field("title") || undefined,
-      model: field("model") || undefined,
-      approval_policy: field("policy") as ApprovalPolicy,
-      repo_path: field("folder") || undefined,
-      instructions: field("instructions") || undefined,
-      blocked_tools: names(field("blocked")),
-      fatal_tools: names(field("fatal")),
-      mcp_servers: names(field("mcp")),
-      max_steps: number(field("steps")),
-      budget: { tokens: number(field("tokens")) },
-    });
+export function NewSession(props: { candor: Candor; creation: Creation<SessionOptions>; onClose(): void }) {
+  const { candor, creation, onClose } = props;
+  const cloning = creation.sending?.git?.url;
   return (
     <Dialog title="New session" onClose={onClose}>
-      <form onInput={creation.clearError} onSubmit={onSubmit(create)}>
-        <Basics />
-        <Field label="Folder" hint="A path on the server. Leave it empty for a new, empty workspace.">
-          <input name="folder" spellcheck={false} />
-        </Field>
+      <form onInput={creation.clearError} onSubmit={onSubmit((field, data) => creation.start(optionsOf(field, data)))}>
+        <Basics candor={candor} />
+        <Source />
+        <Secrets />
         <details>
           <summary>More options</summary>
           <Field label="Instructions" hint="Added to the system prompt.">
@@ -93,9 +146,10 @@ export function NewSession({ creation, onClose }: { creation: Creation<SessionOp
             <input name="mcp" spellcheck={false} />
           </Field>
         </details>
-        <Refused error={creation.error} />
         <footer>
-          <Button onClick={onClose}>Cancel</Button>
+          {cloning && creation.sentAt && <Cloning url={cloning} since={creation.sentAt} />}
+          <Refused error={creation.error} />
+          <Button onClick={onClose}>{creation.isBusy ? "Hide" : "Cancel"}</Button>
           <Button look="primary" type="submit" disabled={creation.isBusy}>
             Create session
           </Button>
@@ -106,21 +160,21 @@ export function NewSession({ creation, onClose }: { creation: Creation<SessionOp
 }
 
 /** Only what the person changed, so that a save never takes back what another tab has set meanwhile. */
-async function patchOf(field: Fields, opened: Session, candor: Candor): Promise<Schemas["SessionPatch"]> {
+function patchOf(field: Fields, data: FormData, opened: Session): Schemas["SessionPatch"] {
   const changed = (name: string, was: string) => (field(name) === was.trim() ? undefined : field(name));
-  const model = changed("model", opened.model);
+  const switched = (name: string, was = false) => (data.has(name) === was ? undefined : !was);
+  const { added, removed } = secretsOf(data);
+  const secrets = { ...Object.fromEntries(removed.map((name) => [name, null])), ...added };
   return {
     // A text field drops the line breaks of its value.
     title: changed("title", opened.title?.replace(/[\r\n]/g, "") ?? ""),
-    model: model === "" ? await defaultModel(candor) : model,
+    model: changed("model", opened.model),
     approval_policy: changed("policy", opened.approval_policy) as ApprovalPolicy | undefined,
+    read_only: switched("read-only", opened.read_only),
+    ask_user: switched("asks", opened.ask_user),
+    secrets: Object.keys(secrets).length > 0 ? secrets : undefined,
+    git: field("token") ? { token: field("token") } : undefined,
   };
-}
-
-async function defaultModel(candor: Candor): Promise<string> {
-  const model = (await candor.models()).models.find((model) => model.default);
-  if (!model) throw new Error("Model: the server has no default that you can use. Name one.");
-  return model.id;
 }
 
 export function SessionSettings(props: { session: Session; onClose(): void }) {
@@ -129,8 +183,7 @@ export function SessionSettings(props: { session: Session; onClose(): void }) {
   const [session] = useState(props.session);
   const [isDeleting, setDeleting] = useState(false);
   const action = useAction(`${isDeleting} ${Boolean(transcript.running)}`);
-  const save = async (field: Fields) => {
-    const patch = await patchOf(field, session, candor);
+  const save = async (patch: Schemas["SessionPatch"]) => {
     if (Object.values(patch).some((value) => value !== undefined)) await api.update(patch);
     props.onClose();
   };
@@ -161,13 +214,27 @@ export function SessionSettings(props: { session: Session; onClose(): void }) {
   }
   return (
     <Dialog key="edit" title="Session settings" onClose={props.onClose}>
-      <form onInput={action.clearError} onSubmit={onSubmit((field) => action.run(() => save(field)))}>
-        <Basics session={session} />
+      <form
+        onInput={action.clearError}
+        onSubmit={onSubmit((field, data) => action.run(() => save(patchOf(field, data, session))))}
+      >
+        <Basics candor={candor} session={session} />
         <Field label="Workspace">
           <input value={session.workspace} readOnly />
         </Field>
-        <Refused error={action.error} />
+        {session.git && (
+          <div class="pair">
+            <Field label="Cloned from">
+              <input value={session.git.url} readOnly />
+            </Field>
+            <Field label="Access token">
+              <SecretInput name="token" placeholder={session.git.has_token ? "Stored. Type to replace." : "None"} />
+            </Field>
+          </div>
+        )}
+        <Secrets stored={session.secrets} />
         <footer>
+          <Refused error={action.error} />
           <Button look="quiet" class="apart" onClick={() => setDeleting(true)}>
             Delete…
           </Button>

@@ -1,27 +1,29 @@
 import { type Candor, ProblemError, type Session } from "candor-client";
 import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
+import { BranchingProvider } from "../state/branching.js";
 import { useFollowing } from "../state/following.js";
 import { useShortcuts, useTitle } from "../state/hooks.js";
 import { type LiveSession, type Panel, type Scope, ScopeContext, useLiveSession } from "../state/live.js";
+import type { Wait } from "../state/model.js";
 import { messageOf } from "../state/problems.js";
 import { useOutbox } from "../state/prompts.js";
 import type { Transcript } from "../state/transcript.js";
-import { failureTitle, POLICIES } from "../state/words.js";
+import { failureTitle, POLICIES, WAITS } from "../state/words.js";
 import { Button } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
-import { useGoToApproval } from "./ApprovalView.js";
 import { Composer } from "./Composer.js";
 import { Conversation } from "./Conversation.js";
 import { Inspector, PANELS } from "./panels/index.js";
 import { DEMO_MODEL } from "./Scenes.js";
 import { SessionSettings } from "./SessionDialogs.js";
+import { useGoToWaiting } from "./Waiting.js";
 
 interface Props {
   candor: Candor;
   id: string;
   menu: ComponentChildren;
-  /** Whether a call of another session waits for approval. */
+  /** Whether a call of another session waits for a person. */
   othersWait: boolean;
   /** Called when the list of sessions has something new to show. */
   onChange(): void;
@@ -33,7 +35,7 @@ export function SessionView({ candor, id, menu, othersWait, onChange }: Props) {
   const isGone = transcript.isClosed || (error instanceof ProblemError && error.status === 404);
   const activity = activityOf(transcript);
 
-  useTitle(session?.title || "Untitled session", { here: live.needsApproval, elsewhere: othersWait });
+  useTitle(session?.title || "Untitled session", { here: live.waitsFor, elsewhere: othersWait });
   useEffect(() => {
     if (session || error) onChange();
   }, [session?.title, activity, isGone, error]);
@@ -57,8 +59,8 @@ export function SessionView({ candor, id, menu, othersWait, onChange }: Props) {
 }
 
 /** For screen readers, which would drown in the deltas themselves. */
-function activityOf({ approvals, running, resumable, turns }: Transcript): string {
-  if (approvals.size > 0) return "A call needs your approval.";
+function activityOf({ waitsFor, running, resumable, turns }: Transcript): string {
+  if (waitsFor) return WAITS[waitsFor].sentence;
   if (running) return "The agent is working.";
   if (resumable?.ending?.type === "Error") return `The turn failed. ${failureTitle(resumable.ending.code)}.`;
   if (resumable) return "The turn stopped early.";
@@ -92,6 +94,7 @@ function OpenSession(props: { live: LiveSession; session: Session; menu: Compone
           <div class="heading">
             <h1>{session.title || "Untitled session"}</h1>
             <p>
+              {session.read_only && <span class="read-only">Read-only · </span>}
               {isDemo ? <span class="demo">Scripted demo</span> : session.model}
               {` · ${POLICIES[session.approval_policy] ?? session.approval_policy}`}
             </p>
@@ -111,13 +114,13 @@ function OpenSession(props: { live: LiveSession; session: Session; menu: Compone
           <Button look="quiet" icon="sliders" label="Session settings" onClick={editSettings} />
         </header>
         <Trouble live={live} />
-        {panel && live.needsApproval && <HiddenApproval />}
+        {panel && live.waitsFor && <HiddenWait wait={live.waitsFor} />}
         <div class={`panes ${panel ? "panel-open" : ""}`}>
           <div class="thread">
             <Conversation following={following} isFollowing={isFollowing} outbox={outbox} isDemo={isDemo} />
             <Composer outbox={outbox} isDemo={isDemo} />
           </div>
-          {panel && <Inspector panel={panel} />}
+          <BranchingProvider>{panel && <Inspector panel={panel} />}</BranchingProvider>
         </div>
         <p class="unseen" role="status">
           {props.activity}
@@ -129,11 +132,12 @@ function OpenSession(props: { live: LiveSession; session: Session; menu: Compone
 }
 
 /** Shown only where a panel takes the place of the transcript. */
-function HiddenApproval() {
+function HiddenWait({ wait }: { wait: Wait }) {
   return (
     <p class="banner warn crowded-only">
-      <Icon name="alert" />A call needs your approval.
-      <Button class="small" onClick={useGoToApproval()}>
+      <Icon name="alert" />
+      {WAITS[wait].sentence}
+      <Button class="small" onClick={useGoToWaiting()}>
         Show it
       </Button>
     </p>

@@ -20,7 +20,10 @@ export function TurnView({ turn, canResume }: Props) {
   const { backgroundRevision, running } = useScope().live.transcript;
   return useMemo(
     () => (
-      <article class={`turn flow ${turn.isWithdrawn ? "withdrawn" : ""}`}>
+      <article class={`turn flow ${turn.isWithdrawn ? "withdrawn" : turn.isSetAside ? "set-aside" : ""}`}>
+        {turn.isSetAside && !turn.isWithdrawn && (
+          <p class="remark">Set aside by a restore: the model no longer sees this turn.</p>
+        )}
         <Opening turn={turn} />
         <Blocks run={turn} />
         {(!turn.isWithdrawn || canResume) && <Ending turn={turn} canResume={canResume} />}

@@ -25,7 +25,7 @@ export const FAIL = { status: 401 };
 export type Scene = Awaited<ReturnType<ReturnType<typeof useRig>>>;
 
 /** Returns the function that opens a new session in a new tab. Once its script has run out, the model says "Done." */
-export function useRig() {
+export function useRig(settings = "") {
   const scripts = new Map<string, Reply[]>();
   const cleanups: (() => unknown)[] = [];
   let server: Server;
@@ -40,7 +40,7 @@ export function useRig() {
     const folder = mkdtempSync(join(tmpdir(), "candor-rig-"));
     cleanups.push(() => rmSync(folder, { recursive: true }));
     const config = join(folder, "candor.toml");
-    writeFileSync(config, `providers.mock = { api = "openai-chat", base_url = "http://${host}/v1" }`);
+    writeFileSync(config, `providers.mock = { api = "openai-chat", base_url = "http://${host}/v1" }\n${settings}`);
     server = await startServer(undefined, ["--config", config]);
     browser = await launch();
   });

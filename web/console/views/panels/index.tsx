@@ -6,6 +6,7 @@ import type { Transcript } from "../../state/transcript.js";
 import { Button } from "../../ui/controls.js";
 import type { IconName } from "../../ui/Icon.js";
 import { Changes } from "./Changes.js";
+import { Checkpoints } from "./Checkpoints.js";
 import { Tasks } from "./Tasks.js";
 import { Usage } from "./Usage.js";
 
@@ -30,6 +31,7 @@ export const PANELS: PanelKind[] = [
     View: Tasks,
     count: ({ background }) => background.size,
   },
+  { tab: "checkpoints", label: "Checkpoints", icon: "flag", shortcut: "k", View: Checkpoints },
   { tab: "usage", label: "Usage", icon: "chart", shortcut: "u", View: Usage },
 ];
 
