@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { Candor, ConnectionError, endingOf, ProblemError, retryOf, type SessionEvent } from "candor-client";
+import { startHosted } from "./support/hosted.js";
 import { type Server, startServer } from "./support/server.js";
 
 const KEY = "a-key-for-the-client-tests-0123456789";
@@ -147,4 +148,84 @@ test("a client tool is claimed once, and answered", async () => {
 test("the models are listed, with the default among them", async () => {
   const { models } = await server.candor.models();
   assert.equal(models.find((model) => model.default)?.id, "demo/scripted");
+});
+
+test("a checkpoint is listed and restored, and a conversation is compacted", async () => {
+  const session = await yolo();
+  const { checkpoint_id } = await session.createCheckpoint({ label: "Before" });
+  await endingOf(session.prompt("edit"));
+  assert.deepEqual(
+    (await session.checkpoints()).checkpoints.map(({ label }) => label),
+    ["Before"],
+  );
+  assert.ok((await session.compact()).left_out.messages > 0);
+  await session.restore(checkpoint_id, { files: true });
+  await assert.rejects(session.files.read("greet.py"), { status: 404 });
+});
+
+test("a workspace goes from one session to another as a tar", async () => {
+  const [from, to] = [await yolo(), await yolo()];
+  await from.files.write("plum.txt", "plum");
+  await to.uploadWorkspace(await from.downloadWorkspace());
+  assert.equal(await (await to.files.read("plum.txt")).content.text(), "plum");
+});
+
+test("a terminal is resized, and its log is read from an offset", async () => {
+  const session = await yolo();
+  const { task_id } = await session.runTask({ command: "read; stty size", tty: true });
+  await session.resize(task_id, { cols: 99, rows: 33 });
+  await session.input(task_id, "\n");
+  await session.task(task_id, { wait_seconds: 60 });
+  const { text, next_offset } = await session.taskLog(task_id);
+  assert.match(text, /33 99/);
+  assert.equal((await session.taskLog(task_id, { offset: next_offset })).text, "");
+});
+
+test("several sessions are followed on one connection that keeps breaking, until all are deleted", async () => {
+  const sessions = [await yolo(), await yolo()];
+  for (const session of sessions) await endingOf(session.prompt("auth"));
+  const lastIds = await Promise.all(sessions.map(async (session) => (await session.get()).last_event_id));
+  const [first = assert.fail(), second = assert.fail()] = sessions;
+  const candor = new Candor({
+    url: server.url,
+    key: KEY,
+    baseDelayMs: 1,
+    fetch: cutting((count) => (count < 2 ? 700 : 1e9)),
+  });
+  const seen: Record<string, unknown[]> = { [first.id]: [], [second.id]: [] };
+  let endings = 0;
+  for await (const event of candor.events({ [first.id]: 0, [second.id]: 1 })) {
+    if (event.type !== "SessionClosed") seen[event.session_id]?.push(event.id);
+    if (event.type === "Error" && ++endings === 2) await first.delete();
+    if (event.type === "SessionClosed" && event.session_id === first.id)
+      await second.update({ title: "Still followed" });
+    if (event.type === "SessionUpdated") await second.delete();
+  }
+  const range = (from: number, to = 0) => Array.from({ length: to - from + 1 }, (_, index) => from + index);
+  assert.deepEqual(Object.values(seen), [range(1, lastIds[0]), range(2, (lastIds[1] ?? 0) + 1)]);
+});
+
+test("an admin makes a tenant and its key, the tenant keeps a provider's key, and both are erased", async (context) => {
+  const hosted = await startHosted(context);
+  const { admin } = new Candor({ url: hosted.url, key: hosted.command(["keys", "create", "--admin"]) });
+  await admin.setTenant("plum", { limits: { requests_per_minute: 999 } });
+  assert.equal((await admin.tenant("plum")).policy.limits?.requests_per_minute, 999);
+  const { id, key } = await admin.createKey({ tenant: "plum" });
+  assert.deepEqual(
+    (await admin.keys({ tenant: "plum" })).keys.map((each) => each.id),
+    [id],
+  );
+  assert.deepEqual((await admin.usage("plum")).attempts, []);
+
+  const tenant = new Candor({ url: hosted.url, key });
+  const providers = async () => (await tenant.providerKeys()).provider_keys.map(({ provider }) => provider);
+  await tenant.setProviderKey("mock", { api_key: "the-key-of-the-tenant" });
+  assert.deepEqual(await providers(), ["mock"]);
+  await tenant.deleteProviderKey("mock");
+  assert.deepEqual(await providers(), []);
+
+  await admin.revokeKey(id);
+  await assert.rejects(providers(), { status: 401 });
+  await admin.eraseTenant("plum", { usage: true });
+  assert.ok((await admin.tenants()).tenants.every(({ name }) => name !== "plum"));
 });

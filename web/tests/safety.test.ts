@@ -188,3 +188,11 @@ test("a prompt whose reply was lost stays in the box, and sending it again does 
   await send(page, "read");
   assert.equal((await api.turns()).turns.length, 1);
 });
+
+test("a failure's advice names the page's controls, and not a route", async (context) => {
+  const { page } = await openSession(context);
+  const error = "This session's model is no longer configured or allowed. Choose another with PATCH /sessions/{id}.";
+  await replay(page, () => [BEGIN, failure("provider_rejected", { error })]);
+  await signIn(page);
+  assert.match(await page.locator(".failure header p").innerText(), /Choose another in the session's settings\.$/);
+});

@@ -1,7 +1,7 @@
 // A question of the model's: while it is open, and what came of it.
 
 import type { EventOf } from "candor-client";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { useAction } from "../state/actions.js";
 import { questionOutcome } from "../state/calls.js";
 import { useScope } from "../state/live.js";
@@ -21,6 +21,7 @@ export function QuestionView({ question }: { question: EventOf<"QuestionAsked"> 
   const [text, setText] = useState(() => recall<string>(draftName(api.id, call_id)) ?? "");
   const action = useAction(text);
   const disabled = useIsUnread() || action.isBusy;
+  const box = useRef<HTMLTextAreaElement>(null);
   const typed = text.trim();
 
   const write = (next: string) => {
@@ -29,10 +30,11 @@ export function QuestionView({ question }: { question: EventOf<"QuestionAsked"> 
   };
   const send = (answer: string, declined = false) =>
     action.run(() => api.answerQuestion({ call_id, answer, declined }));
+  const sendTyped = () => (typed ? send(typed) : box.current?.focus());
   const press = (event: KeyboardEvent) => {
     if (!sendsText(event)) return;
     event.preventDefault();
-    if (typed && !disabled) send(typed);
+    if (!disabled) sendTyped();
   };
 
   return (
@@ -54,6 +56,7 @@ export function QuestionView({ question }: { question: EventOf<"QuestionAsked"> 
           </div>
         )}
         <textarea
+          ref={box}
           aria-label="Your answer"
           rows={1}
           placeholder={options.length > 0 ? "Or answer in your own words" : "Your answer"}
@@ -61,7 +64,7 @@ export function QuestionView({ question }: { question: EventOf<"QuestionAsked"> 
           onInput={(event) => write(event.currentTarget.value)}
           onKeyDown={press}
         />
-        <Button look="primary" disabled={disabled || !typed} onClick={() => send(typed)}>
+        <Button look="primary" disabled={disabled} onClick={sendTyped}>
           Answer
         </Button>
         <Button

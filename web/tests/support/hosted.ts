@@ -101,6 +101,7 @@ export async function startHosted(test: TestContext, corsOrigins: string[] = [])
     key,
     url: node.url,
     candor: new Candor({ url: node.url, key }),
+    command,
     setPolicy: (policy: object) => command(["tenants", "set", "acme", "--policy", "-"], JSON.stringify(policy)),
     logs: () => programs.map((program) => program.output()).join(""),
     /** `kill -9`, and a new start at the same address. */

@@ -50,7 +50,12 @@ export async function startModel(test: TestContext) {
 }
 
 /** Serves one repository with these files, by `git http-backend`. `git` runs a command in it. */
-export async function startGit(test: TestContext, folder: string, token: string, files: Record<string, string>) {
+export async function startGit(
+  test: Parameters<typeof listen>[0],
+  folder: string,
+  token: string,
+  files: Record<string, string>,
+) {
   const [tree, bare] = [join(folder, "tree"), join(folder, "app.git")];
   const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1" };
   const run = (cwd: string, ...args: string[]) => execFileSync("git", args, { cwd, env, encoding: "utf8" });

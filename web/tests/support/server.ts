@@ -35,7 +35,12 @@ export async function startRestartable(test: TestContext): Promise<Server & { st
 }
 
 async function launch(flags: string[], key?: string): Promise<Server> {
-  const env = { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, CANDOR_API_KEY: key, CANDOR_SECRET_KEY: "k".repeat(32) };
+  const env = {
+    PATH: process.env.PATH,
+    TMPDIR: process.env.TMPDIR,
+    CANDOR_API_KEY: key,
+    CANDOR_SECRET_KEY: "k".repeat(32),
+  };
   const child = spawn(BINARY, ["serve", "--demo", ...flags], { env });
   const exited = once(child, "close");
   let log = "";
