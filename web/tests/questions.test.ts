@@ -52,6 +52,8 @@ describe("a question", SIDE_BY_SIDE, () => {
     await assertAccessible(page);
     await button(page, "<b>Plum</b>").click();
     await type("Two?", "Pear");
+    await page.getByRole("textbox", { name: "Prompt" }).fill("Pear");
+    await page.getByText("A prompt does not answer").waitFor();
     await answerBox(page).press("Enter");
     await type("Three?", "Nobody answered within 1 s.");
     await button(page, "Decline").click();

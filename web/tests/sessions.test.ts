@@ -101,7 +101,7 @@ describe("sessions", SIDE_BY_SIDE, () => {
     assert.deepEqual(await clonesOf(scene), []);
 
     await page.getByLabel("Access token").fill(TOKEN);
-    await create.click();
+    await page.getByLabel("Value of secret 1").press("Enter");
     await page.getByRole("heading", { name: "Clone by" }).waitFor();
     const [{ id, workspace } = assert.fail()] = await clonesOf(scene);
     assert.ok(existsSync(join(workspace, "plum.txt")));

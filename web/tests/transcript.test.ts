@@ -19,6 +19,19 @@ function fold(...drafts: Draft[]): Transcript {
 const ASKED: Draft = { type: "TurnStatusDelta", phase: "thinking" };
 const opened = (call_id: string): Draft => ({ type: "ToolCallOpened", call_id, tool_name: "subagent" });
 
+test("a restore of a later checkpoint brings back the turns that an earlier one set aside", () => {
+  const turn = (turn_id: string) => [BEGIN, END].map((draft) => ({ ...draft, turn_id }));
+  const mark = (checkpoint_id: string): Draft => ({ type: "CheckpointCreated", turn_id: null, checkpoint_id });
+  const restore = (checkpoint_id: string): Draft => ({ type: "HistoryRestored", turn_id: null, checkpoint_id });
+  const setAside = (...drafts: Draft[]) =>
+    [...fold(...drafts).turns.values()].filter(({ isSetAside }) => isSetAside).map(({ turnId }) => turnId);
+  const drafts = [mark("a"), ...turn("one"), mark("b"), restore("a"), ...turn("two")];
+  assert.deepEqual(setAside(...drafts), ["one"]);
+  assert.deepEqual(fold(...drafts).history.effectOf("b"), { leaving: 1, returning: 1 });
+  assert.deepEqual(setAside(...drafts, restore("b")), ["two"]);
+  assert.deepEqual(setAside(...drafts, { type: "RevertUndone", undone: "revert_5", conversation: false }), ["one"]);
+});
+
 test("a retry voids its own agent's attempt, and nothing else", () => {
   const child = { agent_id: "agent_4" };
   const { running, calls } = fold(

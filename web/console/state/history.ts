@@ -6,11 +6,8 @@ import type { Note, Run } from "./model.js";
 /** A conversation, by its last turn. Conversations that began alike share those links. */
 type Line = { turn: Run; earlier: Line } | undefined;
 
-export const checkpointName = ({ label, checkpoint_id }: { label?: string | null; checkpoint_id: string }) =>
-  label || checkpoint_id;
-
 export class History {
-  readonly checkpoints = new Map<string, { name: string; line: Line }>();
+  readonly checkpoints = new Map<string, { label: string; name: string; line: Line }>();
   /** The id of the last event that changed the conversation: a turn's beginning, a restore or an undo. */
   changedAt = 0;
 
@@ -24,7 +21,14 @@ export class History {
   }
 
   mark(event: EventOf<"CheckpointCreated">): void {
-    this.checkpoints.set(event.checkpoint_id, { name: checkpointName(event), line: this.#line });
+    const label = event.label ?? "";
+    const name = label || `Checkpoint ${this.checkpoints.size + 1}`;
+    this.checkpoints.set(event.checkpoint_id, { label, name, line: this.#line });
+  }
+
+  /** A checkpoint's label, or else its number. */
+  nameOf(checkpointId: string): string {
+    return this.checkpoints.get(checkpointId)?.name ?? checkpointId;
   }
 
   restore(note: Note, checkpointId: string): void {

@@ -41,7 +41,7 @@ export function messageOf(error: unknown): string {
   if (!(error instanceof ProblemError)) return error instanceof Error ? error.message : String(error);
   if (error.status === 401) return "This key is unknown, expired or revoked. Check that you have all of it.";
   if (error.message.startsWith("Idempotency-Key: ")) return KEY_REUSED;
-  const sentence = error.message.replace("Set `git.depth`", "Fetch fewer commits");
+  const sentence = error.message.replace("Set `git.depth`", "Fetch fewer commits").replace(". Put it in `env`", ".");
   return BY_CODE.get(error.code) ?? sentence.replace(/^([\w.]+)(?:\[(\d+)\][\w.]*)?(?=: )/, nameField);
 }
 

@@ -43,7 +43,7 @@ function dropSecondEnters(): void {
   const screen = (event: KeyboardEvent) => {
     if (event.key !== "Enter") forgetFirst();
     else if (first && (event.repeat || event.timeStamp - first.timeStamp < REPEAT_WITHIN_MS)) drop(event);
-    else first = within(event, `${ACTS}, input, .question textarea`) ? event : undefined;
+    else first = within(event, `${ACTS}, input, .secret, .question textarea`) ? event : undefined;
   };
   addEventListener("keydown", screen, true);
   addEventListener("input", forgetFirst, true);

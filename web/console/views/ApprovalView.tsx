@@ -33,6 +33,16 @@ export function ApprovalView({ call, approval }: { call: Call; approval: NonNull
         <Countdown request={approval} otherwise="the call is denied" />
       </header>
       <What approval={approval} />
+      <dl class="grants">
+        {grants.map(({ scope, name, covers }) => (
+          <div key={scope}>
+            <dt>{`“Allow ${name}” covers:`}</dt>
+            <dd id={id + scope}>
+              <Sentence text={revealed(covers)} />
+            </dd>
+          </div>
+        ))}
+      </dl>
       <footer tabIndex={-1}>
         <Button look="primary" disabled={disabled} onClick={answer(true, "once")}>
           Allow once
@@ -52,16 +62,6 @@ export function ApprovalView({ call, approval }: { call: Call; approval: NonNull
           onInput={(event) => setFeedback(event.currentTarget.value)}
         />
       </footer>
-      <dl class="grants">
-        {grants.map(({ scope, name, covers }) => (
-          <div key={scope}>
-            <dt>{`“Allow ${name}” also covers, from now on:`}</dt>
-            <dd id={id + scope}>
-              <Sentence text={revealed(covers)} />
-            </dd>
-          </div>
-        ))}
-      </dl>
       <Refused error={action.error} />
     </section>
   );

@@ -1,7 +1,6 @@
 import type { ImageRef } from "candor-client";
 import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { checkpointName } from "../state/history.js";
 import { useLoad } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Block, Note, Retry, Run } from "../state/model.js";
@@ -116,6 +115,7 @@ function RetryView({ retry: { event, voided } }: { retry: Retry }) {
 
 function NoteView({ note }: { note: Note }) {
   const { event } = note;
+  const { history } = useScope().live.transcript;
   switch (event.type) {
     case "PromptSteered":
       return <PromptView text={event.prompt} images={event.images} caption="Steered" />;
@@ -135,7 +135,7 @@ function NoteView({ note }: { note: Note }) {
         <p class="divider">
           <span class="with-icon">
             <Icon name="flag" />
-            Checkpoint: {checkpointName(event)}
+            {event.label ? `Checkpoint: ${event.label}` : history.nameOf(event.checkpoint_id)}
           </span>
         </p>
       );

@@ -60,7 +60,7 @@ export function CallView({ call }: { call: Call }) {
         )}
       </Fold>
       {answer?.feedback && !lapseOf(call) && <p class="note verbatim">Note to the agent: {answer.feedback}</p>}
-      {refusal && <p class="note verbatim">{refusal}</p>}
+      {refusal && <p class="note verbatim">{call.check ? refusal : `The agent was told: ${refusal}`}</p>}
       {question && <QuestionOutcome call={call} />}
       {isLive && <Output text={call.output} isLive />}
       {result && <Images images={result.images} alt={`Image from ${call.name}`} />}

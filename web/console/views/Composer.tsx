@@ -29,7 +29,7 @@ const WHILE_BUSY: Record<IfBusy, { label: string; hint: string }> = {
 
 export function Composer({ outbox, isDemo }: { outbox: Outbox; isDemo: boolean }) {
   const { live, goToLatest } = useScope();
-  const { running, queue, turns } = live.transcript;
+  const { running, queue, turns, questions } = live.transcript;
   const [{ text, images }, editDraft] = useDraft(live.api.id);
   // The choice is about one turn, so it never carries over to the next.
   const [choice, setChoice] = useState<{ ifBusy: IfBusy; turnId: string }>();
@@ -87,6 +87,9 @@ export function Composer({ outbox, isDemo }: { outbox: Outbox; isDemo: boolean }
       )}
       {ifBusy === "interrupt" && queue.size > 0 && (
         <p class="caution">To interrupt also cancels {plural(queue.size, "queued prompt")}.</p>
+      )}
+      {questions.size > 0 && text.trim() && ifBusy !== "interrupt" && (
+        <p class="caution">A prompt does not answer the agent's question. The question has a box of its own.</p>
       )}
       <Refused error={attaching.error ?? outbox.error} />
       <form

@@ -4,7 +4,6 @@ import type { Checkpoint, EventOf } from "candor-client";
 import { useEffect, useState } from "preact/hooks";
 import { keyFor, useAction } from "../state/actions.js";
 import { lackedBy } from "../state/branching.js";
-import { checkpointName } from "../state/history.js";
 import { useScope } from "../state/live.js";
 import type { Note } from "../state/model.js";
 import { isPartial } from "../state/reverts.js";
@@ -37,7 +36,7 @@ export function RestoreDialog({ checkpoint }: { checkpoint: Checkpoint }) {
   };
   const { leaving, returning } = history.effectOf(id);
   return (
-    <Dialog title={`Restore “${checkpointName(checkpoint)}”?`} onClose={close}>
+    <Dialog title={`Restore “${history.nameOf(id)}”?`} onClose={close}>
       <p>
         The conversation goes back to this checkpoint.
         {leaving > 0 && ` The model will no longer see ${plural(leaving, "turn")}, which the transcript keeps.`}
@@ -47,7 +46,7 @@ export function RestoreDialog({ checkpoint }: { checkpoint: Checkpoint }) {
       {checkpoint.files ? (
         <Checkbox
           label="Put the files back too"
-          hint="Takes back all that changed while this session's turns ran. What changed between turns stays. If a file has both, nothing is restored."
+          hint="Takes back what changed while a turn ran, whoever changed it, in the files that snapshots hold. What changed between turns stays. If a file has both, nothing is restored."
           checked={files}
           onChange={(event) => setFiles(event.currentTarget.checked)}
         />
@@ -81,8 +80,8 @@ export function Restored({ note, event }: { note: Note; event: EventOf<"HistoryR
   return (
     <section class="card undone">
       <p>
-        <strong>Restored to “{history.checkpoints.get(event.checkpoint_id)?.name}”.</strong> The conversation went back
-        to that checkpoint. {filesAfter(event.files, note.outcome)}
+        <strong>Restored to “{history.nameOf(event.checkpoint_id)}”.</strong> The conversation went back to that
+        checkpoint. {filesAfter(event.files, note.outcome)}
       </p>
       {note.outcome && <NotRestored outcome={note.outcome} />}
       <NotUndone calls={event.not_undone} />

@@ -1,6 +1,7 @@
 // The fields that a new session and a session's settings share.
 
 import type { Candor, Schemas, Session } from "candor-client";
+import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import { useLoad } from "../state/hooks.js";
 import { compact, POLICIES } from "../state/words.js";
@@ -38,13 +39,13 @@ export function Basics({ candor, session }: { candor: Candor; session?: Session 
         <Checkbox
           name="read-only"
           label="Read-only"
-          hint="No edits and no commands."
+          hint="The agent edits and runs nothing."
           defaultChecked={session?.read_only}
         />
         <Checkbox
           name="asks"
           label="May ask questions"
-          hint="The agent waits for your answer."
+          hint="It then waits for your answer."
           defaultChecked={session?.ask_user}
         />
       </div>
@@ -104,7 +105,23 @@ function factsOf({ context_window, images }: Schemas["ListedModel"]): string {
  * offer to save, or fill with the API key.
  */
 export function SecretInput(props: { name: string; placeholder?: string; required?: boolean; "aria-label"?: string }) {
-  return <textarea {...props} class="secret" rows={1} autocomplete="off" autocapitalize="off" spellcheck={false} />;
+  // As in any field. A line break that is typed would be an unseen part of the secret; a pasted one stays.
+  const press = (event: JSX.TargetedKeyboardEvent<HTMLTextAreaElement>) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    if (!event.repeat) event.currentTarget.form?.requestSubmit();
+  };
+  return (
+    <textarea
+      {...props}
+      onKeyDown={press}
+      class="secret"
+      rows={1}
+      autocomplete="off"
+      autocapitalize="off"
+      spellcheck={false}
+    />
+  );
 }
 
 /** The names of a session's secrets, and rows for new ones. `secretsOf` reads them. */

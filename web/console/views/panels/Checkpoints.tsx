@@ -1,7 +1,6 @@
 import type { Checkpoint, SessionClient } from "candor-client";
 import { useEffect, useState } from "preact/hooks";
 import { useBranching } from "../../state/branching.js";
-import { checkpointName } from "../../state/history.js";
 import { useLoad, useNow } from "../../state/hooks.js";
 import { useScope } from "../../state/live.js";
 import { ago } from "../../state/words.js";
@@ -21,7 +20,7 @@ export function Checkpoints() {
   const [label, setLabel] = useState("");
   // The label stays in its box until the journal has it, so a request that fails loses nothing.
   useEffect(() => {
-    if ([...history.checkpoints.values()].at(-1)?.name === label.trim()) setLabel("");
+    if ([...history.checkpoints.values()].at(-1)?.label === label.trim()) setLabel("");
   }, [history.checkpoints.size]);
 
   return (
@@ -63,7 +62,7 @@ export function Checkpoints() {
         {(checkpoint) => (
           <li key={checkpoint.checkpoint_id} class="checkpoint">
             <p>
-              <strong>{checkpointName(checkpoint)}</strong>
+              <strong>{history.nameOf(checkpoint.checkpoint_id)}</strong>
               <span>{`${ago(checkpoint.created_at, now)} · ${checkpoint.files ? "Conversation and files" : "Conversation only: a fork gets today's files"}`}</span>
             </p>
             <Button
