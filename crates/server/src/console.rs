@@ -6,31 +6,51 @@ use std::sync::OnceLock;
 
 use axum::{
     Router,
+    extract::State,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
     routing::get,
 };
 use candor_agent::digest;
 
-use crate::{App, extract::header_lists};
+use crate::{App, PreviewDomain, extract::header_lists};
 
 /// The console never makes markup from text. Should it ever, this still lets nothing run, load or frame it.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
+///
+/// Inline styles are for xterm.js, which writes its sizes and colours that way. `'self'` covers a terminal's WebSocket.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' blob:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-static ASSETS: [Asset; 5] = [
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+static ASSETS: [Asset; 10] = [
     Asset::new("/", "text/html; charset=utf-8", include_bytes!("../console/index.html")),
-    Asset::new("/console/app.js", "text/javascript; charset=utf-8", include_bytes!("../console/app.js")),
+    Asset::new("/console/app.js", SCRIPT, include_bytes!("../console/app.js")),
     Asset::new("/console/app.css", "text/css; charset=utf-8", include_bytes!("../console/app.css")),
     Asset::new("/console/icon.svg", "image/svg+xml", include_bytes!("../console/icon.svg")),
-    Asset::new("/console/licenses.txt", "text/plain; charset=utf-8", include_bytes!("../console/licenses.txt")),
+    Asset::new("/console/licenses.txt", TEXT, include_bytes!("../console/licenses.txt")),
+    // A page loads each of these chunks when it is first opened, if `build.txt` still names the page's own build.
+    Asset::new("/console/build.txt", TEXT, include_bytes!("../console/build.txt")),
+    Asset::new("/console/admin.js", SCRIPT, include_bytes!("../console/admin.js")),
+    Asset::new("/console/files.js", SCRIPT, include_bytes!("../console/files.js")),
+    Asset::new("/console/previews.js", SCRIPT, include_bytes!("../console/previews.js")),
+    Asset::new("/console/terminal.js", SCRIPT, include_bytes!("../console/terminal.js")),
 ];
 
 pub fn routes() -> Router<App> {
     ASSETS.iter().fold(Router::new(), |router, asset| {
-        router.route(asset.path, get(move |request: HeaderMap| async move { asset.respond(&request) }))
+        let serve = move |State(app): State<App>, request: HeaderMap| async move {
+            asset.respond(&request, &policy(&app.previews.domain, &request))
+        };
+        router.route(asset.path, get(serve))
     })
+}
+
+/// The page may frame the preview links that this client would be given, and nothing else.
+fn policy(previews: &PreviewDomain, request: &HeaderMap) -> String {
+    format!("{POLICY}; frame-src {}", previews.url("*", request))
 }
 
 struct Asset {
@@ -46,14 +66,14 @@ impl Asset {
         Self { path, media_type, bytes, etag: OnceLock::new() }
     }
 
-    fn respond(&self, request: &HeaderMap) -> Response {
+    fn respond(&self, request: &HeaderMap, policy: &str) -> Response {
         // Weak, so that it survives a proxy that compresses.
         let etag = self.etag.get_or_init(|| format!("W/\"{}\"", digest(self.bytes)));
         let headers = [
             (header::ETAG, etag.as_str()),
             // A browser keeps its copy but asks each time, so an upgrade shows at the next load.
             (header::CACHE_CONTROL, "no-cache"),
-            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::CONTENT_SECURITY_POLICY, policy),
             (header::REFERRER_POLICY, "no-referrer"),
         ];
         if header_lists(request, header::IF_NONE_MATCH.as_str(), etag) {

@@ -4,9 +4,11 @@ import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
 import { useCreation } from "../state/actions.js";
 import { connect } from "../state/connection.js";
 import { useLoad, useShortcuts, useTitle } from "../state/hooks.js";
+import { isAdminKey } from "../state/role.js";
 import { navigate, useRoute } from "../state/route.js";
 import { forget, recall, remember } from "../state/storage.js";
 import { Button, Refused } from "../ui/controls.js";
+import { lazy } from "../ui/lazy.js";
 import { NewSession } from "./SessionDialogs.js";
 import { SessionView } from "./SessionView.js";
 import { Sidebar } from "./Sidebar.js";
@@ -16,17 +18,23 @@ const SESSIONS_PER_PAGE = 50;
 const MAX_SESSIONS = 1000;
 const LIST_EVERY_MS = 10_000;
 
+const Admin = lazy("admin");
+
 export function App() {
   const [key, setKey] = useState(() => recall<string>("key") ?? "");
+  const [isAdmin, setAdmin] = useState(() => recall<boolean>("is-admin") ?? false);
   const signIn = async (next: string) => {
-    await connect(next).sessions({ limit: 1 });
+    const isAdminNext = await isAdminKey(connect(next));
     remember("key", next);
+    remember("is-admin", isAdminNext);
+    setAdmin(isAdminNext);
     setKey(next);
   };
   const signOut = () => {
     forget();
     setKey("");
   };
+  if (key && isAdmin) return <Admin apiKey={key} onSignOut={signOut} onRefused={() => setAdmin(false)} />;
   return <Workbench key={key} apiKey={key} onSignIn={signIn} onSignOut={signOut} />;
 }
 

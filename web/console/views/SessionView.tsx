@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { useFollowing } from "../state/following.js";
 import { useShortcuts, useTitle } from "../state/hooks.js";
-import { type LiveSession, type Panel, type Scope, ScopeContext, useLiveSession } from "../state/live.js";
+import { type LiveSession, type Scope, ScopeContext, useLiveSession } from "../state/live.js";
 import { messageOf } from "../state/problems.js";
 import { useOutbox } from "../state/prompts.js";
 import type { Transcript } from "../state/transcript.js";
@@ -13,7 +13,7 @@ import { Icon } from "../ui/Icon.js";
 import { useGoToApproval } from "./ApprovalView.js";
 import { Composer } from "./Composer.js";
 import { Conversation } from "./Conversation.js";
-import { Inspector, PANELS } from "./panels/index.js";
+import { Inspector, PANELS, usePanel } from "./panels/index.js";
 import { DEMO_MODEL } from "./Scenes.js";
 import { SessionSettings } from "./SessionDialogs.js";
 
@@ -67,7 +67,7 @@ function activityOf({ approvals, running, resumable, turns }: Transcript): strin
 
 function OpenSession(props: { live: LiveSession; session: Session; menu: ComponentChildren; activity: string }) {
   const { live, session } = props;
-  const [panel, showPanel] = useState<Panel>();
+  const [panel, showPanel] = usePanel(session.id);
   const [dialog, setDialog] = useState<{ draw: Parameters<Scope["showDialog"]>[0] }>();
   const [isFollowing, following] = useFollowing();
   const scope = useMemo<Scope>(

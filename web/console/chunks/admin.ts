@@ -1,0 +1,3 @@
+import "../shared.js";
+
+export { Admin as default } from "../views/admin/Admin.js";

@@ -1,0 +1,3 @@
+import "../shared.js";
+
+export { Files as default } from "../views/files/Files.js";

@@ -1,0 +1,3 @@
+import "../shared.js";
+
+export { Previews as default } from "../views/previews/Previews.js";

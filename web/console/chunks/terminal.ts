@@ -1,0 +1,3 @@
+import "../shared.js";
+
+export { Terminals as default } from "../views/terminal/Terminals.js";
