@@ -1,7 +1,7 @@
 // Keys, hostile text and lost connections, in real Chromium against a server that needs a key.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, type TestContext, test } from "node:test";
 import type { Browser, Page } from "playwright-core";
@@ -37,11 +37,17 @@ const replay = (page: Page, drafts: () => Draft[]) =>
   );
 
 test("the static files need no key, carry a strict policy, and are revalidated", async () => {
-  for (const path of ["", "console/app.js", "console/app.css", "console/icon.svg", "console/licenses.txt"]) {
+  const files = readdirSync(join(import.meta.dirname, "../../crates/server/console"));
+  for (const path of files.map((name) => (name === "index.html" ? "" : `console/${name}`))) {
     const reply = await fetch(server.url + path);
     const built = readFileSync(join(import.meta.dirname, "../../crates/server", path || "console/index.html"), "utf8");
     assert.ok((await reply.text()) === built, `The binary holds an old ${path}. Build it again.`);
     assert.match(reply.headers.get("content-security-policy") ?? "", /^default-src 'none'; script-src 'self';/);
+    assert.ok(
+      reply.headers
+        .get("content-security-policy")
+        ?.endsWith(`; frame-src http://*.localhost:${new URL(server.url).port}/`),
+    );
     assert.equal(reply.headers.get("cache-control"), "no-cache");
     const again = await fetch(server.url + path, { headers: { "If-None-Match": reply.headers.get("etag") ?? "" } });
     assert.equal(again.status, 304);

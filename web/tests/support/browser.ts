@@ -6,8 +6,9 @@ import axe from "axe-core";
 import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
 
 const DEADLINE_MS = 90_000;
-/** With `CANDOR_CONSOLE=disk`, tabs get the script and the styles from here, so the binary need not be built again. */
+/** With `CANDOR_CONSOLE=disk`, tabs get the scripts and the styles from here, so the binary need not be built again. */
 const BUILD = join(import.meta.dirname, "../../../crates/server/console");
+const PREVIEW = /^http:\/\/[0-9a-f]{32}\.localhost:/;
 const QUIET = [
   "--disable-gpu",
   "--disable-quic",
@@ -25,7 +26,7 @@ export function launch(): Promise<Browser> {
   return chromium.launch({ executablePath, args: QUIET });
 }
 
-/** A fresh tab. Its test fails if the page throws, breaks its security policy, or asks another origin for anything. */
+/** A fresh tab. Its test fails if the page throws, breaks its security policy, or asks any origin but its own and a preview's. */
 export async function openTab(
   test: TestContext,
   browser: Browser,
@@ -35,8 +36,8 @@ export async function openTab(
   const context = await browser.newContext({ reducedMotion: "reduce", ...options });
   context.setDefaultTimeout(DEADLINE_MS);
   if (process.env.CANDOR_CONSOLE === "disk") {
-    await context.route(/\/console\/app\.(js|css)$/, (route) =>
-      route.fulfill({ path: join(BUILD, basename(route.request().url())) }),
+    await context.route(/\/console\/(\w+\.(js|css)|build\.txt)(\?|$)/, (route) =>
+      route.fulfill({ path: join(BUILD, basename(new URL(route.request().url()).pathname)) }),
     );
   }
   const page = await context.newPage();
@@ -46,6 +47,7 @@ export async function openTab(
     if (/Content.Security.Policy|Trusted/i.test(message.text())) faults.push(message.text());
   });
   page.on("request", (request) => {
+    if (PREVIEW.test(request.url())) return;
     if (new URL(request.url()).origin !== new URL(url).origin) faults.push(`asked for ${request.url()}`);
   });
   test.after(async () => {

@@ -1,27 +1,34 @@
 // Tries an action of the console with a double click, a reload, a second tab, and a server that is down.
 
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
+import { describe, type TestContext, test } from "node:test";
 import type { SessionOptions } from "candor-client";
 import type { Locator, Page } from "playwright-core";
 import { button } from "./browser.js";
 import { eventually } from "./hosted.js";
 import type { Reply } from "./mocks.js";
-import { type Scene, SIDE_BY_SIDE, type useRig } from "./rig.js";
+import { pause, type Scene, SIDE_BY_SIDE } from "./rig.js";
 
-export interface Action {
+/** What the four ways need of a scene. */
+type Tabs = Pick<Scene, "page" | "newTab" | "relay">;
+
+export interface Action<Where extends Tabs = Scene> {
   script?: Reply[];
   options?: SessionOptions;
   /** Brings the session to where the action is on offer. */
-  arrange?(scene: Scene): Promise<unknown>;
+  arrange?(scene: Where): Promise<unknown>;
   /** Does all in a tab but the last click, and returns what that is to hit. */
-  aim(page: Page, scene: Scene): Promise<Locator> | Locator;
+  aim(page: Page, scene: Where): Promise<Locator> | Locator;
   /** How often it has taken effect. */
-  count(scene: Scene): Promise<number>;
+  count(scene: Where): Promise<number>;
   /** What a tab shows once it has. */
   shown(page: Page): Locator;
   /** It makes something new, so in two tabs it is two requests. */
   isCreation?: boolean;
+  /** What its view asks the server by itself, and so would tell a second tab of it. */
+  polls?: RegExp;
+  /** It reads before it changes anything. So with the server down it is in no doubt, and it may find nothing to do. */
+  readsFirst?: boolean;
 }
 
 /** Clicks each button but the last, and returns that. */
@@ -33,14 +40,14 @@ export const through =
   };
 
 /** Waits until the target can be clicked. */
-async function aimed(action: Action, page: Page, scene: Scene): Promise<Locator> {
+async function aimed(action: Action<Tabs>, page: Page, scene: Tabs): Promise<Locator> {
   const target = await action.aim(page, scene);
   await target.click({ trial: true });
   return target;
 }
 
 /** Waits for the outcome, and for all that the tab has sent by then. */
-async function settled(action: Action, page: Page): Promise<void> {
+async function settled(action: Action<Tabs>, page: Page): Promise<void> {
   await action.shown(page).first().waitFor();
   await page.locator(".sending, dialog").first().waitFor({ state: "detached" });
   await page.evaluate(() => fetch("sessions?limit=1"));
@@ -48,11 +55,18 @@ async function settled(action: Action, page: Page): Promise<void> {
   for (const box of await page.getByRole("textbox", { name: "Prompt" }).all()) assert.equal(await box.inputValue(), "");
 }
 
-const reaches = (action: Action, scene: Scene, count: number) =>
+const reaches = (action: Action<Tabs>, scene: Tabs, count: number) =>
   eventually(`it has taken effect ${count} times`, async () => (await action.count(scene)) >= count);
 
+/** Keeps a tab's requests from the server, until the function that this returns is called. */
+async function hold(page: Page, requests?: RegExp): Promise<() => void> {
+  const held = pause();
+  if (requests) await page.route(requests, (route) => held.then(() => route.fallback()));
+  return held.release;
+}
+
 /** Each returns how often the action should have taken effect. */
-const WAYS: Record<string, (action: Action, scene: Scene, target: Locator) => Promise<number>> = {
+const WAYS: Record<string, (action: Action<Tabs>, scene: Tabs, target: Locator) => Promise<number>> = {
   async "a double click"(action, { page, relay }, target) {
     await target.dblclick();
     // The worst case is a later click of the same gesture, once the page has changed beneath it.
@@ -82,11 +96,13 @@ const WAYS: Record<string, (action: Action, scene: Scene, target: Locator) => Pr
     scene.relay.holdEvents();
     // The Tasks panel asks the server by itself, and so would hear.
     await second.route(/\/tasks\?/, () => {});
+    const releasePolls = await hold(second, action.polls);
     await target.click();
     await reaches(action, scene, 1);
-    const replied = second.waitForResponse((response) => response.request().method() !== "GET");
+    const replied = second.waitForResponse((response) => action.readsFirst || response.request().method() !== "GET");
     await stale.click();
     await replied;
+    releasePolls();
     scene.relay.restore();
     for (const page of [scene.page, second]) await settled(action, page);
     return action.isCreation ? 2 : 1;
@@ -94,7 +110,9 @@ const WAYS: Record<string, (action: Action, scene: Scene, target: Locator) => Pr
 
   async "a server that is down"(action, scene, target) {
     const { page, relay } = scene;
-    const refusal = page.getByRole("alert").filter({ hasText: "The server did not reply" });
+    const refusal = action.readsFirst
+      ? page.getByRole("dialog").getByRole("alert").filter({ hasText: "cannot be reached" })
+      : page.getByRole("alert").filter({ hasText: "The server did not reply" });
     relay.goDown();
     await target.click();
     await refusal.waitFor();
@@ -108,7 +126,10 @@ const WAYS: Record<string, (action: Action, scene: Scene, target: Locator) => Pr
 };
 
 /** Tests each action in each of the four ways, in a scene of its own. */
-export function testGestures(open: ReturnType<typeof useRig>, actions: Record<string, Action>): void {
+export function testGestures<Where extends Tabs>(
+  open: (test: TestContext, script: Reply[], options?: SessionOptions) => Promise<Where>,
+  actions: Record<string, Action<Where>>,
+): void {
   describe("one gesture does one thing", SIDE_BY_SIDE, () => {
     for (const [name, action] of Object.entries(actions)) {
       for (const [how, way] of Object.entries(WAYS)) {

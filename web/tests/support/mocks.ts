@@ -3,15 +3,20 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { createServer, type RequestListener, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import type { TestContext } from "node:test";
 
 /** Gives the `host:port` of a server that lasts as long as the test. */
-export async function listen(test: { after(close: () => void): unknown }, listener?: RequestListener): Promise<string> {
+export async function listen(
+  test: { after(close: () => void): unknown },
+  listener?: RequestListener,
+  onUpgrade?: (request: IncomingMessage) => void,
+): Promise<string> {
   const server = createServer(listener).listen(0, "127.0.0.1");
+  if (onUpgrade) server.on("upgrade", onUpgrade);
   await once(server, "listening");
   test.after(() => server.close().closeAllConnections());
   return `127.0.0.1:${(server.address() as AddressInfo).port}`;

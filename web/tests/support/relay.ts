@@ -1,7 +1,7 @@
 // Stands between a tab and the server, so that one test can take the server away while others go on using it.
 
-import { request as send } from "node:http";
-import type { Socket } from "node:net";
+import { type IncomingMessage, type RequestListener, request as send } from "node:http";
+import { connect, type Socket } from "node:net";
 import type { TestContext } from "node:test";
 import { listen } from "./mocks.js";
 
@@ -15,7 +15,7 @@ export async function startRelay(test: TestContext, serverUrl: string) {
   let holdsReplies = false;
   let heldEvents: (() => void)[] | undefined;
 
-  const host = await listen(test, (request, response) => {
+  const passRequest: RequestListener = (request, response) => {
     const { method, headers, url = "", socket } = request;
     if (isDown) return void socket.destroy();
     sockets.add(socket);
@@ -32,7 +32,24 @@ export async function startRelay(test: TestContext, serverUrl: string) {
     onward.on("error", () => socket.destroy());
     response.on("close", () => onward.destroy());
     request.pipe(onward);
-  });
+  };
+
+  const passWebSocket = ({ url, headers, socket }: IncomingMessage) => {
+    if (isDown) return void socket.destroy();
+    sockets.add(socket);
+    const { hostname, port } = new URL(serverUrl);
+    const onward = connect(Number(port), hostname);
+    const head = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+    onward.write(`GET ${url} HTTP/1.1\r\n${head.join("")}\r\n`);
+    const pass = (write: () => void) => (heldEvents ? heldEvents.push(write) : write());
+    onward.on("data", (chunk) => pass(() => socket.write(chunk)));
+    onward.on("close", () => pass(() => socket.end()));
+    onward.on("error", () => socket.destroy());
+    socket.on("error", () => onward.destroy()).on("close", () => onward.destroy());
+    socket.pipe(onward);
+  };
+
+  const host = await listen(test, passRequest, passWebSocket);
 
   return {
     url: `http://${host}/`,
@@ -46,7 +63,7 @@ export async function startRelay(test: TestContext, serverUrl: string) {
     holdReplies() {
       holdsReplies = true;
     },
-    /** Tabs hear nothing of the journal, and so go on showing what is no longer true. */
+    /** Tabs hear nothing of the journal or a terminal, and so go on showing what is no longer true. */
     holdEvents() {
       heldEvents ??= [];
     },
