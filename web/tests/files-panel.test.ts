@@ -65,12 +65,12 @@ describe("the Files panel", SIDE_BY_SIDE, () => {
     await shows(page, "A=1");
 
     await entry(page, "made.txt").click();
-    await endingOf(api.prompt("Elsewhere"));
+    const { turn_id } = await endingOf(api.prompt("Elsewhere"));
     await entry(page, "last.txt").getByLabel("changed").waitFor();
     assert.equal(await viewer(page).locator(".subject").innerText(), "made.txt");
     await page.getByLabel("Follow the agent").check();
     await shows(page, "last.txt");
-    await api.revert("turn_4");
+    await api.revert(turn_id ?? "");
     await shows(page, "This file is gone");
     await page.getByLabel("changed").waitFor({ state: "detached" });
   });

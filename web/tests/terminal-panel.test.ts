@@ -77,6 +77,16 @@ describe("the Terminal and Previews panels", SIDE_BY_SIDE, () => {
     assert.equal((await api.tasks()).tasks.length, 1);
   });
 
+  test("a flood of output can be interrupted, and its end is shown", async (context) => {
+    const { page } = await open(context, []);
+    await newTerminal(page);
+    await type(page, "yes plum-$((6 * 7))");
+    await shows(page, "plum-42");
+    await page.keyboard.press("Control+C");
+    await type(page, "echo calm-$((6 * 7))");
+    await shows(page, "calm-42");
+  });
+
   test("keys that are typed with no connection never run", async (context) => {
     const { page, relay, workspace } = await open(context, []);
     await newTerminal(page);

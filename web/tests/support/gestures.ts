@@ -113,9 +113,11 @@ const WAYS: Record<string, (action: Action<Tabs>, scene: Tabs, target: Locator) 
     const refusal = action.readsFirst
       ? page.getByRole("dialog").getByRole("alert").filter({ hasText: "cannot be reached" })
       : page.getByRole("alert").filter({ hasText: "The server did not reply" });
+    // Only a read that fails tells the page of an outage, and so of its end.
+    const noticed = page.waitForEvent("requestfailed", (request) => request.method() === "GET");
     relay.goDown();
     await target.click();
-    await refusal.waitFor();
+    await Promise.all([refusal.waitFor(), noticed]);
     assert.equal(await action.count(scene), 0);
     relay.restore();
     await refusal.waitFor({ state: "detached" });

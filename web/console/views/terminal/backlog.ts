@@ -7,7 +7,7 @@ interface Display {
 }
 
 export class Backlog {
-  #waiting: { bytes: Uint8Array; isReplay: boolean }[] = [];
+  #waiting: { bytes: Uint8Array; isReplay: boolean; onDone?(): void }[] = [];
   #waitingBytes = 0;
   #drawing = 0;
   #replays = 0;
@@ -22,11 +22,14 @@ export class Backlog {
     return this.#replays > 0;
   }
 
-  add(bytes: Uint8Array, isReplay: boolean): void {
-    this.#waiting.push({ bytes, isReplay });
+  /** `onDone` is called once the bytes are drawn, or dropped. */
+  add(bytes: Uint8Array, isReplay: boolean, onDone?: () => void): void {
+    this.#waiting.push({ bytes, isReplay, onDone });
     this.#waitingBytes += bytes.length;
     while (this.#waitingBytes > MAX_WAITING_BYTES && this.#waiting.length > 1) {
-      this.#waitingBytes -= this.#waiting.shift()?.bytes.length ?? 0;
+      const oldest = this.#waiting.shift();
+      this.#waitingBytes -= oldest?.bytes.length ?? 0;
+      oldest?.onDone?.();
       this.onSkip();
     }
     this.#draw();
@@ -36,10 +39,11 @@ export class Backlog {
     if (this.#drawing > 0) return;
     const batch = this.#waiting.splice(0);
     [this.#drawing, this.#waitingBytes] = [batch.length, 0];
-    for (const { bytes, isReplay } of batch) {
+    for (const { bytes, isReplay, onDone } of batch) {
       if (isReplay) this.#replays++;
       this.display.write(bytes, () => {
         if (isReplay) this.#replays--;
+        onDone?.();
         this.#drawing--;
         this.#draw();
       });

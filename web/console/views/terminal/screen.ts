@@ -4,6 +4,7 @@ import { FitAddon } from "@xterm/addon-fit";
 import { Terminal } from "@xterm/xterm";
 import type { SessionClient, Task } from "candor-client";
 import { Backlog } from "./backlog.js";
+import { Sizes } from "./sizes.js";
 
 const SCROLLBACK_LINES = 5000;
 /** `Tab` and `Esc` belong to the program, so another key leads out. */
@@ -67,9 +68,27 @@ export function openScreen(box: HTMLElement, { api, taskId, onChange, onLeave }:
   const tell = (change: Partial<ScreenState>) => isClosed || onChange(change);
   const onGap = () => tell({ hasSkipped: true });
   const backlog = new Backlog({ write: (bytes, onDrawn) => isClosed || xterm.write(bytes, onDrawn) }, onGap);
+  const sizes = new Sizes(`${api.id}.${taskId}.sizes`);
+  /** False until the replay has gone through the sizes that the screen had before. */
+  let mayFit = sizes.isReplayed;
+  const fitToBox = () => {
+    if (isClosed || !mayFit || box.clientWidth === 0) return;
+    fit.fit();
+    sizes.note({ offset: terminal.offset, cols: xterm.cols, rows: xterm.rows });
+    terminal.resize(xterm.cols, xterm.rows);
+  };
+  const endReplayOfSizes = () => {
+    mayFit = true;
+    fitToBox();
+  };
   const terminal = api.attach(taskId, {
     attempts: Number.POSITIVE_INFINITY,
-    onOutput: (bytes, isReplay) => backlog.add(bytes, isReplay),
+    onOutput(bytes, isReplay) {
+      for (const [piece, next] of sizes.split(bytes, terminal.offset)) {
+        if (next) backlog.add(piece, isReplay, () => isClosed || xterm.resize(next.cols, next.rows));
+        else backlog.add(piece, isReplay, !mayFit && sizes.isReplayed ? endReplayOfSizes : undefined);
+      }
+    },
     onGap,
     onRefusal: ({ code, detail }) => code !== "task_ended" && tell({ refusal: detail }),
     onConnection(isOpen) {
@@ -95,11 +114,8 @@ export function openScreen(box: HTMLElement, { api, taskId, onChange, onLeave }:
   });
 
   // All tabs share one size, so the tab that is typed in sets it.
-  const sendSize = () => terminal.resize(xterm.cols, xterm.rows);
-  sendSize();
-  xterm.onResize(sendSize);
-  xterm.textarea?.addEventListener("focus", sendSize);
-  const resizes = new ResizeObserver(() => box.clientWidth > 0 && fit.fit());
+  xterm.textarea?.addEventListener("focus", fitToBox);
+  const resizes = new ResizeObserver(fitToBox);
   resizes.observe(box);
 
   return {
