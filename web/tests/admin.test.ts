@@ -95,6 +95,18 @@ describe("the admin's pages", SIDE_BY_SIDE, () => {
     await page.locator("li", { hasText: "spare" }).getByText("Revoked", { exact: true }).waitFor();
   });
 
+  test("a tenant's terminal puts no key in an address, and closes when the key is revoked", async (context) => {
+    const { id, key } = await makeKey({ tenant: "shell" });
+    const session = await new Candor({ url, key }).createSession();
+    const page = await signIn(await openTab(context, browser, `${url}/#/sessions/${session.id}`), key);
+    await button(page, "Terminal").click();
+    const [socket] = await Promise.all([page.waitForEvent("websocket"), button(page, "New terminal").click()]);
+    await page.locator(".xterm-rows").getByText(/[$#]/).first().waitFor();
+    assert.ok(!socket.url().includes(key));
+    await Promise.all([socket.waitForEvent("close"), admin.request("DELETE", `/admin/keys/${id}`)]);
+    await page.getByText("Your key has expired, or was revoked.").waitFor();
+  });
+
   test("a new key works, is shown once and is stored nowhere, and its usage is counted", async (context) => {
     const { page, name } = await open(context);
     await button(page, "New key").click();

@@ -71,7 +71,8 @@ describe("the Terminal and Previews panels", SIDE_BY_SIDE, () => {
     await page.keyboard.press("F6");
     await page.keyboard.press("Space");
     await page.locator(".xterm-accessibility").waitFor({ state: "attached" });
-    await type(page, "exit 3");
+    // In this mode xterm.js takes only real keys.
+    await page.locator(".xterm textarea").pressSequentially("exit 3\n");
     await page.getByText("This terminal has ended.").waitFor();
     await badge(page, "Exit 3").waitFor();
     assert.equal((await api.tasks()).tasks.length, 1);
