@@ -4,7 +4,7 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { BranchingProvider } from "../state/branching.js";
 import { useFollowing } from "../state/following.js";
 import { useShortcuts, useTitle } from "../state/hooks.js";
-import { type LiveSession, type Panel, type Scope, ScopeContext, useLiveSession } from "../state/live.js";
+import { type LiveSession, type Scope, ScopeContext, useLiveSession } from "../state/live.js";
 import type { Wait } from "../state/model.js";
 import { messageOf } from "../state/problems.js";
 import { useOutbox } from "../state/prompts.js";
@@ -14,7 +14,7 @@ import { Button } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { Composer } from "./Composer.js";
 import { Conversation } from "./Conversation.js";
-import { Inspector, PANELS } from "./panels/index.js";
+import { Inspector, PANELS, usePanel } from "./panels/index.js";
 import { DEMO_MODEL } from "./Scenes.js";
 import { SessionSettings } from "./SessionDialogs.js";
 import { useGoToWaiting } from "./Waiting.js";
@@ -69,7 +69,7 @@ function activityOf({ waitsFor, running, resumable, turns }: Transcript): string
 
 function OpenSession(props: { live: LiveSession; session: Session; menu: ComponentChildren; activity: string }) {
   const { live, session } = props;
-  const [panel, showPanel] = useState<Panel>();
+  const [panel, showPanel] = usePanel(session.id);
   const [dialog, setDialog] = useState<{ draw: Parameters<Scope["showDialog"]>[0] }>();
   const [isFollowing, following] = useFollowing();
   const scope = useMemo<Scope>(
