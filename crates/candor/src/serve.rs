@@ -23,8 +23,6 @@ use crate::{
 };
 
 const BACKLOG: u32 = 4096;
-/// Commands inherit the limit, and some programs walk every descriptor up to it.
-const MAX_OPEN_FILES: u64 = 65_536;
 
 #[derive(Args)]
 pub struct Serve {
@@ -121,7 +119,7 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
 /// Both are improvements that the server can do without.
 pub fn adjust_process() {
     let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(u64::MAX).min(MAX_OPEN_FILES).min(candor_os::MAX_OPEN_FILES);
+    let wanted = maximum.unwrap_or(u64::MAX).min(candor_os::MAX_OPEN_FILES);
     let _ =
         process::setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
     // So that a command which runs as the same user cannot read the server's keys from /proc.

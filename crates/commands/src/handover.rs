@@ -17,6 +17,13 @@ pub fn send(socket: impl AsFd, bytes: &[u8], file: Option<BorrowedFd>) -> io::Re
         control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
     }
     sendmsg(socket, &[IoSlice::new(bytes)], &mut control, candor_os::SEND_FLAGS)?;
+    if let Some((file, time)) = file.zip(candor_os::HOLD_PASSED_FILES) {
+        let copy = file.try_clone_to_owned();
+        tokio::spawn(async move {
+            tokio::time::sleep(time).await;
+            drop(copy);
+        });
+    }
     Ok(())
 }
 

@@ -2,8 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use candor_os::NAMES_IGNORE_CASE;
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::search::glob_is_modest;
 use crate::{Edit, FileError, Mistake, Workspace};
@@ -21,6 +23,7 @@ impl PathGlobs {
             if !glob_is_modest(glob) {
                 return Err("the glob is too long, or has too many braces".to_owned());
             }
+            let glob = if NAMES_IGNORE_CASE { fold(glob) } else { glob.to_owned() };
             let glob = glob.trim_end_matches('/');
             let glob = match glob {
                 "." => "**".to_owned(),
@@ -41,13 +44,20 @@ impl PathGlobs {
 
     /// `path` is relative to the workspace's root, which is the empty path.
     pub fn covers(&self, path: impl AsRef<Path>) -> bool {
-        self.0.is_match(path)
+        match NAMES_IGNORE_CASE {
+            true => self.0.is_match(fold(&path.as_ref().to_string_lossy())),
+            false => self.0.is_match(path),
+        }
     }
 }
 
-/// Where `.ENV` opens `.env`, a glob for one must cover the other.
 fn compile(glob: &str) -> Result<Glob, globset::Error> {
-    GlobBuilder::new(glob).literal_separator(true).case_insensitive(candor_os::NAMES_IGNORE_CASE).build()
+    GlobBuilder::new(glob).literal_separator(true).build()
+}
+
+/// One spelling for all names that open the same file where case is ignored. globset would fold only ASCII.
+fn fold(name: &str) -> String {
+    name.to_lowercase().to_uppercase().nfc().collect()
 }
 
 /// A path that a call would use. Both forms are relative to the workspace's root.
@@ -81,5 +91,20 @@ impl Workspace {
     /// Every file that an edit names, with both ends of a move. No file is read.
     pub fn reached_by(&self, edit: &Edit) -> Vec<Reached> {
         self.names_in(edit).into_iter().filter_map(|name| self.reached(name)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fold;
+
+    #[test]
+    fn names_that_open_one_file_on_apfs_fold_alike() {
+        for (name, other) in
+            [(".env", ".ENV"), ("secrets", "ſecrets"), ("config", "conﬁg"), ("ss", "ẞ"), ("é", "E\u{301}")]
+        {
+            assert_eq!(fold(name), fold(other));
+        }
+        assert_ne!(fold("e"), fold("é"));
     }
 }

@@ -24,6 +24,7 @@ use macos as system;
 compile_error!("Candor is written for Linux and macOS");
 
 pub use system::{
+    NAME,
     confinement::{SUPPORTS_CONFINEMENT, filter_system_calls, project_of, set_project, set_project_limit},
     files::{
         FILE_CLOCK, NAMES_IGNORE_CASE, born_at, copy_attributes, has_reliable_times, locate_folder, open_folder,
@@ -36,8 +37,8 @@ pub use system::{
         was_opened_to_overwrite,
     },
     sockets::{
-        PEER_CLOSED, SEND_FLAGS, listeners_on, receive_with_file, set_connector_write_timeout, set_write_timeout,
-        socket_at, sockets_of, tcp_socket,
+        HOLD_PASSED_FILES, PEER_CLOSED, SEND_FLAGS, SocketName, listeners_on, receive_with_file,
+        set_connector_write_timeout, set_write_timeout, socket_at, sockets_of, tcp_socket,
     },
     watches::{Watches, watch_limits},
 };

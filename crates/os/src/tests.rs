@@ -160,6 +160,11 @@ fn a_daemon_is_followed_only_if_it_was_seen_with_its_parent() {
 }
 
 #[test]
+fn the_session_of_a_process_that_is_being_debugged_is_left_alone() {
+    check_adoptions(&[&[[1, 0, 1, 0], SHELL_ROW, [50, SHELL, 1, SHELL], [98, 1, 1, 1], [99, 1, 99, 1]]]);
+}
+
+#[test]
 fn a_stranger_who_gets_an_old_number_is_left_alone() {
     check_adoptions(&[
         &[SHELL_ROW, [30, SHELL, 30, SHELL]],

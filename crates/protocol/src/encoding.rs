@@ -14,7 +14,8 @@ pub mod base64_bytes {
     }
 }
 
-/// An `ErrorKind`, as the Linux error number that stands for it. One that has none becomes `Other`.
+/// An `ErrorKind`, as its name, since a node's and a runner's systems may number errors differently. One that no error
+/// number stands for becomes `Other`.
 pub mod error_kind {
     use std::io::{Error, ErrorKind};
 
@@ -23,12 +24,13 @@ pub mod error_kind {
     const LAST_NUMBER: i32 = 133;
 
     pub fn serialize<S: Serializer>(kind: &ErrorKind, serializer: S) -> Result<S::Ok, S::Error> {
-        (1..=LAST_NUMBER).find(|&number| Error::from_raw_os_error(number).kind() == *kind).serialize(serializer)
+        format!("{kind:?}").serialize(serializer)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ErrorKind, D::Error> {
-        Ok(Option::deserialize(deserializer)?
-            .map_or(ErrorKind::Other, |number| Error::from_raw_os_error(number).kind()))
+        let name = String::deserialize(deserializer)?;
+        let mut kinds = (1..=LAST_NUMBER).map(|number| Error::from_raw_os_error(number).kind());
+        Ok(kinds.find(|kind| format!("{kind:?}") == name).unwrap_or(ErrorKind::Other))
     }
 }
 
@@ -57,4 +59,20 @@ pub fn one_of<'de, D: serde::Deserializer<'de>>(
 ) -> Result<Option<Sentence>, D::Error> {
     let text: String = serde::Deserialize::deserialize(deserializer)?;
     Ok(known.iter().copied().find(|&known| known == text))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+
+    use serde_json::{json, value::Serializer};
+
+    use super::error_kind;
+
+    #[test]
+    fn an_error_kind_travels_by_name() {
+        assert_eq!(error_kind::serialize(&ErrorKind::QuotaExceeded, Serializer).unwrap(), "QuotaExceeded");
+        assert_eq!(error_kind::deserialize(json!("QuotaExceeded")).unwrap(), ErrorKind::QuotaExceeded);
+        assert_eq!(error_kind::deserialize(json!("FromALaterRelease")).unwrap(), ErrorKind::Other);
+    }
 }

@@ -8,3 +8,6 @@ mod quotas;
 mod seccomp;
 pub mod sockets;
 pub mod watches;
+
+/// As people write it.
+pub const NAME: &str = "Linux";

@@ -18,8 +18,8 @@ use crate::{Process, ProcessState};
 /// Whether no descendant can get away from a process that has called [`adopt_orphans`]. Only then does having no child
 /// prove that all of them are gone.
 pub const ADOPTS_ORPHANS: bool = true;
-/// The most open files that a process may ask for, beside its hard limit.
-pub const MAX_OPEN_FILES: u64 = u64::MAX;
+/// The most open files to ask for. Commands inherit the limit, and some programs walk every descriptor up to it.
+pub const MAX_OPEN_FILES: u64 = 65_536;
 /// The folder that lists the caller's descriptors by number.
 pub const OWN_DESCRIPTORS: &str = "/proc/self/fd";
 

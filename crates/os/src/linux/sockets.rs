@@ -26,9 +26,21 @@ use crate::{Listener, SocketId};
 pub const PEER_CLOSED: PollFlags = PollFlags::RDHUP;
 /// With these, a send to a peer that has gone is an error and no signal.
 pub const SEND_FLAGS: SendFlags = SendFlags::NOSIGNAL;
+/// How long the sender must keep its copy of a socket that it has passed to another process.
+pub const HOLD_PASSED_FILES: Option<Duration> = None;
 
 /// A socket's state in `/proc/net/tcp`.
 const LISTEN: &str = "0A";
+
+/// Where to bind a Unix socket that only this process needs. It is abstract, so a crash leaves no file behind.
+pub struct SocketName(pub String);
+
+impl SocketName {
+    /// `unique` has at most 40 bytes.
+    pub fn new(unique: &str) -> Self {
+        Self(format!("\0{unique}"))
+    }
+}
 
 /// A socket that does not block, and that no program inherits.
 pub fn tcp_socket(family: AddressFamily) -> Result<OwnedFd, Errno> {

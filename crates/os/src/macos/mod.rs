@@ -10,6 +10,8 @@ pub mod watches;
 
 use std::io;
 
+pub const NAME: &str = "macOS";
+
 fn lacks(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, format!("macOS has no {what}"))
 }

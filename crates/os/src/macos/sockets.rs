@@ -25,10 +25,27 @@ use crate::{Listener, SocketId};
 pub const PEER_CLOSED: PollFlags = PollFlags::HUP;
 /// None is needed: a Rust program ignores `SIGPIPE`, and the supervisor handles it.
 pub const SEND_FLAGS: SendFlags = SendFlags::empty();
+/// The kernel's collector shuts down a socket whose only copy is in a message that has not been read yet.
+pub const HOLD_PASSED_FILES: Option<Duration> = Some(Duration::from_secs(1));
 
 /// In a [`TcpSocket`]'s `state` and `versions`.
 const LISTEN: c_int = 1;
 const IPV6: u8 = 2;
+
+/// There are no abstract names, so it is a file in the user's own temporary folder.
+pub struct SocketName(pub String);
+
+impl SocketName {
+    pub fn new(unique: &str) -> Self {
+        Self(std::env::temp_dir().join(unique).to_string_lossy().into_owned())
+    }
+}
+
+impl Drop for SocketName {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}
 
 pub fn tcp_socket(family: AddressFamily) -> Result<OwnedFd, Errno> {
     let socket = socket(family, SocketType::STREAM, None)?;

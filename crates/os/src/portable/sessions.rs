@@ -33,7 +33,9 @@ impl Sessions {
         // Each round adds a session, so there are no more rounds than rows.
         while let Some((session, shell)) = table.iter().find_map(|row| {
             let shell = *self.0.get(session_of.get(&row.parent)?)?;
-            (!self.0.contains_key(&row.session)).then_some((row.session, shell))
+            // Only its leader begins a session. A debugger becomes the parent of a stranger, whose session is not ours.
+            let is_leader = row.session == row.pid.as_raw_pid();
+            (is_leader && !self.0.contains_key(&row.session)).then_some((row.session, shell))
         }) {
             self.0.insert(session, shell);
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use candor_os::SocketName;
 use candor_share::{Limits, Pool, lock};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, duplex, split};
 use tokio::net::{UnixListener, UnixStream};
@@ -43,7 +44,7 @@ pub trait Route: Send + Sync {
 pub struct Relay {
     shared: Arc<Shared>,
     /// The HTTP client's socket, by its name, with the task that serves it.
-    entrance: Mutex<Option<(String, JoinSet<()>)>>,
+    entrance: Mutex<Option<(SocketName, JoinSet<()>)>>,
 }
 
 struct Shared {
@@ -92,17 +93,18 @@ impl Relay {
         Ok((Process::elsewhere(carry), Box::new(output), Box::new(input)))
     }
 
-    /// The name of the Unix socket that leads to an HTTP server. It is abstract, so a crash leaves no file behind.
+    /// The name of the Unix socket that leads to an HTTP server.
     pub(crate) fn socket(&self) -> Result<String, String> {
         let mut entrance = lock(&self.entrance);
         if let Some((name, _)) = &*entrance {
-            return Ok(name.clone());
+            return Ok(name.0.clone());
         }
-        let (name, mut task) = (format!("\0candor-mcp-{}", Uuid::new_v4()), JoinSet::new());
+        let (name, mut task) = (SocketName::new(&format!("candor-{}", Uuid::new_v4().simple())), JoinSet::new());
         let listener =
-            UnixListener::bind(&name).map_err(|error| format!("no socket could be opened ({})", error.kind()))?;
+            UnixListener::bind(&name.0).map_err(|error| format!("no socket could be opened ({})", error.kind()))?;
         task.spawn(Arc::clone(&self.shared).serve(listener));
-        Ok(entrance.insert((name, task)).0.clone())
+        let (name, _) = entrance.insert((name, task));
+        Ok(name.0.clone())
     }
 }
 

@@ -19,8 +19,8 @@ use crate::{IMAGE_DECODERS, WorkspaceError};
 static SYSTEM: LazyLock<String> = LazyLock::new(|| {
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
     match release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")) {
-        Some(name) => format!("Linux ({}, {ARCH})", name.trim_matches('"')),
-        None => format!("Linux ({ARCH})"),
+        Some(name) => format!("{} ({}, {ARCH})", candor_os::NAME, name.trim_matches('"')),
+        None => format!("{} ({ARCH})", candor_os::NAME),
     }
 });
 

@@ -6,7 +6,7 @@ use crate::tools::{children, tasks};
 pub const ABOUT: About = About {
     name: "task_stop",
     kind: ToolKind::Exec,
-    description: "Stop a background task or subagent, and all its processes.",
+    description: "Stop a background task or subagent, and kill its processes.",
     example: r#"{"task_id": "<from bash_run>"}"#,
 };
 
