@@ -103,6 +103,15 @@ test("a refusal that follows a lost reply is not passed off as 'nothing changed'
   }
 });
 
+test("a 500 is told in the server's words, and an incomplete erasure is no lost reply", async (context) => {
+  const { session } = await scripted(context, [problem(500, "erasure_incomplete"), problem(500, "internal")]);
+  await assert.rejects(session.delete(), { name: "ProblemError", status: 500, code: "erasure_incomplete" });
+  const error = await session.delete().catch((error) => error);
+  assert.ok(error instanceof ConnectionError);
+  assert.equal(error.lastKnown.problem?.code, "internal");
+  assert.equal(error.message, `${error.lastKnown.problem?.detail} The request may have taken effect.`);
+});
+
 test("a request with no idempotency key is never sent twice", async (context) => {
   const { session, requests } = await scripted(context, [hangUp]);
   await assert.rejects(session.runTask({ command: "deploy" }), ConnectionError);

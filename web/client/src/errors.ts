@@ -1,6 +1,6 @@
 import type { EventOf, Schemas } from "./types.js";
 
-/** The server refused the request, which has therefore changed nothing. */
+/** The server refused the request. A 4xx has changed nothing. After a 5xx, such as `erasure_incomplete`, part may be done. */
 export class ProblemError extends Error {
   override readonly name = "ProblemError";
   readonly status: number;
@@ -21,6 +21,8 @@ export interface LastKnown {
   /** Send the same request with this key: it gets the first one's result, and never runs twice. */
   idempotencyKey?: string;
   turnId?: string;
+  /** The server's last word, if that was a 500, which does not say how much was done. */
+  problem?: Schemas["Problem"];
   /** The provisional `Error`, if the server's last word was that it could not write its journal. */
   provisional?: EventOf<"Error">;
 }

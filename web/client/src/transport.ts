@@ -114,7 +114,9 @@ export class Transport {
       signal?.throwIfAborted();
       // A refusal of a later attempt says nothing of an earlier one whose reply was lost.
       if (!inDoubt) throw error;
-      throw new ConnectionError("No reply came. The request may have taken effect.", error, { idempotencyKey });
+      const problem = error instanceof ConnectionError ? error.lastKnown.problem : undefined;
+      const message = `${problem?.detail ?? "No reply came."} The request may have taken effect.`;
+      throw new ConnectionError(message, error, { idempotencyKey, ...(problem && { problem }) });
     }
   }
 
@@ -141,10 +143,11 @@ export async function failureOf(response: Response): Promise<Error> {
   const { status, headers } = response;
   const body: Partial<Schemas["Problem"]> | undefined = await response.json().catch(() => undefined);
   const isProblem = typeof body?.code === "string" && typeof body.detail === "string";
-  // A proxy that gave up, or a server that hit a bug, may have done some of the work first.
-  if (status >= 500 && !(isProblem && status === 503)) {
-    return new ConnectionError(body?.detail ?? `The server, or a proxy before it, answered ${status}.`);
-  }
   const problem = { status, code: body?.code ?? "http_error", detail: body?.detail ?? `The reply was ${status}.` };
+  // A proxy that gave up, or a server that hit a bug, may have done some of the work first. An erasure says what it did.
+  if (status >= 500 && !(isProblem && (status === 503 || problem.code === "erasure_incomplete"))) {
+    const message = body?.detail ?? `The server, or a proxy before it, answered ${status}.`;
+    return new ConnectionError(message, undefined, isProblem ? { problem } : {});
+  }
   return new ProblemError(problem, Number(headers.get("Retry-After")) || undefined);
 }
