@@ -7,7 +7,7 @@ export async function isAdminKey(candor: Candor): Promise<boolean> {
     return false;
   } catch (error) {
     if (!isForbidden(error)) throw error;
-    await candor.request("GET", "/admin/tenants", { query: { limit: 1 } }).catch((second) => {
+    await candor.admin.tenants({ limit: 1 }).catch((second) => {
       throw isForbidden(second) ? error : second;
     });
     return true;
