@@ -5,6 +5,7 @@ import { describe, test } from "node:test";
 import type { Page } from "playwright-core";
 import { assertAccessible, button, completed, send, setHidden } from "./support/browser.js";
 import { type Action, testGestures, through } from "./support/gestures.js";
+import { listen } from "./support/mocks.js";
 import { PHONE, run, SIDE_BY_SIDE, stored, useRig, write } from "./support/rig.js";
 
 const open = useRig();
@@ -127,4 +128,30 @@ test("an approval says what each scope covers, and a subcommand covers no other"
   assert.deepEqual(await page.locator(".call .badge").allInnerTexts(), ["Done", "Done", "Denied"]);
   await page.locator(".call .fold-title").first().click();
   await page.getByText("Approved for this session: Commands made of git version,").waitFor();
+});
+
+test("a subagent's question is answered in its own place", async (context) => {
+  const child = { tool: "subagent", input: { goal: "Pick a fruit" } };
+  const { page } = await open(context, [child, ask("Which?", "Plum"), "It is a plum."], ASKS);
+  await send(page, "Go");
+  await page.locator(".child .question").waitFor();
+  await page.waitForFunction(() => document.title.startsWith("Needs an answer"));
+  await page.reload();
+  await button(page, "Plum").click();
+  await completed(page);
+  assert.match(await page.locator(".child").innerText(), /Answered.*Answer: Plum.*It is a plum\./s);
+});
+
+test("“Allow host” covers one site, and no other", async (context) => {
+  const site = () => listen(context, (_, response) => response.end("plum"));
+  const [first, second] = [await site(), (await site()).replace("127.0.0.1", "localhost")];
+  const pages = [`${first}/a`, `${first}/b`, `${second}/c`];
+  const script = pages.map((address) => ({ tool: "web_fetch", input: { url: `http://${address}` } }));
+  const { page, api } = await open(context, script, { web_fetch: true });
+  await send(page, "Go");
+  assert.match(await page.locator(".grants > div").first().innerText(), /Allow host.*127\.0\.0\.1/s);
+  await button(page, "Allow host").click();
+  await page.locator(".approval", { hasText: second }).getByRole("button", { name: "Deny" }).click();
+  await completed(page);
+  assert.equal((await stored(api, "ApprovalRequest")).length, 2);
 });
