@@ -115,3 +115,16 @@ describe("checkpoints", SIDE_BY_SIDE, () => {
     await page.locator(".approval").waitFor();
   });
 });
+
+test("after a restore, Files drops the marks of a turn that was set aside, and Changes says so", async (context) => {
+  const scene = await open(context, [write("a.txt")], YOLO);
+  const { page, api } = scene;
+  const checkpoint = await markAndWrite(scene);
+  await button(page, "Files").click();
+  await page.getByText("Changed in turn 1").waitFor();
+  await api.restore(checkpoint, { files: true });
+  await page.getByText("Changed in turn 1").waitFor({ state: "detached" });
+  await button(page, "Changes").click();
+  await page.getByLabel("Changes made by").selectOption("Turn 1 (set aside): Go");
+  await page.getByText("A restore set this turn aside.").waitFor();
+});

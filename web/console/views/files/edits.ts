@@ -14,7 +14,7 @@ export type AddedLines = Map<number, string>;
 export interface Edits {
   /** The number of the latest turn that may have changed files. */
   turn: number;
-  /** What that turn changed, unless it was reverted. */
+  /** What that turn changed, unless it was reverted or a restore set it aside. */
   files: Map<string, AddedLines>;
   /** The file that the agent changed last, as far as can be told. */
   latest?: string;
@@ -29,7 +29,8 @@ export function useEdits(api: SessionClient, transcript: Transcript): Edits | un
     const turn = turns[index];
     const call = [...transcript.calls.values()].findLast(pathWrittenBy);
     // Marks are an extra. Without a diff, as with snapshots off, there are none, and file tools are still followed.
-    const diff = turn && !isReverted(turn) ? await api.diff(turn.turnId).catch(() => undefined) : undefined;
+    const diff =
+      turn && !isReverted(turn) && !turn.isSetAside ? await api.diff(turn.turnId).catch(() => undefined) : undefined;
     const files = addedLines(diff);
     // A file tool names its file. What a command changed shows only in the diff.
     const isNews = ([path, lines]: [string, AddedLines]) =>

@@ -35,13 +35,18 @@ export function Changes({ turnId }: Panel) {
           changed, and not the files as they are now.
         </p>
       )}
+      {chosen?.isSetAside && !isReverted(chosen) && (
+        <p class="caution">
+          A restore set this turn aside. The diff shows what it had changed, which the files may no longer have.
+        </p>
+      )}
       <DiffView key={turnId} turnId={turnId} />
     </>
   );
 }
 
 const nameOf = (turn: Run, number: number) =>
-  `Turn ${number}${isReverted(turn) ? " (reverted)" : ""}: ${oneLine(turn.prompt, 50) || (turn.isWoken ? "woken" : "resumed")}`;
+  `Turn ${number}${isReverted(turn) ? " (reverted)" : turn.isSetAside ? " (set aside)" : ""}: ${oneLine(turn.prompt, 50) || (turn.isWoken ? "woken" : "resumed")}`;
 
 function DiffView({ turnId }: { turnId?: string }) {
   const { api, transcript } = useScope().live;
