@@ -158,6 +158,30 @@ describe("the admin's pages", SIDE_BY_SIDE, () => {
     assert.deepEqual(await policyOf(name), before);
   });
 
+  test("pages that did not load say so, and can be left", async (context) => {
+    const page = await openTab(context, browser, `${url}/`);
+    await page.route(/admin\.js/, (route) => route.abort());
+    await signIn(page, adminKey);
+    await page.getByRole("alert").getByText("could not be loaded").waitFor();
+    await assertAccessibleInEachLook(page, "admin-not-loaded");
+    await button(page, "Sign out").click();
+    await page.getByLabel("API key").waitFor();
+  });
+
+  test("each dialog can be read, and offers no “Keep it” once its request has gone out", async (context) => {
+    const { page, relay } = await open(context);
+    for (const name of ["New tenant", "New key", "Erase…", "Revoke…"]) {
+      await page.keyboard.press("Escape");
+      await button(page, name).click();
+      await assertAccessibleInEachLook(page, name.toLowerCase().replace("…", "").replace(" ", "-"));
+    }
+    await button(page, "Keep it").waitFor();
+    relay.holdReplies();
+    await button(page, "Revoke key").click();
+    await button(page, "Hide").waitFor();
+    assert.equal(await button(page, "Keep it").count(), 0);
+  });
+
   test("a name that is taken, or mistyped, changes nothing", async (context) => {
     const { page, name } = await open(context);
     await setPolicy(name, { limits: { sessions: 7 } });

@@ -141,6 +141,7 @@ describe("the Files panel", SIDE_BY_SIDE, () => {
     await page.route("**/files.js", (route) => route.abort());
     await button(page, "Files").click();
     await page.getByRole("alert").getByText("could not be loaded").waitFor();
+    await assertAccessibleInEachLook(page, "not-loaded");
     await button(page, "Try again").click();
     await page.getByText("The workspace is empty.").waitFor();
     assert.deepEqual([...new Set(await scripts())], ["app.js", "files.js"]);

@@ -10,7 +10,7 @@ import { button, launch, openTab } from "./support/browser.js";
 import { testGestures, through } from "./support/gestures.js";
 import { eventually, freePort } from "./support/hosted.js";
 import { assertAccessibleInEachLook } from "./support/looks.js";
-import { type Scene, SIDE_BY_SIDE, stored, useRig } from "./support/rig.js";
+import { pause, type Scene, SIDE_BY_SIDE, stored, useRig } from "./support/rig.js";
 import { startRestartable } from "./support/server.js";
 
 const open = useRig();
@@ -42,6 +42,20 @@ test("output that comes faster than it is drawn loses its oldest part, and says 
 });
 
 describe("the Terminal and Previews panels", SIDE_BY_SIDE, () => {
+  test("the transcript does not pass a client's terminal or command off as the agent's", async (context) => {
+    const scene = await open(context, [["Wait", pause()]]);
+    const { page, api } = scene;
+    await startShell(scene);
+    await api.startPrompt("Go");
+    await page.getByText("Wait", { exact: true }).waitFor();
+    await api.runTask({ command: "echo plum", quiet: true });
+    await page.locator(".call", { hasText: "echo plum" }).getByText("Done").click();
+    await page.locator(".call .log").getByText("plum").waitFor();
+    assert.deepEqual(await page.locator(".call strong").allInnerTexts(), ["Terminal", "Client's command"]);
+    assert.equal(await page.getByText("What the agent was told").count(), 0);
+    await api.cancel();
+  });
+
   test("a shell outlives a switch of panel and a reload, and its end is told", async (context) => {
     const { page, api } = await open(context, []);
     await newTerminal(page);

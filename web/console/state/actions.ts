@@ -97,7 +97,6 @@ export function useCreation<Input, Made>(options: CreationOptions<Input, Made>):
 
   const attempt = (request: Unanswered<Input>, send: () => Promise<Made>) =>
     run(async () => {
-      const isRepeat = unanswered()?.key === request.key;
       remember(options.name, request);
       const settle = (next?: Unanswered<Input>) => unanswered()?.key === request.key && remember(options.name, next);
       try {
@@ -105,9 +104,8 @@ export function useCreation<Input, Made>(options: CreationOptions<Input, Made>):
         settle();
         view.current?.onMade?.(made);
       } catch (error) {
-        // A server that cannot take the request now says nothing of an earlier attempt, whose reply was lost.
-        const isInDoubt =
-          error instanceof ConnectionError || (isRepeat && error instanceof ProblemError && error.status === 503);
+        // A 503 may have taken effect too: the server can lose the answer of its database, or of another node.
+        const isInDoubt = error instanceof ConnectionError || (error instanceof ProblemError && error.status === 503);
         if (view.current) settle(isInDoubt ? { ...request, sentAt: undefined } : undefined);
         view.current?.onFailed?.(request.input);
         throw error;

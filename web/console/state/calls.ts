@@ -85,9 +85,15 @@ const CHECK_TIMES: Record<Schemas["CheckTime"], string> = {
   before_end: "Final check",
 };
 
-/** A check is a `bash_run` in the journal, but the model did not make it. */
-export const nameOf = ({ name, check }: Pick<Call, "name" | "check">) =>
-  check ? (CHECK_TIMES[check] ?? "Check") : name;
+/** A check and a client's command are each a `bash_run` in the journal, but the model did not make them. */
+export function nameOf(call: Call): string {
+  if (call.check) return CHECK_TIMES[call.check] ?? "Check";
+  if (!isClients(call)) return call.name;
+  return taskOf(call)?.tty ? "Terminal" : "Client's command";
+}
+
+/** Whether a client started it, outside any turn. */
+export const isClients = (call: Call) => !call.parent;
 
 /** A call in a list of effects. The list says how far it had got; the `call` says how it went, then or since. */
 export function effectStatus(effect: CallEffect, call: Call | undefined): Status {

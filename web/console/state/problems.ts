@@ -33,10 +33,18 @@ const FIELDS = new Map([
   ["title", "Title"],
 ]);
 
+/** Whether a change that failed may have taken effect all the same, in whole or in part. */
+export const mayHaveActed = (error: unknown) =>
+  error instanceof ProblemError ? error.status >= 500 : isUnanswered(error);
+
+/** The client sets this field, with a key or without, only for a change whose outcome it did not learn. */
+const isUnanswered = (error: unknown) => error instanceof ConnectionError && "idempotencyKey" in error.lastKnown;
+
 export function messageOf(error: unknown): string {
-  // The client sets this field, with a key or without, only for a change whose reply it did not see.
-  if (error instanceof ConnectionError && "idempotencyKey" in error.lastKnown) {
-    return "The server did not reply, so this may have taken effect. Trying again will not do it twice.";
+  if (error instanceof ConnectionError && isUnanswered(error)) {
+    const { problem } = error.lastKnown;
+    const doubt = "may have taken effect. Trying again will not do it twice.";
+    return problem ? `${problem.detail} The request ${doubt}` : `The server did not reply, so this ${doubt}`;
   }
   if (!(error instanceof ProblemError)) return error instanceof Error ? error.message : String(error);
   if (error.status === 401) return "This key is unknown, expired or revoked. Check that you have all of it.";

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { messageOf } from "../state/problems.js";
+import { mayHaveActed, messageOf } from "../state/problems.js";
 import { plural, type Status } from "../state/words.js";
 import { Icon, type IconName } from "./Icon.js";
 
@@ -120,6 +120,12 @@ export function Dialog(props: { title: string; onClose(): void; children: Compon
       {props.children}
     </dialog>
   );
+}
+
+/** A dialog's way out. It cannot call back a request that has gone out, so it then promises no more than "Hide". */
+export function Dismiss(props: { action: { isBusy: boolean; error?: unknown }; label?: string; onClick(): void }) {
+  const { action, label = "Cancel", onClick } = props;
+  return <Button onClick={onClick}>{action.isBusy || mayHaveActed(action.error) ? "Hide" : label}</Button>;
 }
 
 export function Field(props: { label: string; hint?: string; children: ComponentChildren }) {

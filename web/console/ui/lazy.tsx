@@ -1,6 +1,6 @@
 // Views whose code is loaded when they are first drawn. Each is a file of `console/chunks/`.
 
-import { type ComponentType, h } from "preact";
+import { type ComponentChildren, type ComponentType, h } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { useRecoveries } from "../state/connection.js";
 import type { Panel } from "../state/live.js";
@@ -36,7 +36,11 @@ async function load<Props>(name: string): Promise<ComponentType<Props> | Failure
   }
 }
 
-export function lazy<Name extends keyof Chunks>(name: Name): ComponentType<Chunks[Name]> {
+/** `frame` draws what surrounds the message that stands in the view's place until it has loaded. */
+export function lazy<Name extends keyof Chunks>(
+  name: Name,
+  frame = (message: ComponentChildren, _props: Chunks[Name]) => message,
+): ComponentType<Chunks[Name]> {
   let View: ComponentType<Chunks[Name]> | undefined;
   return function Lazy(props) {
     const [failure, setFailure] = useState<Failure>();
@@ -51,7 +55,10 @@ export function lazy<Name extends keyof Chunks>(name: Name): ComponentType<Chunk
     };
     useEffect(() => void attempt(), [useRecoveries()]);
     if (View) return h(View, props);
-    return failure ? <NotLoaded failure={failure} onRetry={attempt} /> : <p class="blank loading">Loading…</p>;
+    return frame(
+      failure ? <NotLoaded failure={failure} onRetry={attempt} /> : <p class="blank loading">Loading…</p>,
+      props,
+    );
   };
 }
 

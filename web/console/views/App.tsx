@@ -10,6 +10,7 @@ import { listSessions, waitOf, withoutSecrets } from "../state/sessions.js";
 import { forget, recall, remember } from "../state/storage.js";
 import { Button, Refused } from "../ui/controls.js";
 import { lazy } from "../ui/lazy.js";
+import { useDeletion } from "./Deletion.js";
 import { NewSession } from "./SessionDialogs.js";
 import { SessionView } from "./SessionView.js";
 import { Sidebar } from "./Sidebar.js";
@@ -19,7 +20,19 @@ const SESSIONS_PER_PAGE = 50;
 const MAX_SESSIONS = 1000;
 const LIST_EVERY_MS = 10_000;
 
-const Admin = lazy("admin");
+const Admin = lazy("admin", (message, { onSignOut }) => (
+  <div class="workbench">
+    <main class="stage">
+      <header class="bar">
+        <div class="heading">
+          <h1>Candor admin</h1>
+        </div>
+        <Button look="quiet" icon="leave" label="Sign out" onClick={onSignOut} />
+      </header>
+      {message}
+    </main>
+  </div>
+));
 
 export function App() {
   const [key, setKey] = useState(() => recall<string>("key") ?? "");
@@ -64,6 +77,8 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
   // Whoever opens a session may have found the one whose reply was lost. The next one is then a new one.
   useEffect(() => creation.abandon, [sessionId]);
 
+  const deletion = useDeletion(candor, refresh);
+
   const create = () => creation.start({});
   const choose = () => setChoosing(true);
   const isSignedOut = list.error instanceof ProblemError && list.error.status === 401;
@@ -105,6 +120,7 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
           menu={menu}
           othersWait={othersWait}
           onChange={refresh}
+          onDelete={deletion.ask}
         />
       ) : (
         <Welcome menu={menu} othersWait={othersWait}>
@@ -118,6 +134,7 @@ function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>
         </Welcome>
       )}
       {isChoosing && <NewSession candor={candor} creation={creation} onClose={() => setChoosing(false)} />}
+      {deletion.dialog}
     </div>
   );
 }

@@ -1,5 +1,14 @@
 import { Fragment } from "preact";
-import { callStatus, lapseOf, nameOf, refusalOf, subjectOf, taskOf, whatWasApproved } from "../state/calls.js";
+import {
+  callStatus,
+  isClients,
+  lapseOf,
+  nameOf,
+  refusalOf,
+  subjectOf,
+  taskOf,
+  whatWasApproved,
+} from "../state/calls.js";
 import type { Call, Run } from "../state/model.js";
 import { blockReason, revealed } from "../state/words.js";
 import { Badge, Fold, Sentence } from "../ui/controls.js";
@@ -10,6 +19,7 @@ import { ApprovalView } from "./ApprovalView.js";
 import { Blocks, Images } from "./Blocks.js";
 import { FailureCard } from "./FailureCard.js";
 import { QuestionOutcome, QuestionView } from "./QuestionView.js";
+import { Survivors } from "./Survivors.js";
 import { TaskLogs } from "./TaskLogs.js";
 
 const ICONS: [RegExp, IconName][] = [
@@ -32,6 +42,7 @@ export function CallView({ call }: { call: Call }) {
   const status = callStatus(call);
   const task = taskOf(call);
   const refusal = refusalOf(call);
+  const isAgents = !call.check && !isClients(call);
   const isLive = status.tone === "busy" && call.output !== "";
   const title = (
     <>
@@ -53,14 +64,15 @@ export function CallView({ call }: { call: Call }) {
         )}
         {task && <TaskLogs task={task} />}
         {result && !task && <Output text={result.display_result} />}
-        {result && task && !call.check && (
+        {result && task && isAgents && (
           <Fold class="aside" title="What the agent was told">
             <Output text={result.display_result} />
           </Fold>
         )}
       </Fold>
       {answer?.feedback && !lapseOf(call) && <p class="note verbatim">Note to the agent: {answer.feedback}</p>}
-      {refusal && <p class="note verbatim">{call.check ? refusal : `The agent was told: ${refusal}`}</p>}
+      {refusal && <p class="note verbatim">{isAgents ? `The agent was told: ${refusal}` : refusal}</p>}
+      <Survivors task={task} />
       {question && <QuestionOutcome call={call} />}
       {isLive && <Output text={call.output} isLive />}
       {result && <Images images={result.images} alt={`Image from ${call.name}`} />}

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { useAction } from "../state/actions.js";
 import { effectStatus, nameOf, subjectOf } from "../state/calls.js";
 import { useScope } from "../state/live.js";
+import type { Call } from "../state/model.js";
 import { KINDS, plural, REACHES } from "../state/words.js";
 import { Badge, Button, Refused } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
@@ -16,6 +17,10 @@ const rank = (call: CallEffect) => {
   if (state === "unknown" || state === "started") return 0;
   return state === "completed" && call.kind !== "read" ? 1 : 2;
 };
+
+/** The list's own name for a tool stands, since it hides one that the model made up. */
+const labelOf = (effect: CallEffect, call?: Call) =>
+  call ? nameOf({ ...call, name: effect.tool_name }) : effect.tool_name;
 
 /** How far each call got. A failure holds no arguments, so those come from the transcript. */
 export function Ledger({
@@ -38,7 +43,7 @@ export function Ledger({
         {rows.map((call) => (
           <li key={call.call_id}>
             <Icon name={iconOf(call.tool_name)} />
-            <strong>{nameOf({ name: call.tool_name, check: transcript.calls.get(call.call_id)?.check })}</strong>
+            <strong>{labelOf(call, transcript.calls.get(call.call_id))}</strong>
             <code class="subject">{subjectOf(transcript.calls.get(call.call_id))}</code>
             <small>
               {call.agent_id && "subagent · "}

@@ -9,7 +9,7 @@ import type { Note } from "../state/model.js";
 import { isPartial } from "../state/reverts.js";
 import { hrefOf } from "../state/route.js";
 import { plural, spaced } from "../state/words.js";
-import { Button, Checkbox, Dialog, Refused, Rows } from "../ui/controls.js";
+import { Button, Checkbox, Dialog, Dismiss, Refused, Rows } from "../ui/controls.js";
 import { NotUndone } from "./Ledger.js";
 import { FileRow } from "./LeftOut.js";
 import { NotRestored } from "./Revert.js";
@@ -56,7 +56,7 @@ export function RestoreDialog({ checkpoint }: { checkpoint: Checkpoint }) {
       {running && <p class="caution">Nothing can be restored while a turn runs. Wait for it to end, or stop it.</p>}
       <Refused error={action.error} />
       <footer>
-        <Button onClick={close}>Cancel</Button>
+        <Dismiss action={action} onClick={close} />
         <Button
           look="primary"
           icon="undo"

@@ -7,7 +7,7 @@ import { useLoad } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Revert, Run } from "../state/model.js";
 import { hadOutage, isPartial, lastWriter } from "../state/reverts.js";
-import { Button, Dialog, Refused, Rows } from "../ui/controls.js";
+import { Button, Dialog, Dismiss, Refused, Rows } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { NotUndone } from "./Ledger.js";
 import { FileRow, LeftOut } from "./LeftOut.js";
@@ -62,7 +62,7 @@ export function RevertDialog({ turn, subject }: { turn: Run; subject: string }) 
       {isRunning && <p class="caution">Files cannot be put back while a turn runs. Wait for it to end, or stop it.</p>}
       <Refused error={action.error ?? diff.error} />
       <footer>
-        <Button onClick={close}>Cancel</Button>
+        <Dismiss action={action} onClick={close} />
         <Button
           look="primary"
           icon="undo"

@@ -1,19 +1,10 @@
-import {
-  type ApprovalPolicy,
-  type Candor,
-  ProblemError,
-  type Schemas,
-  type Session,
-  type SessionOptions,
-} from "candor-client";
+import type { ApprovalPolicy, Candor, Schemas, Session, SessionOptions } from "candor-client";
 import { useState } from "preact/hooks";
 import { type Creation, useAction } from "../state/actions.js";
 import { useNow } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
-import { navigate } from "../state/route.js";
-import { forget } from "../state/storage.js";
 import { duration } from "../state/words.js";
-import { Badge, Button, Dialog, Field, onSubmit, Refused } from "../ui/controls.js";
+import { Badge, Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../ui/controls.js";
 import { Basics, SecretInput, Secrets, secretsOf } from "./SessionFields.js";
 
 const names = (text: string) => text.split(/[\s,]+/).filter(Boolean);
@@ -149,7 +140,7 @@ export function NewSession(props: { candor: Candor; creation: Creation<SessionOp
         <footer>
           {cloning && creation.sentAt && <Cloning url={cloning} since={creation.sentAt} />}
           <Refused error={creation.error} />
-          <Button onClick={onClose}>{creation.isBusy ? "Hide" : "Cancel"}</Button>
+          <Dismiss action={creation} onClick={onClose} />
           <Button look="primary" type="submit" disabled={creation.isBusy}>
             Create session
           </Button>
@@ -177,43 +168,17 @@ function patchOf(field: Fields, data: FormData, opened: Session): Schemas["Sessi
   };
 }
 
-export function SessionSettings(props: { session: Session; onClose(): void }) {
+export function SessionSettings(props: { session: Session; onDelete(): void; onClose(): void }) {
   const { api, candor, transcript } = useScope().live;
   // As it was when the dialog opened, so that events which arrive meanwhile leave the form alone.
   const [session] = useState(props.session);
-  const [isDeleting, setDeleting] = useState(false);
-  const action = useAction(`${isDeleting} ${Boolean(transcript.running)}`);
+  const action = useAction(Boolean(transcript.running));
   const save = async (patch: Schemas["SessionPatch"]) => {
     if (Object.values(patch).some((value) => value !== undefined)) await api.update(patch);
     props.onClose();
   };
-  const erase = async () => {
-    await api.delete().catch((error) => {
-      // Another tab, or an attempt whose reply was lost, has done it already.
-      if (!(error instanceof ProblemError && error.status === 404)) throw error;
-    });
-    forget(session.id);
-    navigate();
-  };
-  if (isDeleting) {
-    return (
-      <Dialog key="delete" title="Delete this session?" onClose={props.onClose}>
-        <p>
-          Its turn is cancelled, its processes are stopped and its history is erased.{" "}
-          {session.managed ? "Its workspace is erased too." : "Its folder is left as it is."} This cannot be undone.
-        </p>
-        <Refused error={action.error} />
-        <footer>
-          <Button onClick={props.onClose}>Keep it</Button>
-          <Button look="danger" disabled={action.isBusy} onClick={() => action.run(erase)}>
-            Delete session
-          </Button>
-        </footer>
-      </Dialog>
-    );
-  }
   return (
-    <Dialog key="edit" title="Session settings" onClose={props.onClose}>
+    <Dialog title="Session settings" onClose={props.onClose}>
       <form
         onInput={action.clearError}
         onSubmit={onSubmit((field, data) => action.run(() => save(patchOf(field, data, session))))}
@@ -235,10 +200,10 @@ export function SessionSettings(props: { session: Session; onClose(): void }) {
         <Secrets stored={session.secrets} />
         <footer>
           <Refused error={action.error} />
-          <Button look="quiet" class="apart" onClick={() => setDeleting(true)}>
+          <Button look="quiet" class="apart" onClick={props.onDelete}>
             Delete…
           </Button>
-          <Button onClick={props.onClose}>Cancel</Button>
+          <Dismiss action={action} onClick={props.onClose} />
           <Button look="primary" type="submit" disabled={action.isBusy}>
             Save
           </Button>

@@ -27,9 +27,10 @@ interface Props {
   othersWait: boolean;
   /** Called when the list of sessions has something new to show. */
   onChange(): void;
+  onDelete(session: Session): void;
 }
 
-export function SessionView({ candor, id, menu, othersWait, onChange }: Props) {
+export function SessionView({ candor, id, menu, othersWait, onChange, onDelete }: Props) {
   const live = useLiveSession(candor, id);
   const { session, transcript, error } = live;
   const isGone = transcript.isClosed || (error instanceof ProblemError && error.status === 404);
@@ -41,7 +42,7 @@ export function SessionView({ candor, id, menu, othersWait, onChange }: Props) {
   }, [session?.title, activity, isGone, error]);
 
   if (session && !isGone && !error)
-    return <OpenSession live={live} session={session} menu={menu} activity={activity} />;
+    return <OpenSession live={live} session={session} menu={menu} activity={activity} onDelete={onDelete} />;
   return (
     <main class="stage">
       <header class="bar narrow-only">{menu}</header>
@@ -67,7 +68,9 @@ function activityOf({ waitsFor, running, resumable, turns }: Transcript): string
   return turns.size > 0 ? "The turn is complete." : "";
 }
 
-function OpenSession(props: { live: LiveSession; session: Session; menu: ComponentChildren; activity: string }) {
+function OpenSession(
+  props: Pick<Props, "menu" | "onDelete"> & { live: LiveSession; session: Session; activity: string },
+) {
   const { live, session } = props;
   const [panel, showPanel] = usePanel(session.id);
   const [dialog, setDialog] = useState<{ draw: Parameters<Scope["showDialog"]>[0] }>();
@@ -82,8 +85,13 @@ function OpenSession(props: { live: LiveSession; session: Session; menu: Compone
     ...Object.fromEntries(PANELS.map(({ shortcut, tab }) => [shortcut, toggle(tab)])),
     Escape: () => showPanel(undefined),
   });
+  const closeDialog = () => scope.showDialog(undefined);
+  const askToDelete = () => {
+    closeDialog();
+    props.onDelete(live.session ?? session);
+  };
   const editSettings = () =>
-    scope.showDialog(() => <SessionSettings session={session} onClose={() => scope.showDialog(undefined)} />);
+    scope.showDialog(() => <SessionSettings session={session} onDelete={askToDelete} onClose={closeDialog} />);
 
   const isDemo = session.model === DEMO_MODEL;
   return (

@@ -11,6 +11,7 @@ export async function startRelay(test: TestContext, serverUrl: string) {
   const sockets = new Set<Socket>();
   /** Each request that reached the server and was no `GET`, with its `Idempotency-Key`. */
   const changes: string[] = [];
+  let rewrite: ((text: string) => string) | undefined;
   let isDown = false;
   let holdsReplies = false;
   let heldEvents: (() => void)[] | undefined;
@@ -23,9 +24,11 @@ export async function startRelay(test: TestContext, serverUrl: string) {
     const isHeld = holdsReplies && method !== "GET";
     const onward = send(new URL(url, serverUrl), { method, headers, agent: false }, (reply) => {
       if (isHeld) return void reply.resume();
+      const edit = reply.headers["content-type"]?.match(/json|event-stream/) ? rewrite : undefined;
+      if (edit) delete reply.setEncoding("utf8").headers["content-length"];
       response.writeHead(reply.statusCode ?? 502, reply.headers);
       const pass = (write: () => void) => (heldEvents && url.endsWith("/events") ? heldEvents.push(write) : write());
-      reply.on("data", (chunk) => pass(() => response.write(chunk)));
+      reply.on("data", (chunk) => pass(() => response.write(edit?.(chunk) ?? chunk)));
       reply.on("end", () => pass(() => response.end()));
       reply.on("error", () => socket.destroy());
     });
@@ -66,6 +69,10 @@ export async function startRelay(test: TestContext, serverUrl: string) {
     /** Tabs hear nothing of the journal or a terminal, and so go on showing what is no longer true. */
     holdEvents() {
       heldEvents ??= [];
+    },
+    /** Edits the JSON and the events of later requests, to stand for a server that these tests cannot run. */
+    rewrite(edit: (text: string) => string) {
+      rewrite = edit;
     },
     restore() {
       for (const write of heldEvents ?? []) write();

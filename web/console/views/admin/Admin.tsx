@@ -7,7 +7,7 @@ import { connect } from "../../state/connection.js";
 import { useLoad, useTitle } from "../../state/hooks.js";
 import { applyTheme, NEXT_THEME, storedTheme } from "../../state/theme.js";
 import { exact } from "../../state/words.js";
-import { Button, Dialog, Field, onSubmit, Refused } from "../../ui/controls.js";
+import { Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../../ui/controls.js";
 import { Accounts } from "./accounts.js";
 import { Keys, NewKey } from "./Keys.js";
 import { type AdminScope, EVERY_MS } from "./scope.js";
@@ -28,7 +28,7 @@ function useTenantRoute(): string | undefined {
 }
 
 function useAdminScope(apiKey: string): AdminScope {
-  const accounts = useMemo(() => new Accounts(connect(apiKey)), [apiKey]);
+  const accounts = useMemo(() => new Accounts(connect(apiKey).admin), [apiKey]);
   const [revision, setRevision] = useState(0);
   const change: AdminScope["change"] = (work) => work.finally(() => setRevision((count) => count + 1));
   // Only in memory, and above the pages, so that a secret is neither stored nor lost to a click on another tenant.
@@ -137,7 +137,7 @@ function NewTenant(props: { scope: AdminScope; onDone(name: string, isNew: boole
         </Field>
         <Refused error={action.error} />
         <footer>
-          <Button onClick={props.onClose}>Cancel</Button>
+          <Dismiss action={action} onClick={props.onClose} />
           <Button look="primary" type="submit" disabled={action.isBusy}>
             Create tenant
           </Button>

@@ -4,7 +4,7 @@ import { useAction } from "../../state/actions.js";
 import { serverNow } from "../../state/connection.js";
 import { useLoad } from "../../state/hooks.js";
 import { revealed, type Status } from "../../state/words.js";
-import { Badge, Button, CopyButton, Dialog, Field, onSubmit, Refused, Rows } from "../../ui/controls.js";
+import { Badge, Button, CopyButton, Dialog, Dismiss, Field, onSubmit, Refused, Rows } from "../../ui/controls.js";
 import type { Key } from "./accounts.js";
 import { type AdminScope, dateOf, EVERY_MS } from "./scope.js";
 
@@ -93,7 +93,7 @@ function KeyForm({ tenant, scope, onClose }: { tenant?: string; scope: AdminScop
         </div>
         <Refused error={creation.error} />
         <footer>
-          <Button onClick={onClose}>Cancel</Button>
+          <Dismiss action={creation} onClick={onClose} />
           <Button look="primary" type="submit" disabled={creation.isBusy}>
             Create key
           </Button>
@@ -151,7 +151,7 @@ function Revoke({ target, scope, onClose }: { target: Key; scope: AdminScope; on
       </p>
       <Refused error={action.error} />
       <footer>
-        <Button onClick={onClose}>Keep it</Button>
+        <Dismiss action={action} label="Keep it" onClick={onClose} />
         <Button look="danger" disabled={action.isBusy} onClick={() => action.run(revoke)}>
           Revoke key
         </Button>

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../../state/actions.js";
 import { exact, revealed } from "../../state/words.js";
-import { Button, Dialog, Field, onSubmit, Refused } from "../../ui/controls.js";
+import { Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../../ui/controls.js";
 import type { Policy, Tenant } from "./accounts.js";
 import { changesOf, LIMITS, LISTS, relabel, SWITCHES } from "./policy.js";
 import type { AdminScope } from "./scope.js";
@@ -103,7 +103,7 @@ function PolicyForm({ tenant, scope, onClose }: { tenant: Tenant; scope: AdminSc
         ))}
         <footer class="with-refusal">
           <Refused error={action.error} />
-          <Button onClick={onClose}>Cancel</Button>
+          <Dismiss action={action} onClick={onClose} />
           <Button look="primary" type="submit" disabled={action.isBusy}>
             Save policy
           </Button>

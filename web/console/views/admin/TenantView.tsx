@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { useAction } from "../../state/actions.js";
 import { useLoad } from "../../state/hooks.js";
 import { unlessMissing } from "../../state/pages.js";
-import { Button, Dialog, Field, onSubmit, Refused } from "../../ui/controls.js";
+import { Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../../ui/controls.js";
 import { Keys } from "./Keys.js";
 import { PolicyView } from "./PolicyView.js";
 import { type AdminScope, dateOf, EVERY_MS } from "./scope.js";
@@ -54,7 +54,7 @@ function Erase({ name, scope, onClose }: { name: string; scope: AdminScope; onCl
         </label>
         <Refused error={action.error} />
         <footer>
-          <Button onClick={onClose}>Keep it</Button>
+          <Dismiss action={action} label="Keep it" onClick={onClose} />
           <Button look="danger" type="submit" disabled={action.isBusy}>
             Erase tenant
           </Button>

@@ -5,6 +5,7 @@ import { useLoad } from "../../state/hooks.js";
 import { useScope } from "../../state/live.js";
 import { duration } from "../../state/words.js";
 import { Badge, Button, Refused } from "../../ui/controls.js";
+import { Survivors } from "../Survivors.js";
 import { TaskLogs } from "../TaskLogs.js";
 
 const TASKS_EVERY_MS = 1500;
@@ -40,6 +41,7 @@ function TaskView({ task }: { task: Task }) {
         <code class="subject">{subjectOf(call) || task.task_id}</code>
         <Badge {...taskStatus(task)} />
       </header>
+      <Survivors task={task} />
       <TaskLogs task={task} isLive={isLive} />
       <div class="actions">
         <small class="summary">

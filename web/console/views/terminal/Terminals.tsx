@@ -9,6 +9,7 @@ import { useRemembered } from "../../state/remembered.js";
 import type { Status } from "../../state/words.js";
 import { Badge, Button, Refused } from "../../ui/controls.js";
 import { hasKeyboard } from "../../ui/focus.js";
+import { Survivors } from "../Survivors.js";
 import { LEAVE_KEY, openScreen, type Screen, type ScreenState } from "./screen.js";
 
 const SHELL = { command: "bash", tty: true, quiet: true };
@@ -105,6 +106,7 @@ function TerminalView({ task, onRetry }: { task: Task; onRetry(): void }) {
         <div ref={box} />
       </div>
       <Trouble state={state} ended={ended} onRetry={onRetry} />
+      <Survivors task={isRunning(task) ? ended : task} />
       <Refused error={action.error} />
       <div class="actions">
         <span role="status">
