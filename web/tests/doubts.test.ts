@@ -104,3 +104,54 @@ test("a task or a terminal that was killed where a daemon can get away says so",
   await button(page, "End terminal").click();
   await warning(".inspector").waitFor();
 });
+
+describe("a dialog that was hidden while its request stalled", SIDE_BY_SIDE, () => {
+  async function saveAndHide(page: Page): Promise<{ release(): void }> {
+    const held = pause();
+    await page.route(/\/sessions\/[\w-]+$/, async (route) => {
+      if (route.request().method() === "PATCH") await held;
+      await route.fallback();
+    });
+    await button(page, "Session settings").click();
+    await page.getByLabel("Title").fill("Renamed");
+    await button(page, "Save").click();
+    await button(page, "Hide").click();
+    return { release: held.release };
+  }
+
+  test("has its failure told, also once its session is deleted", async (context) => {
+    const { page, api } = await open(context, []);
+    const request = await saveAndHide(page);
+    await api.delete();
+    await page.getByText("This session is gone").waitFor();
+    request.release();
+    assert.match(await page.getByRole("alert").innerText(), /^Saving the settings: ./);
+    await assertAccessibleInEachLook(page, "late-failure");
+    await button(page, "Dismiss").click();
+    await page.getByRole("alert").waitFor({ state: "detached" });
+  });
+
+  test("does not close a later one when it succeeds", async (context) => {
+    const { page } = await open(context, []);
+    const request = await saveAndHide(page);
+    await button(page, "Session settings").click();
+    await page.getByLabel("Title").fill("Half typed");
+    const replied = page.waitForEvent("requestfinished", (sent) => sent.method() === "PATCH");
+    request.release();
+    await Promise.all([replied, page.locator(".sidebar").getByText("Renamed").waitFor()]);
+    assert.equal(await page.getByLabel("Title").inputValue(), "Half typed");
+  });
+});
+
+test("a session that is deleted under an open terminal, tree or preview says that it is gone", async (context) => {
+  const { page, api, newTab } = await open(context, []);
+  const [files, previews] = [await newTab(), await newTab()];
+  await (await through("Terminal", "New terminal")(page)).click();
+  await page.locator(".workspace .badge").getByText("Connected", { exact: true }).waitFor();
+  await button(files, "Files").click();
+  await files.getByText("The workspace is empty.").waitFor();
+  await button(previews, "Previews").click();
+  await previews.getByText("No link is open.").waitFor();
+  await api.delete();
+  for (const tab of [page, files, previews]) await tab.getByText("This session is gone").waitFor();
+});

@@ -11,6 +11,7 @@ import { forget, recall, remember } from "../state/storage.js";
 import { Button, Refused } from "../ui/controls.js";
 import { lazy } from "../ui/lazy.js";
 import { useDeletion } from "./Deletion.js";
+import { LateFailures } from "./LateFailures.js";
 import { NewSession } from "./SessionDialogs.js";
 import { SessionView } from "./SessionView.js";
 import { Sidebar } from "./Sidebar.js";
@@ -48,8 +49,16 @@ export function App() {
     forget();
     setKey("");
   };
-  if (key && isAdmin) return <Admin apiKey={key} onSignOut={signOut} onRefused={() => setAdmin(false)} />;
-  return <Workbench key={key} apiKey={key} onSignIn={signIn} onSignOut={signOut} />;
+  return (
+    <>
+      {key && isAdmin ? (
+        <Admin apiKey={key} onSignOut={signOut} onRefused={() => setAdmin(false)} />
+      ) : (
+        <Workbench key={key} apiKey={key} onSignIn={signIn} onSignOut={signOut} />
+      )}
+      <LateFailures key={`failures ${key}`} />
+    </>
+  );
 }
 
 function Workbench(props: { apiKey: string; onSignIn(key: string): Promise<void>; onSignOut(): void }) {

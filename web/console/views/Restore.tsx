@@ -4,6 +4,7 @@ import type { Checkpoint, EventOf } from "candor-client";
 import { useEffect, useState } from "preact/hooks";
 import { keyFor, useAction } from "../state/actions.js";
 import { lackedBy } from "../state/branching.js";
+import { useDialogAction } from "../state/dialogs.js";
 import { useScope } from "../state/live.js";
 import type { Note } from "../state/model.js";
 import { isPartial } from "../state/reverts.js";
@@ -19,8 +20,8 @@ export function RestoreDialog({ checkpoint }: { checkpoint: Checkpoint }) {
   const { history, running } = live.transcript;
   const { checkpoint_id: id } = checkpoint;
   const [files, setFiles] = useState(checkpoint.files);
-  const action = useAction(`${files} ${Boolean(running)}`);
   const close = () => showDialog(undefined);
+  const action = useDialogAction("Restoring the checkpoint", close, `${files} ${Boolean(running)}`);
   // Once the conversation has changed, by this tab or another, the question is no longer the one that was asked.
   const [openedAt] = useState(history.changedAt);
   useEffect(() => {
@@ -30,7 +31,6 @@ export function RestoreDialog({ checkpoint }: { checkpoint: Checkpoint }) {
   const restore = async () => {
     await live.api.restore(id, { files }, keyFor(id, openedAt));
     // The transcript says what was put back and what was not, and a panel may be in its place.
-    close();
     showPanel(undefined);
     goToLatest();
   };

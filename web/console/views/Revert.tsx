@@ -2,7 +2,8 @@
 
 import type { EventOf, Schemas } from "candor-client";
 import { useEffect, useState } from "preact/hooks";
-import { keyFor, useAction } from "../state/actions.js";
+import { keyFor } from "../state/actions.js";
+import { useDialogAction } from "../state/dialogs.js";
 import { useLoad } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Revert, Run } from "../state/model.js";
@@ -24,7 +25,7 @@ export function RevertDialog({ turn, subject }: { turn: Run; subject: string }) 
   const close = () => showDialog(undefined);
   const diff = useLoad(() => live.api.diff(turnId), turnId);
   const isRunning = Boolean(live.transcript.running);
-  const action = useAction(isRunning);
+  const action = useDialogAction("Reverting the files", close, isRunning);
   // Once the journal has a newer revert, by this tab or another, there is nothing left to ask.
   const [last] = useState(revert);
   useEffect(() => {
@@ -67,7 +68,7 @@ export function RevertDialog({ turn, subject }: { turn: Run; subject: string }) 
           look="primary"
           icon="undo"
           disabled={action.isBusy || isRunning || files.length === 0}
-          onClick={() => action.run(() => live.api.revert(turnId, keyFor(turnId, last?.id ?? 0)).then(close))}
+          onClick={() => action.run(() => live.api.revert(turnId, keyFor(turnId, last?.id ?? 0)))}
         >
           Revert files
         </Button>

@@ -1,6 +1,7 @@
 import type { ApprovalPolicy, Candor, Schemas, Session, SessionOptions } from "candor-client";
 import { useState } from "preact/hooks";
-import { type Creation, useAction } from "../state/actions.js";
+import type { Creation } from "../state/actions.js";
+import { useDialogAction } from "../state/dialogs.js";
 import { useNow } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import { duration } from "../state/words.js";
@@ -172,10 +173,9 @@ export function SessionSettings(props: { session: Session; onDelete(): void; onC
   const { api, candor, transcript } = useScope().live;
   // As it was when the dialog opened, so that events which arrive meanwhile leave the form alone.
   const [session] = useState(props.session);
-  const action = useAction(Boolean(transcript.running));
+  const action = useDialogAction("Saving the settings", props.onClose, Boolean(transcript.running));
   const save = async (patch: Schemas["SessionPatch"]) => {
     if (Object.values(patch).some((value) => value !== undefined)) await api.update(patch);
-    props.onClose();
   };
   return (
     <Dialog title="Session settings" onClose={props.onClose}>

@@ -2,8 +2,9 @@
 
 import { ProblemError, type Schemas } from "candor-client";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { useAction, useCreation } from "../../state/actions.js";
+import { useCreation } from "../../state/actions.js";
 import { connect } from "../../state/connection.js";
+import { useDialogAction } from "../../state/dialogs.js";
 import { useLoad, useTitle } from "../../state/hooks.js";
 import { applyTheme, NEXT_THEME, storedTheme } from "../../state/theme.js";
 import { exact } from "../../state/words.js";
@@ -70,7 +71,6 @@ export function Admin(props: { apiKey: string; onSignOut(): void; onRefused(): v
   );
   const showTenant = (made: string, isNew: boolean) => {
     setFoundName(isNew ? undefined : made);
-    setCreating(false);
     closeMenu();
     location.hash = TENANT_PREFIX + made;
   };
@@ -127,7 +127,7 @@ export function Admin(props: { apiKey: string; onSignOut(): void; onRefused(): v
 
 function NewTenant(props: { scope: AdminScope; onDone(name: string, isNew: boolean): void; onClose(): void }) {
   const { accounts, change } = props.scope;
-  const action = useAction();
+  const action = useDialogAction("Creating a tenant", props.onClose);
   const create = async (name: string) => props.onDone(name, await change(accounts.createTenant(name)));
   return (
     <Dialog title="New tenant" onClose={props.onClose}>

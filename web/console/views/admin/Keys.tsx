@@ -1,7 +1,7 @@
 import type { Schemas } from "candor-client";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useAction } from "../../state/actions.js";
 import { serverNow } from "../../state/connection.js";
+import { useDialogAction } from "../../state/dialogs.js";
 import { useLoad } from "../../state/hooks.js";
 import { revealed, type Status } from "../../state/words.js";
 import { Badge, Button, CopyButton, Dialog, Dismiss, Field, onSubmit, Refused, Rows } from "../../ui/controls.js";
@@ -132,11 +132,10 @@ export function NewKey({ made, onDone }: { made: Schemas["NewKey"]; onDone(): vo
 }
 
 function Revoke({ target, scope, onClose }: { target: Key; scope: AdminScope; onClose(): void }) {
-  const action = useAction();
+  const action = useDialogAction(`Revoking ${target.id}`, onClose);
   const revoke = async () => {
     await scope.change(scope.accounts.revokeKey(target.id));
     scope.dropNewKeys(({ id }) => id === target.id);
-    onClose();
   };
   return (
     <Dialog title="Revoke this key?" onClose={onClose}>

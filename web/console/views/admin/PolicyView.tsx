@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { useAction } from "../../state/actions.js";
+import { useDialogAction } from "../../state/dialogs.js";
 import { exact, revealed } from "../../state/words.js";
 import { Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../../ui/controls.js";
 import type { Policy, Tenant } from "./accounts.js";
@@ -62,10 +62,9 @@ function Figures({ title, rows }: { title: string; rows: Row[] }) {
 function PolicyForm({ tenant, scope, onClose }: { tenant: Tenant; scope: AdminScope; onClose(): void }) {
   // As it was when the dialog opened, so that a later load leaves the form alone.
   const [{ name, policy }] = useState(tenant);
-  const action = useAction();
+  const action = useDialogAction(`Saving the policy of ${name}`, onClose);
   const save = async (changes: Policy) => {
     if (Object.keys(changes).length > 0) await scope.change(scope.accounts.changePolicy(name, changes)).catch(relabel);
-    onClose();
   };
   return (
     <Dialog title={`Policy of ${name}`} onClose={onClose}>

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { useAction } from "../../state/actions.js";
+import { useDialogAction } from "../../state/dialogs.js";
 import { useLoad } from "../../state/hooks.js";
 import { unlessMissing } from "../../state/pages.js";
 import { Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../../ui/controls.js";
@@ -31,12 +31,11 @@ export function TenantView({ name, scope }: { name: string; scope: AdminScope })
 }
 
 function Erase({ name, scope, onClose }: { name: string; scope: AdminScope; onClose(): void }) {
-  const action = useAction();
+  const action = useDialogAction(`Erasing ${name}`, onClose);
   const erase = async (field: (name: string) => string) => {
     if (field("name") !== name) throw new Error("That is not this tenant's name. Nothing was erased.");
     await scope.change(scope.accounts.eraseTenant(name, Boolean(field("usage"))));
     scope.dropNewKeys((key) => key.tenant === name);
-    onClose();
   };
   return (
     <Dialog title={`Erase ${name}?`} onClose={onClose}>
