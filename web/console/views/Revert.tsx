@@ -2,12 +2,13 @@
 
 import type { EventOf, Schemas } from "candor-client";
 import { useEffect, useState } from "preact/hooks";
-import { keyFor, useAction } from "../state/actions.js";
+import { keyFor } from "../state/actions.js";
+import { useDialogAction } from "../state/dialogs.js";
 import { useLoad } from "../state/hooks.js";
 import { useScope } from "../state/live.js";
 import type { Revert, Run } from "../state/model.js";
 import { hadOutage, isPartial, lastWriter } from "../state/reverts.js";
-import { Button, Dialog, Refused, Rows } from "../ui/controls.js";
+import { Button, Dialog, Dismiss, Refused, Rows } from "../ui/controls.js";
 import { Icon } from "../ui/Icon.js";
 import { NotUndone } from "./Ledger.js";
 import { FileRow, LeftOut } from "./LeftOut.js";
@@ -24,7 +25,7 @@ export function RevertDialog({ turn, subject }: { turn: Run; subject: string }) 
   const close = () => showDialog(undefined);
   const diff = useLoad(() => live.api.diff(turnId), turnId);
   const isRunning = Boolean(live.transcript.running);
-  const action = useAction(isRunning);
+  const action = useDialogAction("Reverting the files", close, isRunning);
   // Once the journal has a newer revert, by this tab or another, there is nothing left to ask.
   const [last] = useState(revert);
   useEffect(() => {
@@ -62,12 +63,12 @@ export function RevertDialog({ turn, subject }: { turn: Run; subject: string }) 
       {isRunning && <p class="caution">Files cannot be put back while a turn runs. Wait for it to end, or stop it.</p>}
       <Refused error={action.error ?? diff.error} />
       <footer>
-        <Button onClick={close}>Cancel</Button>
+        <Dismiss action={action} onClick={close} />
         <Button
           look="primary"
           icon="undo"
           disabled={action.isBusy || isRunning || files.length === 0}
-          onClick={() => action.run(() => live.api.revert(turnId, keyFor(turnId, last?.id ?? 0)).then(close))}
+          onClick={() => action.run(() => live.api.revert(turnId, keyFor(turnId, last?.id ?? 0)))}
         >
           Revert files
         </Button>

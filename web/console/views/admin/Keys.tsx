@@ -1,10 +1,10 @@
 import type { Schemas } from "candor-client";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useAction } from "../../state/actions.js";
 import { serverNow } from "../../state/connection.js";
+import { useDialogAction } from "../../state/dialogs.js";
 import { useLoad } from "../../state/hooks.js";
 import { revealed, type Status } from "../../state/words.js";
-import { Badge, Button, CopyButton, Dialog, Field, onSubmit, Refused, Rows } from "../../ui/controls.js";
+import { Badge, Button, CopyButton, Dialog, Dismiss, Field, onSubmit, Refused, Rows } from "../../ui/controls.js";
 import type { Key } from "./accounts.js";
 import { type AdminScope, dateOf, EVERY_MS } from "./scope.js";
 
@@ -93,7 +93,7 @@ function KeyForm({ tenant, scope, onClose }: { tenant?: string; scope: AdminScop
         </div>
         <Refused error={creation.error} />
         <footer>
-          <Button onClick={onClose}>Cancel</Button>
+          <Dismiss action={creation} onClick={onClose} />
           <Button look="primary" type="submit" disabled={creation.isBusy}>
             Create key
           </Button>
@@ -132,11 +132,10 @@ export function NewKey({ made, onDone }: { made: Schemas["NewKey"]; onDone(): vo
 }
 
 function Revoke({ target, scope, onClose }: { target: Key; scope: AdminScope; onClose(): void }) {
-  const action = useAction();
+  const action = useDialogAction(`Revoking ${target.id}`, onClose);
   const revoke = async () => {
     await scope.change(scope.accounts.revokeKey(target.id));
     scope.dropNewKeys(({ id }) => id === target.id);
-    onClose();
   };
   return (
     <Dialog title="Revoke this key?" onClose={onClose}>
@@ -151,7 +150,7 @@ function Revoke({ target, scope, onClose }: { target: Key; scope: AdminScope; on
       </p>
       <Refused error={action.error} />
       <footer>
-        <Button onClick={onClose}>Keep it</Button>
+        <Dismiss action={action} label="Keep it" onClick={onClose} />
         <Button look="danger" disabled={action.isBusy} onClick={() => action.run(revoke)}>
           Revoke key
         </Button>

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { useAction } from "../../state/actions.js";
+import { useDialogAction } from "../../state/dialogs.js";
 import { exact, revealed } from "../../state/words.js";
-import { Button, Dialog, Field, onSubmit, Refused } from "../../ui/controls.js";
+import { Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../../ui/controls.js";
 import type { Policy, Tenant } from "./accounts.js";
 import { changesOf, LIMITS, LISTS, relabel, SWITCHES } from "./policy.js";
 import type { AdminScope } from "./scope.js";
@@ -62,10 +62,9 @@ function Figures({ title, rows }: { title: string; rows: Row[] }) {
 function PolicyForm({ tenant, scope, onClose }: { tenant: Tenant; scope: AdminScope; onClose(): void }) {
   // As it was when the dialog opened, so that a later load leaves the form alone.
   const [{ name, policy }] = useState(tenant);
-  const action = useAction();
+  const action = useDialogAction(`Saving the policy of ${name}`, onClose);
   const save = async (changes: Policy) => {
     if (Object.keys(changes).length > 0) await scope.change(scope.accounts.changePolicy(name, changes)).catch(relabel);
-    onClose();
   };
   return (
     <Dialog title={`Policy of ${name}`} onClose={onClose}>
@@ -103,7 +102,7 @@ function PolicyForm({ tenant, scope, onClose }: { tenant: Tenant; scope: AdminSc
         ))}
         <footer class="with-refusal">
           <Refused error={action.error} />
-          <Button onClick={onClose}>Cancel</Button>
+          <Dismiss action={action} onClick={onClose} />
           <Button look="primary" type="submit" disabled={action.isBusy}>
             Save policy
           </Button>

@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
-import { useAction } from "../../state/actions.js";
+import { useDialogAction } from "../../state/dialogs.js";
 import { useLoad } from "../../state/hooks.js";
 import { unlessMissing } from "../../state/pages.js";
-import { Button, Dialog, Field, onSubmit, Refused } from "../../ui/controls.js";
+import { Button, Dialog, Dismiss, Field, onSubmit, Refused } from "../../ui/controls.js";
 import { Keys } from "./Keys.js";
 import { PolicyView } from "./PolicyView.js";
 import { type AdminScope, dateOf, EVERY_MS } from "./scope.js";
@@ -31,12 +31,11 @@ export function TenantView({ name, scope }: { name: string; scope: AdminScope })
 }
 
 function Erase({ name, scope, onClose }: { name: string; scope: AdminScope; onClose(): void }) {
-  const action = useAction();
+  const action = useDialogAction(`Erasing ${name}`, onClose);
   const erase = async (field: (name: string) => string) => {
     if (field("name") !== name) throw new Error("That is not this tenant's name. Nothing was erased.");
     await scope.change(scope.accounts.eraseTenant(name, Boolean(field("usage"))));
     scope.dropNewKeys((key) => key.tenant === name);
-    onClose();
   };
   return (
     <Dialog title={`Erase ${name}?`} onClose={onClose}>
@@ -54,7 +53,7 @@ function Erase({ name, scope, onClose }: { name: string; scope: AdminScope; onCl
         </label>
         <Refused error={action.error} />
         <footer>
-          <Button onClick={onClose}>Keep it</Button>
+          <Dismiss action={action} label="Keep it" onClick={onClose} />
           <Button look="danger" type="submit" disabled={action.isBusy}>
             Erase tenant
           </Button>
