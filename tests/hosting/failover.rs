@@ -104,6 +104,25 @@ fn a_turn_goes_on_through_a_restart_of_the_database() {
 }
 
 #[test]
+fn a_tenants_turn_waits_for_the_database_to_read_its_limits() {
+    let database = Postgres::launch();
+    let setup = hosted().database(Database::Url(database.new_database()));
+    let rig = setup.toml("cluster = { lease_ms = 120000, storage_patience_ms = 120000 }").start();
+    let session = managed(&tenant_with(&rig.server, "one", json!({"limits": {"tokens_per_day": 1_000_000}})));
+    rig.model.script(script![bash("echo x > began; until [ -e go ]; do sleep 0.05; done; echo x > ended")]);
+    let (workspace, stream) = (session.workspace(), session.start("Go."));
+    written(&workspace.join("began"));
+
+    database.stop();
+    fs::write(workspace.join("go"), "").unwrap();
+    written(&workspace.join("ended"));
+    // Long enough for the next step to find the database gone.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    database.start();
+    stream.turn().ok();
+}
+
+#[test]
 fn an_outage_longer_than_the_lease_stops_commands_and_leaves_one_ending() {
     let database = Postgres::launch();
     let setup = Setup::new().database(Database::Url(database.new_database()));

@@ -14,6 +14,7 @@ mod journal;
 mod live;
 mod manager;
 mod node;
+mod outage;
 mod pipeline;
 mod probe;
 mod program;

@@ -71,6 +71,10 @@ impl Refusal {
         Self::new(RefusalKind::Unavailable, code, detail)
     }
 
+    pub(crate) fn is_unavailable(&self) -> bool {
+        self.kind == RefusalKind::Unavailable
+    }
+
     pub fn storage(error: StoreError) -> Self {
         Self::unavailable("storage_unavailable", format!("The database cannot be used ({error}). Try again shortly."))
     }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use candor_models::Providers;
 use candor_store::{SessionRow, Store, TenantId, Vault};
 use candor_workspace::{Confinement, Host, Location, Workspace};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Refusal, Settings, Tenant, journal::Journals, node::Node, rate_limits::RateLimits, runners::Fleet, secrets::Keeper,
+    Refusal, Settings, Tenant, journal::Journals, node::Node, outage::persist, rate_limits::RateLimits, runners::Fleet,
+    secrets::Keeper,
 };
 
 pub struct Services {
@@ -31,6 +33,20 @@ impl Services {
     /// Whether this node carries on a turn that has no task. One that is about to stop would only cut it off again.
     pub fn takes_up_turns(&self) -> bool {
         !self.draining.is_cancelled() && !self.settings.cluster.is_short_lived
+    }
+
+    /// For a read that a running turn depends on. It waits for the database as long as the turn's writes do.
+    pub async fn patiently<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        read: impl Fn() -> F,
+        may_pass: impl Fn(&E) -> bool,
+    ) -> Result<T, E> {
+        persist(read, may_pass, Instant::now() + self.journals.storage_patience).await
+    }
+
+    /// The tenant with its policy as it is now, for a running turn.
+    pub async fn current_tenant(&self, id: &TenantId) -> Result<Tenant, Refusal> {
+        self.patiently(|| Tenant::load(&self.store, id), Refusal::is_unavailable).await
     }
 
     pub fn keeper<'a>(&'a self, tenant: &'a TenantId) -> Keeper<'a> {

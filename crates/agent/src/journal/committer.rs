@@ -1,14 +1,14 @@
 //! Group commit: one thread writes many sessions' new records in one transaction, and only then publishes them.
 //!
 //! What would hold the others up is committed alone, in its tenant's share of the writers: a large append, one whose
-//! row is locked, and one that the store refuses. An append is never split.
+//! row is locked, and one that the store refuses. An append is never split. It is idempotent, so it may be sent
+//! again even if the last try's answer was lost.
 
 use std::{
     collections::{HashMap, hash_map},
     io,
     sync::{Arc, Mutex},
     thread,
-    time::Duration,
 };
 
 use candor_protocol::TurnId;
@@ -21,7 +21,7 @@ use tokio::{
     runtime,
     sync::Notify,
     task::JoinSet,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, timeout_at},
 };
 
 use super::{
@@ -29,9 +29,8 @@ use super::{
     schedule::{MAX_SESSIONS_PER_COMMIT, Schedule},
     writer::CommitUrgency,
 };
-use crate::lock;
+use crate::{lock, outage::persist};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A commit takes no more sessions once it has this many bytes.
 const MAX_BYTES_PER_COMMIT: usize = 1 << 20;
 
@@ -222,21 +221,6 @@ async fn commit_alone(journals: Arc<Journals>, part: Part, append: Append, deadl
     let (scope, node) = (journals.store.tenant(part.journal.tenant.clone()), journals.node.id());
     let outcome = persist(|| scope.append(node, &append), StoreError::is_transient, deadline).await;
     conclude(&journals, part, &append, outcome.as_ref().copied());
-}
-
-/// An append is idempotent, so it may be sent again even if the last try's answer was lost.
-async fn persist<T, F: Future<Output = Result<T, StoreError>>>(
-    send: impl Fn() -> F,
-    may_pass: impl Fn(&StoreError) -> bool,
-    deadline: Instant,
-) -> Result<T, StoreError> {
-    loop {
-        match send().await {
-            Err(error) if may_pass(&error) && Instant::now() < deadline => {}
-            outcome => return outcome,
-        }
-        sleep(RETRY_PAUSE).await;
-    }
 }
 
 fn conclude(journals: &Journals, part: Part, append: &Append, outcome: Result<Appended, &StoreError>) {

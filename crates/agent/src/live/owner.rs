@@ -1,18 +1,12 @@
 //! What a node tells a runner's client about its hold on a session.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use candor_session::ending::Cause;
 use candor_workspace::Owner;
-use tokio::time::{Instant, sleep};
 
 use crate::{journal::Journal, services::Services};
-
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) struct Ownership {
     pub services: Arc<Services>,
@@ -34,17 +28,13 @@ impl Owner for Ownership {
         if journal.commit(|_| ()).await.is_err() {
             return false;
         }
-        let Services { store, node, settings, .. } = &*self.services;
-        let deadline = Instant::now() + Duration::from_millis(settings.cluster.storage_patience_ms);
-        loop {
-            match store.on_behalf_of(&journal.tenant).row(journal.key).await {
-                Ok(row) => return row.is_some_and(|row| row.owner == Some(node.id())) && self.may_own(),
-                Err(_) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
-                Err(error) => {
-                    tracing::warn!(%error, "a session's owner cannot be read");
-                    journal.abandon(Cause::StorageUnavailable);
-                    return false;
-                }
+        let scope = self.services.store.on_behalf_of(&journal.tenant);
+        match self.services.patiently(|| scope.row(journal.key), |_| true).await {
+            Ok(row) => row.is_some_and(|row| row.owner == Some(self.services.node.id())) && self.may_own(),
+            Err(error) => {
+                tracing::warn!(%error, "a session's owner cannot be read");
+                journal.abandon(Cause::StorageUnavailable);
+                false
             }
         }
     }

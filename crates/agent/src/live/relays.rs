@@ -38,7 +38,7 @@ struct ThroughWorkspace {
 impl Route for ThroughWorkspace {
     async fn connect(&self) -> Result<Box<dyn Stream>, String> {
         // Read again, since a host may have been taken off its list during the turn.
-        let tenant = Tenant::load(&self.services.store, &self.tenant).await.map_err(|refusal| {
+        let tenant = self.services.current_tenant(&self.tenant).await.map_err(|refusal| {
             tracing::warn!(%refusal, "a tenant's policy cannot be read");
             "the tenant's policy could not be read"
         })?;

@@ -8,6 +8,7 @@ use candor_session::{ending::Cause, record::Record, state::Conversation};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{
+    Refusal,
     context::{self, ContextLimits, RequestSize},
     halt::Halted,
     run::{Run, storage_failed},
@@ -91,7 +92,9 @@ pub async fn build_context<'a>(
 
 /// The turn's and the session's budgets are in the journal, and `State::next_step` has checked them. The tenant's is not.
 async fn check_tenant_limit(run: &Run) -> Result<(), Halted> {
-    let is_out = run.turn.tenant.is_out_of_tokens(&run.session.services.store).await;
+    let services = &run.session.services;
+    let is_out =
+        services.patiently(|| run.turn.tenant.is_out_of_tokens(&services.store), Refusal::is_unavailable).await;
     if is_out.map_err(|error| run.fail_in(Stage::BuildContext, storage_failed(error)))? {
         return Err(run.block(BlockReason::Budget).await);
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use candor_models::Model;
 use candor_protocol::{SessionOptions, Stage};
 use candor_session::ending::Cause;
+use candor_store::StoreError;
 
 use crate::{
     Tenant,
@@ -28,7 +29,7 @@ pub async fn resolve_session(handle: &RunHandle) -> Result<Resolved, Halted> {
         let begun = handle.session.workspace.begin_turn().await;
         begun.map_err(|error| handle.fail_for(Stage::ResolveSession, error))?;
     }
-    let tenant = Tenant::load(&services.store, &handle.session.tenant).await;
+    let tenant = services.current_tenant(&handle.session.tenant).await;
     let tenant = tenant.map_err(|error| fail(storage_failed(error)))?;
     let options = handle.session.journal.read(|journal| journal.options().clone());
     let first = usable_model(services, &tenant, services.settings.model_of(&options)).await.map_err(fail)?;
@@ -82,7 +83,8 @@ async fn usable_fallbacks(handle: &RunHandle, tenant: &Tenant, options: &Session
 async fn with_key(services: &Services, tenant: &Tenant, model: Model) -> Result<Model, Cause> {
     let Some(policy) = tenant.policy() else { return Ok(model) };
     let scope = services.store.tenant(tenant.id().clone());
-    let stored = scope.provider_keys().await.map_err(storage_failed)?;
+    let stored =
+        services.patiently(|| scope.provider_keys(), StoreError::is_transient).await.map_err(storage_failed)?;
     if stored.is_empty() && !policy.own_keys_only {
         return Ok(model);
     }
@@ -90,7 +92,8 @@ async fn with_key(services: &Services, tenant: &Tenant, model: Model) -> Result<
         tracing::warn!(tenant = %tenant.id(), "a tenant's own provider keys need CANDOR_SECRET_KEY, which is not set");
         Cause::MissingKey
     })?;
-    let key = scope.provider_key(vault, model.provider()).await.map_err(|error| {
+    let key = services.patiently(|| scope.provider_key(vault, model.provider()), StoreError::is_transient).await;
+    let key = key.map_err(|error| {
         tracing::warn!(tenant = %tenant.id(), %error, "a provider key cannot be read");
         if error.is_transient() { Cause::StorageUnavailable } else { Cause::MissingKey }
     })?;

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use tokio::time::timeout;
 
 use super::prelude::*;
-use crate::{Tenant, live::WIND_DOWN, tools::tasks};
+use crate::{live::WIND_DOWN, tools::tasks};
 
 pub const ABOUT: About = About {
     name: "bash_run",
@@ -56,7 +56,7 @@ impl Tool for BashRun {
         let Self { command: script, timeout: timeout_seconds, cwd, env, run_in_background: background } = self.clone();
         let command = Command { script, cwd, env, timeout_seconds, background, ..Command::default() };
         // Read again, since a host may have been taken off its list during the turn.
-        let tenant = match Tenant::load(&run.session.services.store, &run.session.tenant).await {
+        let tenant = match run.session.services.current_tenant(&run.session.tenant).await {
             Ok(tenant) => tenant,
             Err(_) if started.is_resumed() => run.turn.tenant.clone(),
             Err(refusal) => return Err(ToolError::mistake(format!("Not run. {refusal}"))),
