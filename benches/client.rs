@@ -12,7 +12,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::model::{Script, WORD};
+use crate::model::Script;
 
 /// One kept-alive connection.
 pub struct Client {
@@ -201,7 +201,7 @@ impl Session {
         };
         self.prompt(&format!("{filler}{script}"), on_text).await?;
         let whole = began.elapsed();
-        ensure!(text == WORD.repeat(script.words()), "text was lost: {} bytes came for {script}", text.len());
+        ensure!(script.is_whole(&text), "text was lost: {} bytes came for {script}", text.len());
         Ok(Turn { first_delta: first_delta.unwrap_or(whole), whole })
     }
 }

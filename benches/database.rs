@@ -1,10 +1,12 @@
 //! A new, empty database of either kind. Both make every commit durable.
 
-use std::{any::Any, path::Path, sync::LazyLock};
+use std::{any::Any, path::Path, sync::LazyLock, time::Duration};
 
 use anyhow::{Result, ensure};
 use candor_store::testing::Postgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+
+use crate::cpu;
 
 static POSTGRES: LazyLock<Postgres> = LazyLock::new(Postgres::launch_durable);
 
@@ -25,6 +27,7 @@ impl Engine {
     }
 }
 
+#[derive(Clone)]
 pub struct Database {
     pub engine: Engine,
     pub url: String,
@@ -48,6 +51,17 @@ impl Database {
             Engine::Postgres => "SELECT pg_database_size(current_database())",
         })
         .await
+    }
+
+    /// So far, of PostgreSQL's present processes. SQLite's is part of the server's.
+    pub async fn cpu(&self) -> Result<Duration> {
+        if self.engine == Engine::Sqlite {
+            return Ok(Duration::ZERO);
+        }
+        let sql = "SELECT pid FROM pg_stat_activity WHERE datname IS NULL OR datname = current_database()";
+        let pids: Vec<i32> = sqlx::query_scalar(sql).fetch_all(&mut PgConnection::connect(&self.url).await?).await?;
+        // The process that answered may be gone by now.
+        Ok(pids.into_iter().flat_map(cpu::of).sum())
     }
 
     pub async fn execute(&self, sql: String) -> Result<()> {

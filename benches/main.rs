@@ -3,6 +3,7 @@
 //! `cargo bench -p candor -- [SECTION]... [sqlite|postgres]`
 
 mod client;
+mod cpu;
 mod database;
 mod model;
 mod report;

@@ -81,6 +81,14 @@ impl Script {
         }
     }
 
+    /// Whether `text` is all that the script says.
+    pub fn is_whole(self, text: &str) -> bool {
+        match self {
+            Self::Stamps { .. } | Self::Steps { .. } => text.len() == (BLANK_STAMP.len() + 1) * self.words(),
+            _ => text == WORD.repeat(self.words()),
+        }
+    }
+
     /// Nothing for a summary, which offers no tools, or once the last tool has answered. Steps are those that are left.
     fn wanted_by(request: &str) -> Option<Self> {
         let (_, rest) = request.rsplit_once(OPENING).filter(|_| request.contains(r#""tools":"#))?;

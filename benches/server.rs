@@ -17,11 +17,10 @@ use tempfile::TempDir;
 use crate::{
     Bench,
     client::{Client, Session},
+    cpu,
     database::{Database, Engine},
 };
 
-/// Linux reports CPU time in these, whatever the kernel's own rate.
-const TICK: Duration = Duration::from_millis(10);
 const CREATED_AT_ONCE: usize = 16;
 
 pub struct Server {
@@ -53,6 +52,16 @@ impl Server {
         ];
         settings.extend((bench.engine == Engine::Postgres).then(|| ("CANDOR_DATABASE_URL", database.url.clone())));
         settings.extend(overrides.iter().map(|&(name, value)| (name, value.to_owned())));
+        let mut server = Self { address, database, workspace, is_log_read: true, settings, process: None, folder };
+        server.restart().await?;
+        Ok(server)
+    }
+
+    /// Another node, with the same database and folders. It must not outlive this one.
+    pub async fn beside(&self) -> Result<Self> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let settings = [self.settings.as_slice(), &[("CANDOR_LISTEN", address.to_string())]].concat();
+        let (database, workspace, folder) = (self.database.clone(), self.workspace.clone(), scratch()?);
         let mut server = Self { address, database, workspace, is_log_read: true, settings, process: None, folder };
         server.restart().await?;
         Ok(server)
@@ -107,11 +116,13 @@ impl Server {
         stream::iter(0..count).map(|_| self.session()).buffered(CREATED_AT_ONCE).try_collect().await
     }
 
-    /// User and system time so far, with that of finished children. PostgreSQL's own is not in it.
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(self.process()?), signal)?)
+    }
+
+    /// So far, without PostgreSQL's.
     pub fn cpu(&self) -> Result<Duration> {
-        let stat = self.proc_file("stat")?;
-        let (_, fields) = stat.rsplit_once(')').context("an odd stat file")?;
-        Ok(TICK * fields.split_whitespace().skip(11).take(4).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+        cpu::of(self.process()?.id())
     }
 
     pub fn resident_bytes(&self) -> Result<f64> {
@@ -123,14 +134,13 @@ impl Server {
     }
 
     fn memory(&self, label: &str) -> Result<f64> {
-        let status = self.proc_file("status")?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process()?.id()))?;
         let kib = status.split_whitespace().skip_while(|word| *word != label).nth(1).context("an odd status file")?;
         Ok(kib.parse::<f64>()? * 1024.0)
     }
 
-    fn proc_file(&self, name: &str) -> Result<String> {
-        let process = self.process.as_ref().context("the server is stopped")?;
-        Ok(fs::read_to_string(format!("/proc/{}/{name}", process.id()))?)
+    fn process(&self) -> Result<&Child> {
+        self.process.as_ref().context("the server is stopped")
     }
 }
 

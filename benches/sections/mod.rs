@@ -4,6 +4,7 @@ mod disk;
 mod growth;
 mod idle;
 mod neighbours;
+mod nodes;
 pub mod preview;
 mod runner;
 mod snapshots;
@@ -21,6 +22,7 @@ use crate::{Bench, database::Engine, report::Figure};
 pub enum Section {
     Turns,
     Streams,
+    Nodes,
     Idle,
     Stored,
     Growth,
@@ -34,9 +36,10 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Turns,
         Self::Streams,
+        Self::Nodes,
         Self::Idle,
         Self::Stored,
         Self::Growth,
@@ -53,6 +56,7 @@ impl Section {
         match self {
             Self::Turns => "turns",
             Self::Streams => "streams",
+            Self::Nodes => "nodes",
             Self::Idle => "idle",
             Self::Stored => "stored",
             Self::Growth => "growth",
@@ -68,13 +72,18 @@ impl Section {
 
     /// The targets of `turns` are for a server with no outside database, and snapshots and keystrokes do not touch one.
     pub fn runs_on(self, engine: Engine) -> bool {
-        engine == Engine::Sqlite || !matches!(self, Self::Turns | Self::Snapshots | Self::Terminal)
+        match self {
+            Self::Turns | Self::Snapshots | Self::Terminal => engine == Engine::Sqlite,
+            Self::Nodes => engine == Engine::Postgres,
+            _ => true,
+        }
     }
 
     pub async fn run(self, bench: &Bench) -> Result<Vec<Figure>> {
         match self {
             Self::Turns => turns::run(bench).await,
             Self::Streams => streams::run(bench).await,
+            Self::Nodes => nodes::run(bench).await,
             Self::Idle => idle::run(bench).await,
             Self::Stored => stored::run(bench).await,
             Self::Growth => growth::run(bench).await,

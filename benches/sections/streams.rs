@@ -8,6 +8,7 @@ use futures_util::future::try_join_all;
 use crate::{
     Bench,
     client::Session,
+    cpu,
     model::{Script, clock},
     report::{Figure, percentile},
     server::Server,
@@ -24,14 +25,16 @@ pub struct Stream {
 }
 
 pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
-    let count = std::env::var("BENCH_STREAMS").map_or(Ok(1000), |count| count.parse())?;
+    let count = std::env::var("BENCH_STREAMS").map_or(Ok(1500), |count| count.parse())?;
     let (count, deltas) = (bench.size(count, 10), bench.size(12, 1) * PER_SECOND);
     let server = Server::launch(bench, &[]).await?;
     let sessions = server.sessions(count).await?;
-    let (began, cpu_before) = (clock(), server.cpu()?);
+    let cpu = async || anyhow::Ok([server.cpu()?, server.database.cpu().await?, cpu::of_load()?]);
+    let (began, before) = (clock(), cpu().await?);
     let tasks = (0..).zip(sessions).map(|(n, session)| tokio::spawn(stream(session, RAMP * n / count as u32, deltas)));
     let streams = try_join_all(tasks).await?.into_iter().collect::<Result<Vec<_>>>()?;
-    let cores = (server.cpu()? - cpu_before).div_duration_f64(clock() - began);
+    let (after, time) = (cpu().await?, clock() - began);
+    let [own, database, load] = [0, 1, 2].map(|n| after[n].saturating_sub(before[n]).div_duration_f64(time));
 
     // A provider that fell behind would make the load lighter than it claims to be.
     let slowest = streams.iter().map(|stream| stream.span).max().unwrap_or_default();
@@ -42,7 +45,9 @@ pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
         Figure::millis("Provider to client, p50", percentile(&mut delays, 50)),
         Figure::millis("Provider to client, p99", percentile(&mut delays, 99)).at_most(100.0),
         Figure::new("Peak memory", server.peak_resident_bytes()? / 1e6, "MB").at_most(300.0),
-        Figure::new("CPU", cores, "cores"),
+        Figure::new("CPU of the server", own, "cores"),
+        Figure::new("CPU of PostgreSQL", database, "cores"),
+        Figure::new("CPU of the model and the clients", load, "cores"),
     ])
 }
 

@@ -1,6 +1,6 @@
-//! What the server itself costs. Each target is opencode 1.19.5's figure on two cores, over the ratio that we want.
+//! What the server itself costs. Each target is opencode 2.2.5's figure on two cores, over the ratio that we want.
 
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
@@ -8,16 +8,18 @@ use futures_util::future::try_join_all;
 use super::streams;
 use crate::{
     Bench,
-    model::Script,
+    model::{Script, Tool},
     report::{Figure, percentile},
     server::Server,
 };
 
 const SIDE_BY_SIDE: usize = 20;
+/// Each reads 16 KB more, so the history ends at about 100,000 tokens.
+const TOOL_STEPS: usize = 25;
 const MAX_HOLD_MS: f64 = 50.0;
 
 pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
-    let mut server = Server::launch(bench, &[]).await?;
+    let mut server = Server::launch(bench, &[("CANDOR_PROVIDERS__SCRIPTED__CONTEXT_WINDOW", "1000000")]).await?;
     let start = server.restart().await?;
     let first_delta = first_delta(&server).await?;
 
@@ -30,13 +32,16 @@ pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
     };
     let burst = per_delta(Script::Words { count: bench.size(2000, 200), gap_ms: 0 }).await?;
     let paced = per_delta(Script::Words { count: bench.size(200, 20), gap_ms: 20 }).await?;
+    let memory = server.resident_bytes()?;
+    let step = cpu_per_tool_step(&server, bench.size(TOOL_STEPS, 2), enough).await?;
     Ok(vec![
-        Figure::millis("Start until ready", start).at_most(1200.0 / 20.0),
-        Figure::millis("Prompt to first delta, p50", first_delta).at_most(38.0 / 12.0),
-        Figure::millis("CPU per short turn", short).at_most(45.0 / 30.0),
-        Figure::new("CPU per delta, in a burst", burst, "µs").at_most(140.0 / 20.0),
-        Figure::new("CPU per delta, 20 ms apart", paced, "µs").at_most(460.0 / 4.0),
-        Figure::new("Memory after the run", server.resident_bytes()? / 1e6, "MB").at_most(800.0 / 20.0),
+        Figure::millis("Start until ready", start).at_most(376.0 / 25.0),
+        Figure::millis("Prompt to first delta, p50", first_delta).at_most(45.0 / 16.0),
+        Figure::millis("CPU per short turn", short).at_most(53.0 / 50.0),
+        Figure::new("CPU per delta, in a burst", burst, "µs").at_most(52.0 / 18.0),
+        Figure::new("CPU per delta, 20 ms apart", paced, "µs").at_most(369.0 / 4.0),
+        Figure::new("Memory after those", memory / 1e6, "MB").at_most(393.0 / 14.0),
+        Figure::millis("CPU per tool step, on a growing history", step).at_most(43.0 / 45.0),
         longest_hold(&server).await?,
     ])
 }
@@ -69,6 +74,14 @@ async fn cpu_per_turn(server: &Server, script: Script, turns_each: usize, enough
         turns += SIDE_BY_SIDE * turns_each;
     }
     Ok(spent / turns as u32)
+}
+
+async fn cpu_per_tool_step(server: &Server, count: usize, enough: Duration) -> Result<Duration> {
+    for step in 1..=count {
+        let lines = (0..200).map(|line| format!("file {step:2} line {line:3} {}\n", "x".repeat(62)));
+        fs::write(server.workspace.join(format!("{step}.txt")), lines.collect::<String>())?;
+    }
+    Ok(cpu_per_turn(server, Script::Steps { tool: Tool::Read, count }, 1, enough).await? / count as u32)
 }
 
 /// Merging deltas saves CPU, so this shows that the figures above were not bought by holding text back.
