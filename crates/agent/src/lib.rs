@@ -32,11 +32,10 @@ mod tenant;
 mod tests;
 mod tools;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use accounts::{Accounts, check_runners};
 pub use candor_session::record::{Idempotency, LearntLimits};
 pub use candor_share::blocking;
+use candor_share::lock;
 pub use candor_store::{
     BadName, KEY_PREFIX, LABEL_BYTES, READ_ONLY_PREFIX, TOKEN_PREFIX, TenantId, UsageFilter, UsageRow,
 };
@@ -54,8 +53,3 @@ pub use settings::{
 };
 pub use tenant::Tenant;
 pub use tools::is_builtin_tool;
-
-/// A panic under a lock already ends the turn that caused it, and must not spread to everyone who locks next.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -6,6 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use candor_share::lock;
 use candor_store::Blobs;
 use futures_util::{TryStreamExt, stream};
 
@@ -46,7 +47,7 @@ impl Bucket {
                 // Its session was erased since the listing.
                 Err(BlobError::Missing) => {}
                 Err(BlobError::Damaged) => {
-                    let mut damaged = damaged.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut damaged = lock(&damaged);
                     damaged.push(format!("{self}{SESSIONS}/{name}"));
                     damaged.truncate(MAX_DAMAGED);
                 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::RenameFlags;
@@ -84,7 +84,7 @@ impl Workspace {
         let identity = folder.dir_metadata().map_err(FileError::Io)?;
         let mut hasher = DefaultHasher::new();
         (identity.dev(), identity.ino()).hash(&mut hasher);
-        let turn = TURNS[hasher.finish() as usize % TURNS.len()].lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = candor_share::lock(&TURNS[hasher.finish() as usize % TURNS.len()]);
         Ok(Slot { folder, name, _turn: turn })
     }
 

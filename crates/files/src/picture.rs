@@ -1,7 +1,7 @@
 //! Images are decoded where they enter. One that a provider refuses would fail every later request of its session.
 
 use std::io::Cursor;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use candor_protocol::encoding::{Sentence, base64_bytes, one_of};
 use image::codecs::jpeg::JpegEncoder;
@@ -86,7 +86,7 @@ pub fn picture(bytes: &[u8], max_side: u32) -> Result<Picture, BadImage> {
     let _turn = match decoder.total_bytes() {
         0 => return Err(BadImage::Damaged),
         size if size > MAX_DECODED_BYTES => return Err(BadImage::TooLarge),
-        size => (size > LARGE_DECODED_BYTES).then(|| LARGE_TURN.lock().unwrap_or_else(PoisonError::into_inner)),
+        size => (size > LARGE_DECODED_BYTES).then(|| candor_share::lock(&LARGE_TURN)),
     };
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).map_err(BadImage::of)?;

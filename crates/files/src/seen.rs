@@ -1,7 +1,7 @@
 //! What an agent knows of each file.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use candor_protocol::stored::{FileSeen, SeenPart};
 
@@ -91,6 +91,6 @@ impl Seen {
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        candor_share::lock(&self.0)
     }
 }

@@ -20,15 +20,12 @@ mod spool;
 mod sse;
 mod transfer;
 
-use std::{
-    net::SocketAddr,
-    ops::Deref,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{net::SocketAddr, ops::Deref, sync::Arc};
 
 use axum::{Router, middleware};
 pub use body::decode_text;
 use candor_agent::SessionManager;
+use candor_share::lock;
 pub use describe::openapi;
 pub use listen::serve;
 use metrics_exporter_prometheus::PrometheusHandle;
@@ -91,11 +88,6 @@ impl Deref for App {
     fn deref(&self) -> &Shared {
         &self.0
     }
-}
-
-/// A panic under a lock must not spread to everyone who locks next.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// All routes. Call it inside the runtime.

@@ -1,20 +1,19 @@
 //! Bodies too large to hold, streamed between a connection and code that blocks.
 
 use std::{
-    io::{self, BufWriter, Read, Write},
+    io::{self, Read, Write},
     sync::Arc,
     time::Duration,
 };
 
 use axum::body::Body;
-use bytes::Bytes;
+use candor_share::written_chunks;
 use futures_util::{StreamExt, stream};
-use tokio::{sync::mpsc, time::timeout};
+use tokio::time::timeout;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::{limits::TransferPermit, problem::Problem};
 
-const CHUNK_BYTES: usize = 64 * 1024;
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What `write` writes. If it fails before its first chunk, that is the reply; if later, the connection is cut, so that
@@ -23,15 +22,7 @@ pub async fn download(
     permit: Arc<TransferPermit>,
     write: impl FnOnce(&mut dyn Write) -> Result<(), Problem> + Send + 'static,
 ) -> Result<Body, Problem> {
-    let (held, (sender, mut chunks)) = (permit.clone(), mpsc::channel(2));
-    tokio::task::spawn_blocking(move || {
-        let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender));
-        match write(&mut out) {
-            Ok(()) => drop(out.flush()),
-            Err(problem) => drop(out.into_parts().0.0.blocking_send(Err(problem))),
-        }
-        drop(held);
-    });
+    let mut chunks = written_chunks(permit.clone(), write);
     let first = chunks.recv().await.transpose()?;
     let rest = async_stream::try_stream! {
         while let Some(chunk) = permit.stream.during(async { Ok(chunks.recv().await) }).await? {
@@ -43,19 +34,6 @@ pub async fn download(
             .chain(rest)
             .map(|chunk| chunk.map_err(|problem: Problem| io::Error::other(problem.detail))),
     ))
-}
-
-struct Chunks(mpsc::Sender<Result<Bytes, Problem>>);
-
-impl Write for Chunks {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes))).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// The body, for a thread that may block. Whatever that thread leaves unread is thrown away.

@@ -4,6 +4,7 @@
 //! thousand requests has no more than its share ahead of anyone else. [`CoreTasks`] watches the tasks that all
 //! tenants depend on.
 
+mod chunks;
 mod core_tasks;
 pub mod idle;
 pub mod overhead;
@@ -14,6 +15,7 @@ use std::{
     time::Duration,
 };
 
+pub use chunks::written_chunks;
 pub use core_tasks::CoreTasks;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},

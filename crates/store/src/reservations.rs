@@ -5,10 +5,11 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use candor_protocol::EventId;
+use candor_share::lock;
 
 use crate::{
     NodeId, SessionKey, Store, StoreError, counters,
@@ -46,7 +47,7 @@ impl HeldIds {
     }
 
     fn ids(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -24,6 +24,7 @@ mod transfers;
 mod wire;
 mod workspace;
 
+use candor_share::lock;
 pub use commands::Running;
 pub use decoders::IMAGE_DECODERS;
 pub use error::{LostTask, RunnerError, WorkspaceError};
@@ -38,8 +39,3 @@ pub use runner::{Runner, RunnerSettings};
 pub use tls::tls_acceptor;
 pub use transfers::{Claim, Export};
 pub use workspace::Workspace;
-
-/// A panic under a lock must not spread to everyone who locks next.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -3,13 +3,15 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        Arc, Mutex, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use tokio::{sync::Mutex as Gate, time::timeout};
+
+use crate::lock;
 
 /// Work that was told to stop does so at its next file. This is for a disk that hangs.
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
@@ -31,7 +33,7 @@ pub(crate) struct AllGates(Arc<Mutex<HashMap<String, Weak<Gates>>>>);
 
 impl AllGates {
     pub fn of(&self, session_id: &str) -> Arc<Gates> {
-        let mut all = self.lock();
+        let mut all = lock(&self.0);
         all.get(session_id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (writing, reading, is_erased) = Default::default();
             let gates = Gates { writing, reading, is_erased, session_id: session_id.to_owned(), all: self.clone() };
@@ -39,10 +41,6 @@ impl AllGates {
             all.insert(session_id.to_owned(), Arc::downgrade(&gates));
             gates
         })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Weak<Gates>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -60,7 +58,7 @@ impl Gates {
 
 impl Drop for Gates {
     fn drop(&mut self) {
-        let mut all = self.all.lock();
+        let mut all = lock(&self.all.0);
         // A new handle may have taken the entry already.
         if all.get(&self.session_id).is_some_and(|gates| gates.strong_count() == 0) {
             all.remove(&self.session_id);

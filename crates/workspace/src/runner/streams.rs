@@ -1,20 +1,21 @@
 //! Tars and patches, between a connection and code that blocks.
 
 use std::{
-    io::{self, BufWriter, Write},
+    io::{self, Write},
     path::PathBuf,
     sync::LazyLock,
     time::Duration,
 };
 
 use bytes::Bytes;
-use candor_share::{Busy, Limits, Pool};
+use candor_share::{Busy, Limits, Pool, written_chunks};
 use candor_snapshots::archive::{ArchiveError, Staged};
-use futures_util::{Stream, StreamExt, stream, stream::BoxStream};
+use futures_util::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
 use tokio::sync::mpsc;
 use tokio_util::io::{StreamReader, SyncIoBridge};
-
-const CHUNK_BYTES: usize = 64 << 10;
 
 /// Each holds a thread for as long as its node takes. Nodes bound their own clients' transfers, so this is for many nodes.
 static TRANSFERS: LazyLock<Pool> = LazyLock::new(|| {
@@ -36,14 +37,7 @@ impl Attachment {
         tenant: &str,
         write: impl FnOnce(&mut dyn Write) -> Result<(), ArchiveError> + Send + 'static,
     ) -> Result<Result<Self, ArchiveError>, Busy> {
-        let (permit, (sender, mut rest)) = (TRANSFERS.acquire(tenant).await?, mpsc::channel(2));
-        tokio::task::spawn_blocking(move || {
-            let mut out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender));
-            if let Err(error) = write(&mut out).and_then(|()| out.flush().map_err(ArchiveError::Io)) {
-                let _ = out.into_parts().0.0.blocking_send(Err(error));
-            }
-            drop(permit);
-        });
+        let mut rest = written_chunks(TRANSFERS.acquire(tenant).await?, write);
         Ok(rest.recv().await.transpose().map(|first| Self { first, rest }))
     }
 
@@ -52,19 +46,6 @@ impl Attachment {
         let Self { first, mut rest } = self;
         let rest = stream::poll_fn(move |context| rest.poll_recv(context)).map(|chunk| chunk.map_err(io::Error::other));
         stream::iter(first.map(Ok)).chain(rest)
-    }
-}
-
-struct Chunks(mpsc::Sender<Result<Bytes, ArchiveError>>);
-
-impl Write for Chunks {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes)));
-        sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 
