@@ -1,6 +1,6 @@
 //! Tenants and API keys, as the admin routes and the command line both manage them.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use candor_models::Providers;
 use candor_protocol::{Key, KeyRequest, TenantAccount, TenantPolicy, Timestamp, Webhook};
@@ -114,13 +114,8 @@ impl Accounts<'_> {
         if label.contains(char::is_control) {
             return Err(Refusal::invalid("label", "expected one line of text"));
         }
-        if expires_in_seconds.is_some_and(|seconds| !(1..=MAX_KEY_SECONDS).contains(&seconds)) {
-            return Err(Refusal::invalid(
-                "expires_in_seconds",
-                format!("expected a number from 1 to {MAX_KEY_SECONDS}"),
-            ));
-        }
-        let expires_at = expires_in_seconds.map(|seconds| Timestamp(Timestamp::now().0 + seconds * 1000));
+        expires_in_seconds.map_or(Ok(()), |seconds| Refusal::within("expires_in_seconds", seconds, MAX_KEY_SECONDS))?;
+        let expires_at = expires_in_seconds.map(|seconds| Timestamp::now().plus(Duration::from_secs(seconds)));
         let (made, secret) = self.0.create_key(NewKey { role, label, expires_at }).await.map_err(Refusal::storage)?;
         Ok((key(made), secret))
     }

@@ -42,7 +42,12 @@ impl Refusal {
     }
 
     pub fn invalid(field: &str, fix: impl fmt::Display) -> Self {
-        Self::new(RefusalKind::Invalid, "invalid_value", format!("{field}: {fix}"))
+        Self::invalid_value(format!("{field}: {fix}"))
+    }
+
+    /// As [`Self::invalid`], for a `detail` that already names its field.
+    pub(crate) fn invalid_value(detail: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Invalid, "invalid_value", detail)
     }
 
     pub fn too_large(field: &str, limit: usize, unit: &str) -> Self {
@@ -95,6 +100,14 @@ impl Refusal {
 
     pub fn internal() -> Self {
         Self::new(RefusalKind::Internal, "internal", "A bug in the server stopped this request. Please report it.")
+    }
+
+    /// Refuses `value` unless it is from 1 to `max`.
+    pub fn within(field: &str, value: u64, max: u64) -> Result<(), Self> {
+        match (1..=max).contains(&value) {
+            true => Ok(()),
+            false => Err(Self::invalid(field, format!("expected a number from 1 to {max}"))),
+        }
     }
 
     /// Refuses `text` if it is longer than `limit` bytes.

@@ -9,7 +9,7 @@ use candor_protocol::{
 use candor_store::{TenantId, Vault};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, RefusalKind, git};
+use crate::{Refusal, git};
 
 const MAX_SECRETS: usize = 64;
 /// For the present secrets together, and again for the former ones.
@@ -205,7 +205,7 @@ fn check_env(env: &BTreeMap<String, String>) -> Result<(), Refusal> {
     if env.len() > MAX_VARIABLES {
         return Err(Refusal::too_large("env", MAX_VARIABLES, "names"));
     }
-    candor_commands::check_env(env).map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))
+    candor_commands::check_env(env).map_err(Refusal::invalid_value)
 }
 
 /// Sets or removes each name, and returns the values that were there.

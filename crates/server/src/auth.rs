@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Deref};
 
 use axum::{
     extract::{FromRequestParts, MatchedPath},
-    http::{HeaderMap, Method, StatusCode, Uri, header, request::Parts},
+    http::{HeaderMap, Method, Uri, header, request::Parts},
 };
 use candor_agent::{Credential, KEY_PREFIX, READ_ONLY_PREFIX, Refusal, SessionHandle, Tenant, digest};
 use candor_protocol::Timestamp;
@@ -97,10 +97,6 @@ pub fn presented_secret<'a>(headers: &'a HeaderMap, uri: &'a Uri) -> Option<Cow<
     secret_in_header(headers).map(Cow::Borrowed).or_else(in_query)
 }
 
-fn unauthorized(detail: &str) -> Problem {
-    Problem::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
-}
-
 /// A WebSocket begins as a `GET`, and then carries whatever its client sends.
 fn only_looks(parts: &Parts) -> bool {
     let is_watchable = |route: &MatchedPath| WATCHABLE_SOCKETS.contains(&route.as_str());
@@ -112,7 +108,7 @@ fn only_looks(parts: &Parts) -> bool {
 async fn identify(parts: &Parts, app: &App) -> Result<Identity, Problem> {
     let (in_header, exchange) = (secret_in_header(&parts.headers), Exchange::of(&parts.extensions)?);
     let secret = &*presented_secret(&parts.headers, &parts.uri)
-        .ok_or_else(|| unauthorized("Send a key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."))?;
+        .ok_or_else(|| Problem::unauthorized("Send a key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."))?;
 
     // Digests are compared, so the time taken says nothing of the key.
     let is_owners = |key: &String| digest(key.as_bytes()) == digest(secret.as_bytes());
@@ -121,8 +117,9 @@ async fn identify(parts: &Parts, app: &App) -> Result<Identity, Problem> {
     }
     let found = app.manager.authenticate(secret).await?;
     let found = found.filter(|found| in_header.is_some() || found.only_session.is_some());
-    let Credential { tenant, key_id, expires_at, only_session } = found
-        .ok_or_else(|| unauthorized("This key or token is unknown, expired or revoked. A key cannot go in the URL."))?;
+    let Credential { tenant, key_id, expires_at, only_session } = found.ok_or_else(|| {
+        Problem::unauthorized("This key or token is unknown, expired or revoked. A key cannot go in the URL.")
+    })?;
     let Some(tenant) = tenant else { return Ok(Identity::Admin) };
     let read_only = secret.starts_with(READ_ONLY_PREFIX);
     Ok(Identity::Caller(Caller { tenant, key_id, expires_at, only_session, read_only, exchange }))
@@ -140,7 +137,7 @@ impl FromRequestParts<App> for Caller {
         } else if secret_in_header(&parts.headers).is_some_and(|secret| secret.starts_with(KEY_PREFIX)) {
             // Whoever sends a key believes that it is checked.
             let detail = "Auth is off here, so no key is taken. The operator must set `auth.required = true`.";
-            return Err(unauthorized(detail));
+            return Err(Problem::unauthorized(detail));
         } else {
             Identity::Caller(Self::owner(Exchange::of(&parts.extensions)?))
         };

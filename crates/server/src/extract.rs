@@ -17,7 +17,7 @@ use crate::{
 };
 
 const DEFAULT_PAGE: usize = 100;
-const MAX_PAGE: usize = 1000;
+const MAX_PAGE: u64 = 1000;
 const MAX_WAIT_SECONDS: u64 = 3600;
 const MAX_KEY_BYTES: usize = 255;
 
@@ -77,8 +77,9 @@ impl Paging {
     }
 
     pub fn limit(&self) -> Result<usize, Problem> {
-        let limit = Some(self.limit.unwrap_or(DEFAULT_PAGE)).filter(|limit| (1..=MAX_PAGE).contains(limit));
-        limit.ok_or_else(|| Problem::invalid("limit", format!("expected a number from 1 to {MAX_PAGE}")))
+        let limit = self.limit.unwrap_or(DEFAULT_PAGE);
+        Refusal::within("limit", limit as u64, MAX_PAGE)?;
+        Ok(limit)
     }
 
     pub fn cursor(&self) -> Option<&str> {

@@ -127,7 +127,7 @@ impl StreamPermit {
     pub async fn during<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Problem> {
         tokio::select! {
             biased;
-            () = self.lapsed() => Err(Problem::new(axum::http::StatusCode::UNAUTHORIZED, "unauthorized", "The key has lapsed.")),
+            () = self.lapsed() => Err(Problem::unauthorized("The key has lapsed.")),
             outcome = work => Ok(outcome?),
         }
     }

@@ -16,7 +16,7 @@ pub use failure::explain;
 
 const MAX_URL_BYTES: usize = 2048;
 const MAX_REF_BYTES: usize = 255;
-const MAX_DEPTH: u32 = 1_000_000;
+const MAX_DEPTH: u64 = 1_000_000;
 
 /// Works in any shell that `commands.shell` may name.
 const LAUNCHER: &str = r#"/bin/sh -c 'eval "$CANDOR_CLONE"'"#;
@@ -30,9 +30,7 @@ pub fn check(source: &mut GitOptions) -> Result<Option<PathBuf>, Refusal> {
     if source.reference.as_deref().is_some_and(|name| !is_ref_name(name)) {
         return Err(Refusal::invalid("git.ref", "expected the name of a branch or a tag, or a commit's id"));
     }
-    if source.depth.is_some_and(|depth| !(1..=MAX_DEPTH).contains(&depth)) {
-        return Err(Refusal::invalid("git.depth", format!("expected a number from 1 to {MAX_DEPTH}")));
-    }
+    source.depth.map_or(Ok(()), |depth| Refusal::within("git.depth", depth.into(), MAX_DEPTH))?;
     source.url = url.to_string();
     if url.scheme() != "file" {
         return Ok(None);

@@ -43,7 +43,7 @@ impl SessionManager {
         self.check_budget(&options.budget, model)?;
         self.check_fallback_models(tenant, options.fallback_models.as_deref_mut(), &options.budget)?;
         check_waits(options, self.settings().on_restart_of(options))?;
-        within("max_steps", options.max_steps.into(), MAX_STEPS)?;
+        Refusal::within("max_steps", options.max_steps.into(), MAX_STEPS)?;
         Refusal::bound("title", options.title.as_deref(), MAX_LABEL_BYTES)?;
         Refusal::bound("instructions", options.instructions.as_deref(), MAX_INSTRUCTIONS_BYTES)?;
         check_metadata(&options.metadata)?;
@@ -97,8 +97,8 @@ impl SessionManager {
     }
 
     pub(super) fn check_budget(&self, budget: &Budget, model: &str) -> Result<(), Refusal> {
-        budget.tokens.map_or(Ok(()), |tokens| within("budget.tokens", tokens, i64::MAX as u64))?;
-        budget.seconds.map_or(Ok(()), |seconds| within("budget.seconds", seconds, MAX_BUDGET_SECONDS))?;
+        budget.tokens.map_or(Ok(()), |tokens| Refusal::within("budget.tokens", tokens, i64::MAX as u64))?;
+        budget.seconds.map_or(Ok(()), |seconds| Refusal::within("budget.seconds", seconds, MAX_BUDGET_SECONDS))?;
         match budget.cost {
             Some(cost) if cost <= 0.0 => Err(Refusal::invalid("budget.cost", "expected a number above 0")),
             Some(_) if !self.settings().prices.contains_key(model) => Err(Refusal::invalid(
@@ -153,20 +153,12 @@ pub fn check_waits(options: &SessionOptions, on_restart: OnRestart) -> Result<()
 fn check_wait(field: &str, seconds: u64, on_restart: OnRestart) -> Result<(), Refusal> {
     let longest = MAX_WAIT_DAYS * DAY_SECONDS;
     if on_restart == OnRestart::Continue {
-        return within(field, seconds, longest);
+        return Refusal::within(field, seconds, longest);
     }
-    within(field, seconds, DAY_SECONDS).map_err(|refusal| {
+    Refusal::within(field, seconds, DAY_SECONDS).map_err(|refusal| {
         let detail = format!("{}, or to {longest} with `on_restart: continue`", refusal.detail);
         Refusal { detail, ..refusal }
     })
-}
-
-fn within(field: &str, value: u64, max: u64) -> Result<(), Refusal> {
-    if (1..=max).contains(&value) {
-        Ok(())
-    } else {
-        Err(Refusal::invalid(field, format!("expected a number from 1 to {max}")))
-    }
 }
 
 fn check_client_tools(options: &SessionOptions) -> Result<HashSet<String>, Refusal> {

@@ -23,12 +23,8 @@ impl SessionHandle {
         not_after: Option<Timestamp>,
     ) -> Result<(Preview, String), Refusal> {
         let seconds = expires_in_seconds.unwrap_or(DEFAULT_SECONDS);
-        if port == 0 {
-            return Err(Refusal::invalid("port", format!("expected a number from 1 to {}", u16::MAX)));
-        }
-        if !(1..=MAX_SECONDS).contains(&seconds) {
-            return Err(Refusal::invalid("expires_in_seconds", format!("expected a number from 1 to {MAX_SECONDS}")));
-        }
+        Refusal::within("port", port.into(), u16::MAX.into())?;
+        Refusal::within("expires_in_seconds", seconds, MAX_SECONDS)?;
         let (store, node) = (self.store(), self.manager.services.node.id());
         if self.row.on_runner().is_none() && store.has_other_nodes(node).await.map_err(Refusal::storage)? {
             return Err(needs_runner());

@@ -95,7 +95,7 @@ impl Terminal {
     }
 
     pub async fn resize(&self, size: TerminalSize) -> Result<(), Refusal> {
-        let size = size.check().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
+        let size = size.check().map_err(Refusal::invalid_value)?;
         self.check_running()?;
         self.workspace.resize_terminal(self.task, size).await?.map_err(|error| self.refusal(error))
     }

@@ -36,7 +36,7 @@ pub async fn run_for_client(
     let mask = session.mask()?;
     let arguments =
         TaskRequest { command: mask.text(&request.command).into_owned(), ..request.clone() }.public_arguments();
-    let terminal = request.terminal().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
+    let terminal = request.terminal().map_err(Refusal::invalid_value)?;
     let TaskRequest { command: script, timeout: timeout_seconds, cwd, env, .. } = request;
     let command =
         Command { script, cwd, env, timeout_seconds, terminal, background: true, hide_env: true, ..Command::default() };
@@ -72,7 +72,7 @@ pub async fn run_for_client(
 
 /// A refused request must change nothing, so what the shell would refuse is refused before it is journalled.
 async fn check_for_client(session: &LiveSession, command: &Command) -> Result<(), Refusal> {
-    command.check().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
+    command.check().map_err(Refusal::invalid_value)?;
     let listing = session.workspace.list(command.cwd.clone().unwrap_or_else(|| ".".to_owned()), None, 1).await?;
     match listing {
         Err(cause) if command.cwd.is_some() => {

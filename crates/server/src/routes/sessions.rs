@@ -1,13 +1,15 @@
 //! Making, reading, changing and deleting sessions.
 
+use std::time::Duration;
+
 use axum::{Json, extract::State, http::HeaderMap};
-use candor_agent::ReplyAbout;
+use candor_agent::{Refusal, ReplyAbout};
 use candor_protocol::{ForkRequest, Session, SessionOptions, SessionPatch, Timestamp};
 use candor_snapshots::LeftOut as LeftOutPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::router::OpenApiRouter;
 
 use super::{Reply, SessionId};
 use crate::{
@@ -16,7 +18,6 @@ use crate::{
     body::{Body, Fields},
     extract::parse_with_key,
     idempotency::{IdempotencyKey, Keyed, Sealed},
-    problem::Problem,
 };
 
 const DEFAULT_TOKEN_SECONDS: u64 = 3600;
@@ -120,10 +121,8 @@ async fn create_token(session: Owned, Sealed(request, once): Sealed<TokenRequest
 async fn new_token(session: Owned, request: TokenRequest) -> Reply<Token> {
     let caller = &session.caller;
     let seconds = request.expires_in_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS);
-    if !(1..=MAX_TOKEN_SECONDS).contains(&seconds) {
-        return Err(Problem::invalid("expires_in_seconds", format!("expected a number from 1 to {MAX_TOKEN_SECONDS}")));
-    }
-    let asked = Timestamp(Timestamp::now().0 + seconds * 1000);
+    Refusal::within("expires_in_seconds", seconds, MAX_TOKEN_SECONDS)?;
+    let asked = Timestamp::now().plus(Duration::from_secs(seconds));
     let expires_at = caller.expires_at.map_or(asked, |key_expires| key_expires.min(asked));
     let (key_id, read_only) = (caller.key_id.as_deref(), request.read_only.unwrap_or(false));
     let token = match read_only {
