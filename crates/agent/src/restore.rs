@@ -165,10 +165,10 @@ async fn gather(state: &State, host: &Arc<Host>, row: &SessionRow) -> Closing {
     let root = root.unwrap_or_else(|| row.root());
     let workspace =
         host.open(Location { session_id: row.id.clone(), tenant: row.tenant.to_string(), root, alias: None });
-    for (id, _) in state.calls.open().chain(state.calls.running()).filter(|(_, call)| call.is_command()) {
+    for id in state.calls.unfinished_commands() {
         closing.lost.push(workspace.lost_task(TaskId(id.0)).await);
     }
-    let running = state.turns.running_id().and_then(|id| state.turns.all.get(&id));
+    let running = state.turns.running_state();
     // A `repo_path` is not in the backup, and what has happened to it since is not this turn's doing.
     if has_files && running.is_some_and(|turn| turn.before.is_some()) {
         closing.after = Workspace::from(workspace).try_snapshot().await;

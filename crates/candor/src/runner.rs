@@ -28,7 +28,6 @@ const TOKEN: &str = "CANDOR_RUNNER_TOKEN";
 const MIN_TOKEN_BYTES: usize = 16;
 /// Long enough for a runner that was just killed to be gone.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
-const TRASH_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
 
 #[derive(Args)]
 #[command(after_help = "Its token is in CANDOR_RUNNER_TOKEN.")]
@@ -103,7 +102,7 @@ impl Runner {
             snapshots,
             lease: None,
         });
-        if let Err(error) = host.empty_trash(TRASH_AGE).await {
+        if let Err(error) = host.empty_trash().await {
             tracing::warn!(%error, "the trash cannot be emptied");
         }
 

@@ -101,18 +101,27 @@ impl LiveSession {
         self.leaving.cancel();
     }
 
+    /// The options as they are now. A patch may have changed them since the turn began.
+    pub fn options(&self) -> Arc<SessionOptions> {
+        self.journal.read(|journal| journal.options().clone())
+    }
+
+    /// Gives the session up, because another node has it or is about to.
+    pub fn abandon_for_lost_lease(&self) {
+        self.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
+    }
+
     /// Gives the session up, if `cause` shows that another node has it. True if so.
     pub fn abandon_if_fenced(&self, cause: RunnerError) -> bool {
         if cause == RunnerError::Fenced {
-            self.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
+            self.abandon_for_lost_lease();
         }
         cause == RunnerError::Fenced
     }
 
     /// What hides the session's secrets, as they are now.
     pub fn mask(&self) -> Result<Mask, Refusal> {
-        let options = self.journal.read(|journal| journal.options().clone());
-        Ok(self.services.keeper(&self.tenant).open(&options)?.mask())
+        Ok(self.services.keeper(&self.tenant).open(&self.options())?.mask())
     }
 
     /// Whether to evict it would end a process or a connection.

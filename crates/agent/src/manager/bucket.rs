@@ -28,7 +28,7 @@ impl SessionManager {
     /// The same for a closed session, with the refusal that its client gets. Recovery tries again until it succeeds.
     pub(super) async fn erase_from_bucket(&self, store: &Store, row: &SessionRow) -> Result<(), Refusal> {
         self.remove_from_bucket(store, &row.id).await.map_err(|error| {
-            let _ = self.services.journals.abandoned.send((row.key, row.tenant.clone()));
+            self.queue_recovery(row.key, row.tenant.clone());
             let detail = format!(
                 "Session {} is closed, but its images cannot be removed yet: {error}. The server keeps trying. Delete \
                  it again to learn when they are gone.",

@@ -2,7 +2,6 @@
 
 use std::{pin::pin, time::Duration};
 
-use candor_session::ending::{Cause, Interruption};
 use candor_store::{NodeId, SessionRow, Signal};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
@@ -54,7 +53,7 @@ impl SessionManager {
             .iter()
             .filter(|session| session.journal.read(|journal| journal.held) || session.has_resources())
             .collect();
-        working.iter().for_each(|session| session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost)));
+        working.iter().for_each(|session| session.abandon_for_lost_lease());
         // Only once its tools have stopped may others be told that they need not wait for the lease to run out.
         futures_util::future::join_all(working.iter().map(|session| session.wind_down())).await;
         let old = node.id();

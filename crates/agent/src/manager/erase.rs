@@ -36,7 +36,7 @@ impl SessionManager {
 
     /// For a disk with no room even to say that the session is closed: its work is stopped, and its files go first.
     async fn erase_without_ending(&self, row: &SessionRow) -> Result<(), Refusal> {
-        if let Some(session) = self.cache.sessions().into_iter().find(|session| session.key == row.key) {
+        if let Some(session) = self.cache.peek(row.key) {
             session.journal.write(|journal| {
                 journal.deleting = true;
                 journal.stop_turn(Cause::Cancelled(Cancel::Deleted));

@@ -121,7 +121,7 @@ impl SessionHandle {
         // The fork exists, so from here on no failure may say that it does not.
         if may_have_tasks {
             if manager.open(&row).await.is_err() {
-                let _ = manager.services.journals.abandoned.send((row.key, row.tenant.clone()));
+                manager.queue_recovery(row.key, row.tenant.clone());
             }
             row = manager.reread(&row).await.unwrap_or(row);
         }

@@ -76,14 +76,12 @@ pub async fn update(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<(
 
 async fn end_unlisted_servers(session: &LiveSession) -> Result<(), Refusal> {
     let tenant = Tenant::load(&session.services.store, &session.tenant).await?;
-    session.settle_mcp(&tenant, &session.journal.read(|journal| journal.options().clone()))
+    session.settle_mcp(&tenant, &session.options())
 }
 
 /// A task that is older than a secret does not have it as a variable, but may yet print it from a file.
 async fn mask_running_tasks(session: &LiveSession) {
-    if session
-        .journal
-        .read(|journal| journal.calls.open().chain(journal.calls.running()).any(|(_, call)| call.is_command()))
+    if session.journal.read(|journal| journal.calls.unfinished_commands().next().is_some())
         && let Ok(mask) = session.mask()
         && let Err(cause) = session.workspace.mask_tasks(mask).await
     {

@@ -7,7 +7,7 @@ use candor_session::{
     ending::{Cause, Interruption},
     record::FORMAT,
 };
-use candor_store::{SessionKey, SessionRow};
+use candor_store::{SessionKey, SessionRow, TenantId};
 
 use super::{SessionManager, options};
 use crate::{
@@ -65,10 +65,15 @@ impl SessionManager {
         self.store().row(key).await.map_err(Refusal::storage)?.ok_or_else(|| Refusal::not_found("session"))
     }
 
-    /// The row as it is now, read in its tenant's share.
-    pub(super) async fn reread(&self, row: &SessionRow) -> Result<SessionRow, Refusal> {
-        let found = self.store().on_behalf_of(&row.tenant).row(row.key).await.map_err(Refusal::storage)?;
+    /// As [`Self::row`], read in the tenant's share.
+    pub(super) async fn row_of(&self, tenant: &TenantId, key: SessionKey) -> Result<SessionRow, Refusal> {
+        let found = self.store().on_behalf_of(tenant).row(key).await.map_err(Refusal::storage)?;
         found.ok_or_else(|| Refusal::not_found("session"))
+    }
+
+    /// The same row as it is now.
+    pub(super) async fn reread(&self, row: &SessionRow) -> Result<SessionRow, Refusal> {
+        self.row_of(&row.tenant, row.key).await
     }
 
     async fn catch_up(&self, session: &LiveSession, row: &SessionRow) -> Result<(), Refusal> {

@@ -54,6 +54,12 @@ impl SessionManager {
         }
     }
 
+    /// Leaves a session to [`Self::recover_abandoned`].
+    pub(super) fn queue_recovery(&self, key: SessionKey, tenant: TenantId) {
+        // It fails only once the node has stopped, and then the next one finds the session.
+        let _ = self.services.journals.abandoned.send((key, tenant));
+    }
+
     /// Keeps trying for each abandoned session, so that its ending is there as soon as storage is back.
     pub(super) async fn recover_abandoned(self, mut abandoned: UnboundedReceiver<(SessionKey, TenantId)>) {
         while let Some((key, tenant)) = abandoned.recv().await {
@@ -91,7 +97,7 @@ impl SessionManager {
             }
             let again = lock(&manager.recoveries.under_way).remove(&key) == Some(true);
             if again || !is_done {
-                let _ = manager.services.journals.abandoned.send((key, tenant));
+                manager.queue_recovery(key, tenant);
             }
         };
         Some(tokio::spawn(recover))
@@ -101,8 +107,7 @@ impl SessionManager {
         let _permit = self.recoveries.pool.acquire(tenant.as_str()).await?;
         // Boxed, or each session that waits for the pool would carry room for it.
         Box::pin(async {
-            let row = self.store().on_behalf_of(tenant).row(key).await.map_err(Refusal::storage)?;
-            match row.ok_or_else(|| Refusal::not_found("session"))? {
+            match self.row_of(tenant, key).await? {
                 row if row.status.closed && row.owner.is_none() => self.erase(&row).await,
                 row => self.open(&row).await.map(drop),
             }

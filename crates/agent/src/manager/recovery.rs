@@ -4,9 +4,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use candor_protocol::{AgentId, CallId, ContinueReason, TaskId};
+use candor_protocol::{AgentId, ContinueReason, TaskId};
 use candor_session::{
-    State,
     ending::{Cause, Ending},
     record::{Author, Record},
     state::{Closing, Takeover},
@@ -32,7 +31,7 @@ impl SessionManager {
             return Err(Refusal::not_found("session"));
         }
         session.workspace.inherit(
-            session.journal.read(|state| unfinished_commands(state).map(|id| TaskId(id.0)).collect::<Vec<_>>()),
+            session.journal.read(|state| state.calls.unfinished_commands().map(|id| TaskId(id.0)).collect::<Vec<_>>()),
         );
         session.workspace.recover_edit().await;
         let (takeover, goes_on) = plan_takeover(session, row, cause.clone()).await;
@@ -95,10 +94,6 @@ async fn versions_of_edited_files(session: &LiveSession) -> BTreeMap<String, Opt
     versions
 }
 
-fn unfinished_commands(state: &State) -> impl Iterator<Item = CallId> {
-    state.calls.open().chain(state.calls.running()).filter(|(_, call)| call.is_command()).map(|(id, _)| id)
-}
-
 /// Finds out what the journal cannot say: what lost commands printed, whether any survives, how the files stand.
 async fn gather(session: &LiveSession, cause: Cause, goes_on: bool) -> Closing {
     let (workspace, is_on_runner) = (&session.workspace, session.workspace.is_on_runner());
@@ -106,8 +101,8 @@ async fn gather(session: &LiveSession, cause: Cause, goes_on: bool) -> Closing {
         // On a runner, a command runs on unless its turn ends here, or a client was still waiting to hear of its start.
         let runs_on = |id| is_on_runner && if state.is_current(id) { goes_on } else { !state.calls.is_open(id) };
         let commands: Vec<_> =
-            unfinished_commands(state).map(|id| (id, runs_on(id), state.calls.is_open(id))).collect();
-        let turn = state.turns.running_id().and_then(|id| state.turns.all.get(&id));
+            state.calls.unfinished_commands().map(|id| (id, runs_on(id), state.calls.is_open(id))).collect();
+        let turn = state.turns.running_state();
         let ran_any = state.is_busy() && state.may_have_started_processes();
         (state.origin(AgentId::ROOT), commands, ran_any, turn.is_some_and(|turn| turn.before.is_some()))
     });

@@ -23,9 +23,6 @@ const FIRST_SEARCH: Duration = Duration::from_secs(1);
 /// Staged uploads this old have lost their request.
 const MAX_STAGING_AGE: Duration = Duration::from_secs(3600);
 
-/// How long a stray workspace stays in the trash.
-const TRASH_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
-
 /// A fork that cannot begin soon is refused before a client or a proxy would give up on it.
 const FORKS: Limits = Limits { total: 16, share: 2, deadline: Duration::from_secs(20) };
 const CLONES: Limits = Limits { total: 32, share: 4, deadline: Duration::from_secs(60) };
@@ -153,6 +150,6 @@ impl SessionManager {
                 self.discard(store, reservation).await;
             }
         }
-        Ok(self.services.host.empty_trash(TRASH_AGE).await?)
+        Ok(self.services.host.empty_trash().await?)
     }
 }

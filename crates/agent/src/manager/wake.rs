@@ -44,8 +44,8 @@ impl SessionManager {
     /// The turn passes the same limits as a prompt.
     async fn wake(&self, session: &Arc<LiveSession>) -> Result<(), Refusal> {
         let tenant = Tenant::load(self.store(), &session.tenant).await?;
-        let row = self.store().on_behalf_of(&session.tenant).row(session.key).await.map_err(Refusal::storage)?;
-        let (_arrival, ahead) = self.arrivals.join(&row.ok_or_else(|| Refusal::not_found("session"))?);
+        let row = self.row_of(&session.tenant, session.key).await?;
+        let (_arrival, ahead) = self.arrivals.join(&row);
         if let Some(policy) = tenant.policy() {
             over_limit(self.store(), &tenant, &policy.limits, session.key, ahead).await?.map_or(Ok(()), Err)?;
         }

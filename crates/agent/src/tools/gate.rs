@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use candor_protocol::{Approval, CallId, ToolCall, ToolKind, stored::FileEdit};
 use candor_session::{
-    ending::{Cause, Interruption},
     record::{Author, CallResult, Grant, Idempotency, Record},
     state::{Gate, OpenCall, lists_tool},
 };
@@ -199,7 +198,7 @@ async fn start(
     }
     // A node that froze since the commit may have been taken over.
     if !run.session.services.node.has_lease() {
-        run.session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
+        run.session.abandon_for_lost_lease();
         return Err(ToolError::Halted);
     }
     Ok(Some(StartProof { call, edit: planned, is_resumed: false, hidden: permission.hidden }))

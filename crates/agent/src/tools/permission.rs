@@ -53,7 +53,7 @@ pub(super) struct Permission {
 
 impl Permission {
     pub async fn of(run: &Run, definition: &Definition, tool: &dyn Tool) -> Result<Self, ToolError> {
-        let options = run.session.journal.read(|journal| journal.options().clone());
+        let options = run.session.options();
         let (mut ruling, mut hidden, mut judged) = (Ruling::None, Vec::new(), None);
         if !options.rules.is_empty() {
             let has_paths = options.rules.iter().any(|rule| rule.path.is_some());
@@ -71,7 +71,7 @@ impl Permission {
 
     /// Rules are for the model's calls. A check is the owner's own command, which only `read_only` holds back.
     pub fn of_check(run: &Run) -> Self {
-        let options = run.session.journal.read(|journal| journal.options().clone());
+        let options = run.session.options();
         Self { need: need(&options, ToolKind::Exec, Ruling::Allow), hidden: Vec::new(), judged: None, options }
     }
 

@@ -6,7 +6,7 @@ use candor_commands::{Command, Progress, StartError, describe};
 use candor_protocol::{CallId, CallState, Outcome, Task, TaskId, TaskRequest, TaskStatus, task_text};
 use candor_session::{
     State,
-    ending::{Cause, Fatal, Interruption},
+    ending::Fatal,
     record::{Author, CallResult, Idempotency, Record, StateUpdate},
 };
 use candor_workspace::{LostTask, Running, WorkspaceError};
@@ -89,7 +89,7 @@ pub(super) async fn launch(
     started: &StartProof,
     command: Command,
 ) -> Result<Running, ToolError> {
-    let options = session.journal.read(|journal| journal.options().clone());
+    let options = session.options();
     let secrets = session.services.keeper(&session.tenant).open(&options)?;
     let (session_env, mask) = (secrets.variables(&options), secrets.mask());
     let command = Command { task_id: TaskId(started.call().0), session_env, mask, ..command };
@@ -104,7 +104,7 @@ pub(super) async fn launch(
         StartError::Sandbox(remedy) => ToolError::Fatal(Fatal::Sandbox(remedy.into())),
         StartError::Supervisor => ToolError::Fatal(Fatal::Supervisor),
         StartError::LeaseLost => {
-            session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
+            session.abandon_for_lost_lease();
             ToolError::Halted
         }
     })
@@ -125,7 +125,7 @@ pub(super) async fn follow(session: &Arc<LiveSession>, by: Author, call: CallId,
                 // The supervisor kills before the lease is over in the store. Journalled now, the result would hide
                 // from the next owner that the loss of this node left the command unknown.
                 if task.status == TaskStatus::Lost && !session.services.node.has_lease() {
-                    session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
+                    session.abandon_for_lost_lease();
                 }
                 return task;
             }

@@ -187,6 +187,11 @@ impl Calls {
         self.among(self.running.iter())
     }
 
+    /// The commands that have started and not ended, in the foreground or the background.
+    pub fn unfinished_commands(&self) -> impl Iterator<Item = CallId> {
+        self.open().chain(self.running()).filter(|(_, call)| call.is_command()).map(|(id, _)| id)
+    }
+
     fn among<'a>(&'a self, ids: impl Iterator<Item = &'a CallId>) -> impl Iterator<Item = (CallId, &'a Call)> {
         ids.filter_map(|&id| Some((id, self.get(id)?)))
     }

@@ -153,8 +153,7 @@ impl State {
 
     /// Whether a call is the running turn's, or that of a turn which it carries on from.
     pub fn is_current(&self, id: CallId) -> bool {
-        let running = self.turns.running_id().and_then(|turn| self.turns.all.get(&turn));
-        running.is_some_and(|turn| id.0 >= turn.effects_from)
+        self.turns.running_state().is_some_and(|turn| id.0 >= turn.effects_from)
             && self.calls.get(id).is_some_and(|call| call.by.turn.is_some())
     }
 

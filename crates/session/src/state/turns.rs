@@ -119,6 +119,10 @@ impl Turns {
         self.running.as_ref().map(|(id, _)| *id)
     }
 
+    pub fn running_state(&self) -> Option<&TurnState> {
+        self.all.get(&self.running_id()?)
+    }
+
     pub fn in_progress(&self) -> bool {
         self.running.is_some() || !self.queue.is_empty()
     }
@@ -130,7 +134,7 @@ impl Turns {
 
     /// Whether the running turn has started a call that can change files.
     pub fn has_touched_files(&self) -> bool {
-        self.running_id().and_then(|id| self.all.get(&id)).is_some_and(|turn| turn.touched_files)
+        self.running_state().is_some_and(|turn| turn.touched_files)
     }
 
     /// Whether the session has spent `for_session`, or the running turn its own budget.

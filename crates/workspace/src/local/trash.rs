@@ -13,6 +13,8 @@ use candor_share::blocking;
 
 use super::Host;
 
+const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
+
 impl Host {
     /// Moves the managed workspace of this id to `trash/ID.TIME`, if there is one and it holds anything.
     pub async fn move_to_trash(&self, session_id: &str) -> io::Result<()> {
@@ -32,8 +34,8 @@ impl Host {
         .await
     }
 
-    /// Erases what has been in the trash for longer than `age`. A name with no time in it is the operator's.
-    pub async fn empty_trash(&self, age: Duration) -> io::Result<()> {
+    /// Erases what has been in the trash for two weeks. A name with no time in it is the operator's.
+    pub async fn empty_trash(&self) -> io::Result<()> {
         let trash = self.trash();
         blocking(move || {
             let entries = match fs::read_dir(trash) {
@@ -43,7 +45,7 @@ impl Host {
             for entry in entries {
                 let path = entry?.path();
                 let moved_at = path.extension().and_then(|time| time.to_str()?.parse().ok()).map(Timestamp);
-                if moved_at.is_some_and(|moved_at| Timestamp::now().since(moved_at) > age) {
+                if moved_at.is_some_and(|moved_at| Timestamp::now().since(moved_at) > KEPT_FOR) {
                     candor_snapshots::remove_tree(&path)?;
                 }
             }
