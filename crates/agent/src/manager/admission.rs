@@ -261,6 +261,12 @@ pub async fn cancel(session: &Arc<LiveSession>, named: Option<TurnId>) -> Result
     decision.await?
 }
 
+/// Keeps turns out for as long as the guard lives.
+pub async fn between_turns(session: &LiveSession) -> Result<tokio::sync::MutexGuard<'_, ()>, Refusal> {
+    let exclusive = session.exclusive.lock().await;
+    session.journal.read(|journal| journal.check_idle()).map(|()| exclusive)
+}
+
 pub fn key_reused() -> Refusal {
     Refusal::invalid("Idempotency-Key", "this key came with a different request. Use a new key")
 }

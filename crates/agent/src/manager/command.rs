@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{SessionManager, admission, answers, history, options, questions, undo, uploads::Staged};
+use super::{
+    SessionManager, admission, answers, checkpoints, compaction, options, patch, questions, undo, uploads::Staged,
+};
 use crate::{Refusal, live::LiveSession, pipeline, tools};
 
 const ROUTING_PAUSE: Duration = Duration::from_millis(20);
@@ -169,10 +171,10 @@ impl SessionManager {
             Command::Claim(call) => answers::claim(session, call).await.map(reply),
             Command::AnswerCall(request) => answers::answer_call(session, request).await.map(reply),
             Command::AnswerQuestion(request) => questions::answer(session, request).await.map(reply),
-            Command::Update(patch) => history::update(session, patch).await.map(reply),
-            Command::SealedUpdate(sealed) => history::update(session, self.unsealed(row, &sealed)?).await.map(reply),
-            Command::Compact => history::compact(session).await.map(reply),
-            Command::Checkpoint(request) => history::checkpoint(session, request, key).await.map(reply),
+            Command::Update(patch) => patch::apply(session, patch).await.map(reply),
+            Command::SealedUpdate(sealed) => patch::apply(session, self.unsealed(row, &sealed)?).await.map(reply),
+            Command::Compact => compaction::compact(session).await.map(reply),
+            Command::Checkpoint(request) => checkpoints::create(session, request, key).await.map(reply),
             Command::Restore { checkpoint, files } => undo::restore(session, checkpoint, files, key).await.map(reply),
             Command::UndoRevert { revert, force } => undo::undo_revert(session, revert, force, key).await.map(reply),
             Command::Revert(turn) => undo::revert(session, turn, key).await.map(reply),
@@ -184,7 +186,7 @@ impl SessionManager {
             Command::StopTask(task) => tools::stop_task(session, task).await.map(reply),
             Command::FileSaved(path) => undo::file_saved(session, path).await.map(reply),
             Command::Delete => {
-                history::stop_compaction(session);
+                compaction::stop_compaction(session);
                 self.delete(session, row).await.map(reply)
             }
             Command::Once(..) => Err(Refusal::internal()),

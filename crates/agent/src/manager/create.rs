@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use candor_protocol::{GitOrigin, Session, SessionOptions};
+use candor_protocol::SessionOptions;
 use candor_session::record::{Idempotency, format_of};
 use candor_store::{Created, NewSession, Reserved, Scope, SessionRow, StoreError};
 use tokio::time::{Instant, sleep};
@@ -175,54 +175,6 @@ impl SessionManager {
         }
         self.erase(&row).await?;
         Err(Refusal::not_found("tenant"))
-    }
-
-    pub(super) fn describe(&self, row: &SessionRow) -> Result<Session, Refusal> {
-        let options = options::stored(row)?;
-        let (secrets, has_token) =
-            options.sealed_secrets.as_ref().map(|it| (it.names.clone(), it.has_git_token)).unwrap_or_default();
-        let mcp_servers = options.all_mcp_servers().into_iter().map(|server| server.name).collect();
-        Ok(Session {
-            id: row.id.clone(),
-            session_id: row.id.clone(),
-            workspace: row.on_runner().map_or(&*row.workspace, |(_, path)| path).to_owned(),
-            managed: row.managed,
-            created_at: row.created_at,
-            last_activity: row.last_activity,
-            turn_in_progress: row.status.turn_in_progress,
-            pending_approval: row.status.pending_approval,
-            last_event_id: row.head,
-            model: self.settings().model_of(&options).to_owned(),
-            fallback_models: self.settings().fallback_models_of(&options).to_vec(),
-            on_restart: self.settings().on_restart_of(&options),
-            title: options.title,
-            metadata: options.metadata.into(),
-            approval_policy: options.approval_policy,
-            rules: options.rules,
-            read_only: options.read_only,
-            approval_timeout_seconds: options.approval_timeout_seconds,
-            max_steps: options.max_steps,
-            wake_on_task_end: options.wake_on_task_end,
-            blocked_tools: options.blocked_tools,
-            fatal_tools: options.fatal_tools,
-            client_tools: options.client_tools.into_iter().map(|tool| tool.name).collect(),
-            mcp_servers,
-            mcp_details: options.mcp_details.into_iter().map(Into::into).collect(),
-            checks: options.checks,
-            ask_user: options.ask_user,
-            web_fetch: options.web_fetch,
-            pending_questions: None,
-            budget: options.budget,
-            runner: options.runner,
-            git: options.git.map(|git| GitOrigin {
-                url: git.url,
-                reference: git.reference,
-                depth: git.depth,
-                has_token,
-            }),
-            env: options.env,
-            secrets,
-        })
     }
 }
 

@@ -6,11 +6,12 @@ use candor_protocol::{
 };
 use candor_session::State;
 use candor_snapshots::{Comparison, LeftOut, Patch, SnapshotId};
-pub use candor_workspace::Changes;
 use candor_workspace::{DiffRequest, Workspace};
 
 use super::SessionHandle;
 use crate::{Refusal, blocking};
+
+pub use candor_workspace::Changes;
 
 #[derive(Default)]
 pub struct Diff {
@@ -69,11 +70,6 @@ fn masked(changes: Changes, mut masker: Masker) -> Changes {
 }
 
 impl SessionHandle {
-    /// A turn's diff, or else the session's.
-    pub async fn diff(&self, turn: Option<TurnId>) -> Result<Diff, Refusal> {
-        self.diff_of(turn.map_or(DiffOf::Session, DiffOf::Turn)).await
-    }
-
     /// A diff with its whole patch, as a stream.
     pub async fn diff_of(&self, of: DiffOf) -> Result<Diff, Refusal> {
         let Some((workspace, request)) = self.diff_request(of).await? else { return Ok(Diff::default()) };

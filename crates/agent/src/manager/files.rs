@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use bytes::Bytes;
-use candor_files::{Condition, Content, FileError, Matches, Search, Workspace as Files};
+use candor_files::{Condition, Content, FileError, Matches, Search};
 use candor_snapshots::archive::{ArchiveError, Imported, Staged};
 use candor_workspace::{Export, Workspace};
 
@@ -48,28 +48,9 @@ impl SessionHandle {
         Ok(self.note_change(path, removed).await)
     }
 
-    /// Works on the files off the async threads, confined to the workspace. For a program that embeds the server.
-    pub async fn with_files<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Files) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        Ok(self.workspace().with_local_files(work).await?)
-    }
-
-    /// As [`Self::with_files`], for a change to one file that a running turn should be told of.
-    pub async fn change_file<T: Send + 'static>(
-        &self,
-        path: String,
-        change: impl FnOnce(&Files, &str) -> Result<T, FileError> + Send + 'static,
-    ) -> Result<Result<T, FileError>, Refusal> {
-        let target = path.clone();
-        let changed = self.with_files(move |files| change(files, &target)).await?;
-        Ok(self.note_change(path, changed).await)
-    }
-
     /// If a turn runs, the journal notes that this change is not the turn's. The change is made by now, so a failure to
     /// note it must not read as a refusal.
-    async fn note_change<T>(&self, path: String, changed: Result<T, FileError>) -> Result<T, FileError> {
+    pub(super) async fn note_change<T>(&self, path: String, changed: Result<T, FileError>) -> Result<T, FileError> {
         if changed.is_ok()
             && let Ok(now) = self.refreshed().await
             && now.row.status.turn_in_progress

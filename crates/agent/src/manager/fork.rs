@@ -9,12 +9,8 @@ use super::{SessionHandle, admission::key_reused, repeats::lock_key};
 use crate::{Refusal, journal, live::Images};
 
 impl SessionHandle {
-    /// A new session with this one's history, and a managed workspace with a copy of its files. Also gives what that copy lacks.
-    pub async fn fork(&self, checkpoint: Option<CheckpointId>) -> Result<(SessionHandle, Vec<LeftOut>), Refusal> {
-        self.fork_once(checkpoint, None).await
-    }
-
-    /// As [`Self::fork`]. A repeat with the same key gets the first result.
+    /// A new session with this one's history, and a managed workspace with a copy of its files. Also gives what that copy
+    /// lacks. A repeat with the same key gets the first result.
     pub async fn fork_once(
         &self,
         checkpoint: Option<CheckpointId>,

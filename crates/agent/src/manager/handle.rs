@@ -6,8 +6,8 @@ use std::{
 };
 
 use candor_protocol::{
-    ApproveRequest, CallId, Checkpoint, CheckpointId, CheckpointRequest, EventId, IfBusy, LeftOut, PromptRequest,
-    ResumeRequest, SessionPatch, Task, TaskId, TaskRequest, ToolResultRequest, TurnId, mask::Mask,
+    ApproveRequest, CallId, EventId, IfBusy, PromptRequest, ResumeRequest, Task, TaskId, TaskRequest,
+    ToolResultRequest, TurnId, mask::Mask,
 };
 use candor_session::record::{Idempotency, Prompt};
 use candor_share::{Limits, Pool};
@@ -16,12 +16,12 @@ use candor_tools::Schema;
 use serde::de::DeserializeOwned;
 
 use super::{
-    SessionManager, Undone,
+    SessionManager,
     admission::{Admission, over_limit},
     command::Command,
     options::{self, MAX_LABEL_BYTES},
 };
-use crate::{Refusal, Tenant, journal::Watch, live::LiveSession, secrets};
+use crate::{Refusal, Tenant, journal::Watch, live::LiveSession};
 
 const MAX_PROMPT_BYTES: usize = 4 << 20;
 const MAX_FEEDBACK_BYTES: usize = 16 * 1024;
@@ -171,80 +171,7 @@ impl SessionHandle {
         self.send(Command::AnswerCall(request)).await
     }
 
-    pub async fn update(&self, mut patch: SessionPatch) -> Result<(), Refusal> {
-        patch.model.iter_mut().for_each(|model| self.manager.trim_model(model));
-        let options = options::stored(&self.row)?;
-        Refusal::bound("title", patch.title.as_deref(), MAX_LABEL_BYTES)?;
-        patch.metadata.as_ref().map_or(Ok(()), options::check_metadata)?;
-        patch.on_restart.map_or(Ok(()), |on_restart| options::check_waits(&options, on_restart))?;
-        patch.rules.as_mut().map_or(Ok(()), |rules| options::check_rules(rules, &options))?;
-        if let Some(model) = &patch.model {
-            self.manager.check_model(&self.tenant, model)?;
-        }
-        let model = patch.model.as_deref().unwrap_or(self.manager.settings().model_of(&options));
-        let budget = patch.budget.unwrap_or(options.budget);
-        self.manager.check_budget(&budget, model)?;
-        self.manager.check_fallback_models(&self.tenant, patch.fallback_models.as_deref_mut(), &budget)?;
-        if let Some(listed) = patch.mcp_servers.take() {
-            let servers = self.manager.check_mcp_servers(&self.tenant, listed.into_iter().map(Into::into).collect())?;
-            patch.mcp_servers = Some(servers.into_iter().map(Into::into).collect());
-        }
-        if patch.has_secrets() && self.manager.vault().is_none() {
-            return Err(secrets::no_key(secrets::field_of(!patch.secrets.is_empty(), patch.has_mcp_secrets())));
-        }
-        self.send(Command::Update(patch)).await
-    }
-
-    pub async fn compact(&self) -> Result<LeftOut, Refusal> {
-        if self.tenant.is_out_of_tokens(self.manager.store()).await? {
-            return Err(Refusal::over_limit("tokens_per_day", 3600));
-        }
-        self.send(Command::Compact).await
-    }
-
-    pub async fn checkpoint(&self, request: CheckpointRequest) -> Result<Checkpoint, Refusal> {
-        self.checkpoint_once(request, None).await
-    }
-
-    /// As [`Self::checkpoint`]. A repeat with the same key gets the first result.
-    pub async fn checkpoint_once(
-        &self,
-        request: CheckpointRequest,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Checkpoint, Refusal> {
-        Refusal::bound("label", request.label.as_deref(), MAX_LABEL_BYTES)?;
-        let id: CheckpointId = self.send(Command::Checkpoint(request).once(idempotency)).await?;
-        self.refreshed().await?.checkpoints_from(id, 1).await?.pop().ok_or_else(Refusal::internal)
-    }
-
-    pub async fn restore(&self, checkpoint: CheckpointId, files: bool) -> Result<Undone, Refusal> {
-        self.restore_once(checkpoint, files, None).await
-    }
-
-    /// As [`Self::restore`]. A repeat with the same key gets the first result.
-    pub async fn restore_once(
-        &self,
-        checkpoint: CheckpointId,
-        files: bool,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Undone, Refusal> {
-        self.send(Command::Restore { checkpoint, files }.once(idempotency)).await
-    }
-
-    pub async fn revert(&self, turn: TurnId) -> Result<Undone, Refusal> {
-        self.revert_once(turn, None).await
-    }
-
-    /// As [`Self::revert`]. A repeat with the same key gets the first result.
-    pub async fn revert_once(&self, turn: TurnId, idempotency: Option<Idempotency>) -> Result<Undone, Refusal> {
-        self.send(Command::Revert(turn).once(idempotency)).await
-    }
-
-    pub async fn run_task(&self, request: TaskRequest) -> Result<Task, Refusal> {
-        self.run_task_once(request, None).await
-    }
-
-    /// As [`Self::run_task`]. A repeat with the same key gets the first result.
+    /// Starts a client's own command. A repeat with the same key gets the first result.
     pub async fn run_task_once(
         &self,
         request: TaskRequest,

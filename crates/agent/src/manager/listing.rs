@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::time::{sleep, timeout};
 
-use super::{Page, SessionManager, views::bad_cursor};
+use super::{Page, SessionManager, page::bad_cursor};
 use crate::{Refusal, Tenant};
 
 const MAX_QUERY_BYTES: usize = 256;
@@ -21,17 +21,7 @@ const INDEX_PATIENCE: Duration = Duration::from_secs(20);
 const BUSY_PAUSE: Duration = Duration::from_millis(25);
 
 impl SessionManager {
-    /// Newest first.
-    pub async fn sessions(
-        &self,
-        tenant: &Tenant,
-        cursor: Option<&str>,
-        limit: usize,
-    ) -> Result<Page<Session>, Refusal> {
-        self.find_sessions(tenant, SessionFilter::default(), cursor, limit).await
-    }
-
-    /// A page also ends with the session that takes it past `memory.page_bytes`.
+    /// Newest first. A page also ends with the session that takes it past `memory.page_bytes`.
     pub async fn find_sessions(
         &self,
         tenant: &Tenant,

@@ -8,7 +8,7 @@ use candor_protocol::{
 
 use super::{
     SessionHandle,
-    views::{json_size, parse_cursor},
+    page::{json_size, parse_cursor},
 };
 use crate::{Refusal, journal};
 

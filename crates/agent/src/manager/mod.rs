@@ -5,20 +5,23 @@ mod admission;
 mod answers;
 mod bucket;
 mod cache;
+mod checkpoints;
+mod checks;
 mod clone;
 mod cluster;
 mod command;
-mod control;
+mod compaction;
 mod create;
 mod diff;
 mod drain;
+mod embedding;
 mod erase;
 mod file_watch;
 mod files;
 mod fork;
 mod handle;
 mod health;
-mod history;
+mod leftovers;
 mod listing;
 mod mcp_servers;
 mod messages;
@@ -27,13 +30,15 @@ mod open;
 mod open_previews;
 mod options;
 mod orphans;
+mod page;
+mod patch;
+mod pools;
 mod previews;
 mod questions;
 mod recovery;
 mod repeats;
 mod replies;
 mod terminal;
-mod tidy;
 mod undo;
 mod upkeep;
 mod uploads;
@@ -69,10 +74,10 @@ pub use handle::{Accepted, SessionHandle};
 pub use health::Readiness;
 pub use messages::Transcript;
 pub use open_previews::{DialError, OpenPreview, PreviewConnection};
+pub use page::Page;
 pub use replies::ReplyAbout;
 pub use terminal::{Terminal, TerminalNews};
 pub use undo::Undone;
-pub use views::Page;
 
 /// One per node. Clones share it.
 #[derive(Clone)]
@@ -85,7 +90,7 @@ pub struct Shared {
     arrivals: Arrivals,
     recoveries: Recoveries,
     probes: health::Probes,
-    pools: tidy::FolderPools,
+    pools: pools::FolderPools,
     previews: open_previews::OpenPreviews,
     webhooks: Arc<Dispatcher>,
     /// Woken when another node has answered a request.
@@ -162,7 +167,7 @@ impl SessionManager {
         }));
 
         manager.spawn_core_task("recovery", manager.clone().recover_abandoned(to_recover));
-        manager.spawn_core_task("maintenance", manager.clone().run_maintenance());
+        manager.spawn_core_task("maintenance", manager.clone().run_upkeep());
         manager.spawn_core_task("waking", manager.clone().keep_waking());
         manager.spawn_core_task("webhooks", manager.webhooks.clone().run());
         if manager.has_local_peers() {

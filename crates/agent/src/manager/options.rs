@@ -54,7 +54,8 @@ impl SessionManager {
         let known: Vec<_> = tools::definitions().iter().map(|tool| tool.name.clone()).chain(clients).collect();
         rules::check(&mut options.rules, &known)?;
         check_tool_names("blocked_tools", &mut options.blocked_tools, &known)?;
-        super::control::validate(options)?;
+        super::checks::validate(options)?;
+        check_optional_tools(options)?;
         check_tool_names("fatal_tools", &mut options.fatal_tools, &known)
     }
 
@@ -143,6 +144,16 @@ pub fn check_metadata(metadata: &Map<String, Value>) -> Result<(), Refusal> {
 pub fn check_rules(rules: &mut [ToolRule], options: &SessionOptions) -> Result<(), Refusal> {
     let builtins = tools::definitions().iter().map(|tool| tool.name.clone());
     rules::check(rules, &Vec::from_iter(builtins.chain(options.client_tools.iter().map(|tool| tool.name.clone()))))
+}
+
+/// `ask_user` and `web_fetch` cannot be switched on beside a client tool of the same name.
+pub fn check_optional_tools(options: &SessionOptions) -> Result<(), Refusal> {
+    for (name, is_on) in tools::optional_tools(options) {
+        if is_on && options.client_tools.iter().any(|tool| tool.name == name) {
+            return Err(Refusal::invalid(name, "one of `client_tools` has this tool's name. Keep only one of the two"));
+        }
+    }
+    Ok(())
 }
 
 pub fn check_waits(options: &SessionOptions, on_restart: OnRestart) -> Result<(), Refusal> {

@@ -6,7 +6,7 @@ use candor_protocol::{Preview, PreviewRequest, Timestamp};
 use candor_session::record::Idempotency;
 use candor_store::{NewPreview, PreviewOutcome};
 
-use super::{Page, SessionHandle, admission::key_reused, open_previews::needs_runner, views::bad_cursor};
+use super::{Page, SessionHandle, admission::key_reused, open_previews::needs_runner, page::bad_cursor};
 use crate::Refusal;
 
 const DEFAULT_SECONDS: u64 = 3600;

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     SessionHandle,
+    admission::between_turns,
     command::Command,
     diff::{no_snapshot, turn_span},
-    history::between_turns,
 };
 use crate::{Refusal, live::LiveSession};
 
@@ -42,6 +42,21 @@ pub struct Undone {
 }
 
 impl SessionHandle {
+    /// Goes back to a checkpoint. A repeat with the same key gets the first result.
+    pub async fn restore_once(
+        &self,
+        checkpoint: CheckpointId,
+        files: bool,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Undone, Refusal> {
+        self.send(Command::Restore { checkpoint, files }.once(idempotency)).await
+    }
+
+    /// Puts back the files that a turn changed. A repeat with the same key gets the first result.
+    pub async fn revert_once(&self, turn: TurnId, idempotency: Option<Idempotency>) -> Result<Undone, Refusal> {
+        self.send(Command::Revert(turn).once(idempotency)).await
+    }
+
     /// Brings back what a revert, a restore or an earlier undo replaced. With `force`, also over later work.
     pub async fn undo_revert(
         &self,

@@ -1,4 +1,4 @@
-//! Chores that no request asks for: letting idle sessions go, and retention. `tidy.rs` has the rest.
+//! Chores that no request asks for: letting idle sessions go, and retention. It also runs those of other files.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ const RETENTION_INTERVAL: Duration = Duration::from_secs(3600);
 const ERASED_AT_ONCE: usize = 100;
 
 impl SessionManager {
-    pub(super) async fn run_maintenance(self) {
+    pub(super) async fn run_upkeep(self) {
         tokio::join!(
             self.services.fleet.keep_settling(),
             self.keep_evicting(),

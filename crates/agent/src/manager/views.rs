@@ -1,63 +1,75 @@
 //! What a session's routes read. A view waits for the commit of what it saw, so it never shows what a crash could undo.
 
-use std::{collections::HashSet, fmt::Display, io, str::FromStr, time::Duration};
+use std::{collections::HashSet, fmt::Display, time::Duration};
 
 use candor_protocol::{
-    AgentId, CallId, Checkpoint, CheckpointId, EffectsState, Event, EventBody, EventId, LogSlice, Outcome,
-    OutputStream, PendingApproval, Retry, Task, TaskId, TaskStatus, Turn, TurnId, TurnStatus,
+    AgentId, CallId, EffectsState, Event, EventBody, EventId, GitOrigin, LogSlice, Outcome, OutputStream,
+    PendingApproval, Retry, Session, Task, TaskId, TaskStatus, Turn, TurnId, TurnStatus,
 };
 use candor_session::{
     State,
     record::{Entry, Record, Verdict},
     state,
 };
+use candor_store::SessionRow;
 use serde::Serialize;
 
-use super::{SessionHandle, command::Command};
+use super::{
+    SessionHandle, SessionManager,
+    command::Command,
+    options,
+    page::{Page, json_size, parse_cursor},
+};
 use crate::{Refusal, journal, live::Images};
 
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// Absent on the last page.
-    pub next_cursor: Option<String>,
-}
-
-impl<T> Page<T> {
-    /// `items` holds one more than `limit` if there is another page.
-    pub fn of<C: Display>(mut items: Vec<T>, limit: usize, cursor: impl Fn(&T) -> C) -> Self {
-        let has_more = items.len() > limit;
-        items.truncate(limit);
-        Self { next_cursor: items.last().filter(|_| has_more).map(|last| cursor(last).to_string()), items }
+impl SessionManager {
+    pub(super) fn describe(&self, row: &SessionRow) -> Result<Session, Refusal> {
+        let options = options::stored(row)?;
+        let (secrets, has_token) =
+            options.sealed_secrets.as_ref().map(|it| (it.names.clone(), it.has_git_token)).unwrap_or_default();
+        let mcp_servers = options.all_mcp_servers().into_iter().map(|server| server.name).collect();
+        Ok(Session {
+            id: row.id.clone(),
+            session_id: row.id.clone(),
+            workspace: row.on_runner().map_or(&*row.workspace, |(_, path)| path).to_owned(),
+            managed: row.managed,
+            created_at: row.created_at,
+            last_activity: row.last_activity,
+            turn_in_progress: row.status.turn_in_progress,
+            pending_approval: row.status.pending_approval,
+            last_event_id: row.head,
+            model: self.settings().model_of(&options).to_owned(),
+            fallback_models: self.settings().fallback_models_of(&options).to_vec(),
+            on_restart: self.settings().on_restart_of(&options),
+            title: options.title,
+            metadata: options.metadata.into(),
+            approval_policy: options.approval_policy,
+            rules: options.rules,
+            read_only: options.read_only,
+            approval_timeout_seconds: options.approval_timeout_seconds,
+            max_steps: options.max_steps,
+            wake_on_task_end: options.wake_on_task_end,
+            blocked_tools: options.blocked_tools,
+            fatal_tools: options.fatal_tools,
+            client_tools: options.client_tools.into_iter().map(|tool| tool.name).collect(),
+            mcp_servers,
+            mcp_details: options.mcp_details.into_iter().map(Into::into).collect(),
+            checks: options.checks,
+            ask_user: options.ask_user,
+            web_fetch: options.web_fetch,
+            pending_questions: None,
+            budget: options.budget,
+            runner: options.runner,
+            git: options.git.map(|git| GitOrigin {
+                url: git.url,
+                reference: git.reference,
+                depth: git.depth,
+                has_token,
+            }),
+            env: options.env,
+            secrets,
+        })
     }
-}
-
-pub fn bad_cursor() -> Refusal {
-    Refusal::invalid("cursor", "expected the next_cursor of an earlier page")
-}
-
-pub fn parse_cursor<T: FromStr + Default>(cursor: Option<&str>) -> Result<T, Refusal> {
-    cursor.map_or_else(|| Ok(T::default()), |cursor| cursor.parse().map_err(|_| bad_cursor()))
-}
-
-/// How long `value` is as JSON.
-pub fn json_size(value: &impl Serialize) -> usize {
-    struct Count(usize);
-
-    impl io::Write for Count {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    let mut count = Count(0);
-    // Counting cannot fail, and neither can serialising the protocol's types.
-    let _ = serde_json::to_writer(&mut count, value);
-    count.0
 }
 
 impl SessionHandle {
@@ -179,27 +191,6 @@ impl SessionHandle {
             .await?;
         pending.sort_by_key(call);
         Ok(Page::of(pending, limit, call))
-    }
-
-    /// Oldest first.
-    pub async fn checkpoints(&self, cursor: Option<&str>, limit: usize) -> Result<Page<Checkpoint>, Refusal> {
-        let CheckpointId(after) = parse_cursor(cursor)?;
-        let found = self.checkpoints_from(CheckpointId(after.saturating_add(1)), limit + 1).await?;
-        Ok(Page::of(found, limit, |checkpoint| checkpoint.checkpoint_id))
-    }
-
-    pub(super) async fn checkpoints_from(&self, first: CheckpointId, count: usize) -> Result<Vec<Checkpoint>, Refusal> {
-        let describe = |(&id, checkpoint): (&CheckpointId, &state::Checkpoint)| Checkpoint {
-            checkpoint_id: id,
-            tape_id: self.row.id.clone(),
-            session_id: self.row.id.clone(),
-            entry_count: id.0 - 1,
-            window_start: checkpoint.conversation.summarised_through,
-            created_at: checkpoint.at,
-            label: checkpoint.label.clone(),
-            files: checkpoint.files.is_some(),
-        };
-        self.view(|state| Ok(state.checkpoints.range(first..).take(count).map(describe).collect())).await
     }
 
     /// The commands that were left to run in the background, oldest first.

@@ -1,10 +1,10 @@
-//! Validates the options `checks`, `ask_user` and `web_fetch`, of a new session or after a patch.
+//! Validates the option `checks`, of a new session or after a patch.
 
 use candor_commands::Command;
 use candor_protocol::{Check, SessionOptions};
 use candor_session::{record::CHECK_TOOL, state::lists_tool};
 
-use crate::{Refusal, tools};
+use crate::Refusal;
 
 const MAX_CHECKS: usize = 16;
 const MAX_COMMAND_BYTES: usize = 8 << 10;
@@ -17,13 +17,7 @@ pub fn validate(options: &SessionOptions) -> Result<(), Refusal> {
     if !options.checks.is_empty() && lists_tool(&options.blocked_tools, CHECK_TOOL) {
         return Err(Refusal::invalid("checks", "a check is a call of bash_run, which `blocked_tools` never lets run"));
     }
-    options.checks.iter().enumerate().try_for_each(|(place, check)| validate_check(place, check))?;
-    for (name, is_on) in tools::optional_tools(options) {
-        if is_on && options.client_tools.iter().any(|tool| tool.name == name) {
-            return Err(Refusal::invalid(name, "one of `client_tools` has this tool's name. Keep only one of the two"));
-        }
-    }
-    Ok(())
+    options.checks.iter().enumerate().try_for_each(|(place, check)| validate_check(place, check))
 }
 
 fn validate_check(place: usize, check: &Check) -> Result<(), Refusal> {

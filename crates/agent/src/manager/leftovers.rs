@@ -5,7 +5,6 @@
 
 use std::{error::Error, io, time::Duration};
 
-use candor_share::{Limits, Pool};
 use candor_store::{KEEP_STRAYS, Reservation, Store, Strays};
 use tokio::time::{Instant, sleep};
 
@@ -22,28 +21,6 @@ const FIRST_SEARCH: Duration = Duration::from_secs(1);
 
 /// Staged uploads this old have lost their request.
 const MAX_STAGING_AGE: Duration = Duration::from_secs(3600);
-
-/// A fork that cannot begin soon is refused before a client or a proxy would give up on it.
-const FORKS: Limits = Limits { total: 16, share: 2, deadline: Duration::from_secs(20) };
-const CLONES: Limits = Limits { total: 32, share: 4, deadline: Duration::from_secs(60) };
-const REMOVALS: Limits = Limits { total: 32, share: 4, deadline: Duration::from_secs(300) };
-
-/// Bounds the work of copying and removing whole sessions.
-pub struct FolderPools {
-    pub forks: Pool,
-    pub clones: Pool,
-    removals: Pool,
-}
-
-impl Default for FolderPools {
-    fn default() -> Self {
-        Self {
-            forks: Pool::new("fork copiers", FORKS),
-            clones: Pool::new("git clones", CLONES),
-            removals: Pool::new("folder removers", REMOVALS),
-        }
-    }
-}
 
 impl SessionManager {
     /// Removes the folders of the session `id`, here and on its runner, in the share that `store` waits in.
