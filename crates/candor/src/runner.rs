@@ -3,7 +3,6 @@
 use std::{
     env,
     fs::{self, DirBuilder, File, TryLockError},
-    net::ToSocketAddrs,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -106,7 +105,7 @@ impl Runner {
             tracing::warn!(%error, "the trash cannot be emptied");
         }
 
-        let address = self.listen.trim().to_socket_addrs().ok().and_then(|found| found.min_by_key(|it| it.is_ipv6()));
+        let address = config::resolve(self.listen.trim());
         let address = address.context("--listen is wrong: expected an address and a port, such as 127.0.0.1:4190")?;
         let listener = serve::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let scheme = if acceptor.is_some() { "https" } else { "http" };
@@ -124,8 +123,7 @@ impl Runner {
     }
 
     fn load(&self) -> Result<Config> {
-        let read = |file: &PathBuf| config::read_table(file).with_context(|| format!("cannot read {}", file.display()));
-        let table = self.config.as_ref().map(read).transpose()?.unwrap_or_default();
+        let table = config::read_table(self.config.as_deref())?;
         serde_path_to_error::deserialize(toml::Value::Table(table))
             .map_err(|error| anyhow!("the runner's setting `{}` is wrong: {}", error.path(), error.inner().message()))
     }

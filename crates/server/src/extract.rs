@@ -6,20 +6,15 @@ use axum::{
     extract::{FromRequestParts, RawPathParams},
     http::{HeaderMap, request::Parts},
 };
-use candor_agent::{Idempotency, Refusal};
+use candor_agent::Refusal;
 use serde::{Deserialize, de::DeserializeOwned};
 use utoipa::IntoParams;
 
-use crate::{
-    auth::{Caller, TOKEN_PARAMETER},
-    body::{Fields, shorten},
-    problem::Problem,
-};
+use crate::{auth::TOKEN_PARAMETER, body::shorten, problem::Problem};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: u64 = 1000;
 const MAX_WAIT_SECONDS: u64 = 3600;
-const MAX_KEY_BYTES: usize = 255;
 
 pub struct Query<T>(pub T);
 
@@ -103,28 +98,6 @@ impl Wait {
             .map(Duration::from_secs)
             .ok_or_else(|| Problem::invalid("wait_seconds", format!("at most {MAX_WAIT_SECONDS}")))
     }
-}
-
-/// Gives a body its shape, with the request's `Idempotency-Key` if there is one. A key counts for one `route` only.
-pub async fn parse_with_key<T: DeserializeOwned + Send + 'static>(
-    caller: &Caller,
-    headers: &HeaderMap,
-    route: &str,
-    body: Fields,
-) -> Result<(T, Option<Idempotency>), Problem> {
-    let key = idempotency_key(headers)?.map(|key| format!("{route} {key}"));
-    let parse = move || {
-        let idempotency = key.map(|key| Idempotency { key, digest: body.digest() });
-        Ok((body.parse()?, idempotency))
-    };
-    caller.exchange.work_on_body(parse).await?
-}
-
-pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
-    let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
-    let key = value.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
-    let wrong = || Problem::invalid("Idempotency-Key", format!("expected 1 to {MAX_KEY_BYTES} ASCII characters"));
-    key.map(Some).ok_or_else(wrong)
 }
 
 /// Whether a header that holds a list has this item, in any letter case and with any parameters.

@@ -3,6 +3,7 @@
 use axum::{
     Json,
     extract::{FromRequest, MatchedPath, Request},
+    http::HeaderMap,
 };
 use candor_agent::{Idempotency, ReplyAbout, SessionManager, digest};
 use serde::{Serialize, de::DeserializeOwned};
@@ -10,8 +11,14 @@ use serde_json::{Value, json};
 use utoipa::IntoParams;
 
 use crate::{
-    App, auth::presented_secret, body::Fields, exchange::Exchange, extract::idempotency_key, problem::Problem,
+    App,
+    auth::{Caller, presented_secret},
+    body::Fields,
+    exchange::Exchange,
+    problem::Problem,
 };
+
+const MAX_KEY_BYTES: usize = 255;
 
 /// Describes the header that [`Keyed`], [`PerCaller`] and [`Sealed`] read.
 #[derive(IntoParams)]
@@ -91,4 +98,27 @@ impl Once {
             None => make.await.map(Json),
         }
     }
+}
+
+/// As [`Keyed`], for making a session, prompting and resuming. The first release stored their keys and digests in this
+/// form, and a repeat must still match those.
+pub async fn parse_with_key<T: DeserializeOwned + Send + 'static>(
+    caller: &Caller,
+    headers: &HeaderMap,
+    route: &str,
+    body: Fields,
+) -> Result<(T, Option<Idempotency>), Problem> {
+    let key = idempotency_key(headers)?.map(|key| format!("{route} {key}"));
+    let parse = move || {
+        let idempotency = key.map(|key| Idempotency { key, digest: body.digest() });
+        Ok((body.parse()?, idempotency))
+    };
+    caller.exchange.work_on_body(parse).await?
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+    let Some(value) = headers.get("idempotency-key") else { return Ok(None) };
+    let key = value.to_str().ok().filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()));
+    let wrong = || Problem::invalid("Idempotency-Key", format!("expected 1 to {MAX_KEY_BYTES} ASCII characters"));
+    key.map(Some).ok_or_else(wrong)
 }

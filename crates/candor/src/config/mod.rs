@@ -1,5 +1,6 @@
 //! Settings: defaults, under a TOML file, under `CANDOR_*` variables.
 
+mod bucket;
 mod variables;
 
 use std::{
@@ -85,8 +86,7 @@ pub fn variable(name: &str) -> Option<String> {
 
 impl Config {
     pub fn load(file: Option<&Path>) -> Result<Self> {
-        let read = |file: &Path| read_table(file).with_context(|| format!("cannot read {}", file.display()));
-        let mut table = file.map(read).transpose()?.unwrap_or_default();
+        let mut table = read_table(file)?;
         let overlay = variables::overlay(&mut table);
         let config: Self = serde_path_to_error::deserialize(toml::Value::Table(table)).map_err(|error| {
             let setting = error.path().to_string();
@@ -149,9 +149,7 @@ impl Config {
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
-        let listen = self.listen.as_deref().unwrap_or(DEFAULT_LISTEN);
-        let found = listen.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-        found.with_context(|| {
+        resolve(self.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).with_context(|| {
             format!("the setting `listen` is wrong: expected an address and a port, such as {DEFAULT_LISTEN}")
         })
     }
@@ -275,6 +273,11 @@ impl Config {
     }
 }
 
+/// The address that `HOST:PORT` names. Of several, one of IPv4 is preferred.
+pub fn resolve(address: &str) -> Option<SocketAddr> {
+    address.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)
+}
+
 pub fn check_sandbox(sandbox: &SandboxSettings) -> Result<()> {
     ensure!(
         !sandbox.network || sandbox.allowed_hosts.is_empty(),
@@ -291,7 +294,13 @@ pub fn read_text(source: impl Read) -> Result<String> {
     Ok(candor_server::decode_text(&bytes).context("it is not UTF-8. Save it as UTF-8")?.into_owned())
 }
 
-pub fn read_table(file: &Path) -> Result<toml::Table> {
+/// The settings in a TOML file, or none if there is no file.
+pub fn read_table(file: Option<&Path>) -> Result<toml::Table> {
+    let read = |file: &Path| parse_file(file).with_context(|| format!("cannot read {}", file.display()));
+    Ok(file.map(read).transpose()?.unwrap_or_default())
+}
+
+fn parse_file(file: &Path) -> Result<toml::Table> {
     let text = read_text(fs::File::open(file)?)?;
     // The parser's own report quotes the line, which may hold a password.
     text.parse().map_err(|error: toml::de::Error| {

@@ -10,9 +10,11 @@
 
 mod ag_ui;
 mod ai_sdk;
+mod answer;
 mod bookmark;
 mod entry;
 mod input;
+mod prompt;
 mod relay;
 
 use utoipa_axum::router::OpenApiRouter;

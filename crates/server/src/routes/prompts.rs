@@ -12,15 +12,16 @@ use candor_agent::{Accepted, Refusal};
 use candor_protocol::{CancelRequest, Event, EventBody, PromptRequest, ResumeRequest, Turn, TurnId, TurnStatus};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::router::OpenApiRouter;
 
 use super::SessionId;
 use crate::{
     App,
     auth::Owned,
     body::{Body, Fields},
-    extract::{Query, header_lists, parse_with_key},
+    extract::{Query, header_lists},
     handover,
+    idempotency::parse_with_key,
     problem::Problem,
     sse,
 };

@@ -16,8 +16,7 @@ use crate::{
     App,
     auth::{KeyHolder, Owned},
     body::{Body, Fields},
-    extract::parse_with_key,
-    idempotency::{IdempotencyKey, Keyed, Sealed},
+    idempotency::{IdempotencyKey, Keyed, Sealed, parse_with_key},
 };
 
 const DEFAULT_TOKEN_SECONDS: u64 = 3600;
