@@ -4,6 +4,7 @@
 //! choice of a run's next step are in `candor-session`. This crate knows nothing of HTTP or SQL.
 
 mod accounts;
+mod backup;
 mod coalesce;
 mod context;
 mod digest;
@@ -20,7 +21,6 @@ mod probe;
 mod program;
 mod rate_limits;
 mod refusal;
-mod restore;
 mod rules;
 mod run;
 mod runners;
@@ -33,6 +33,7 @@ mod tests;
 mod tools;
 
 pub use accounts::{Accounts, check_runners};
+pub use backup::{RestoreError, Restored, end_restored_turns};
 pub use candor_session::record::{Idempotency, LearntLimits};
 pub use candor_share::blocking;
 use candor_share::lock;
@@ -46,7 +47,6 @@ pub use journal::Watch;
 pub use manager::*;
 pub use probe::{Probe, ProbeReply};
 pub use refusal::{Refusal, RefusalKind};
-pub use restore::{RestoreError, Restored, end_restored_turns};
 pub use runners::{RunnerSettings, Runners};
 pub use settings::{
     ClusterSettings, MAX_FALLBACK_MODELS, MemorySettings, Price, RetentionSettings, Settings, SubagentSettings,

@@ -32,14 +32,14 @@ pub struct Secrets {
 
 /// One tenant's use of the server's vault, which is absent if the operator has set no key.
 #[derive(Clone, Copy)]
-pub struct Keeper<'a> {
+pub struct TenantVault<'a> {
     pub vault: Option<&'a Vault>,
     pub tenant: &'a TenantId,
 }
 
-impl Keeper<'_> {
+impl TenantVault<'_> {
     /// Checks a new session's variables, and replaces its secrets by their encrypted form.
-    pub fn take_in(self, options: &mut SessionOptions) -> Result<(), Refusal> {
+    pub fn seal_new(self, options: &mut SessionOptions) -> Result<(), Refusal> {
         if options.sealed_secrets.is_some() {
             return Err(Refusal::invalid("sealed_secrets", "unknown field. Use `secrets`"));
         }
@@ -230,20 +230,20 @@ mod tests {
     #[test]
     fn former_secrets_stay_masked_up_to_a_bound_and_only_their_tenant_opens_them() {
         let (vault, tenant) = (Vault::new(&"k".repeat(32)).unwrap(), TenantId::local());
-        let keeper = Keeper { vault: Some(&vault), tenant: &tenant };
+        let vault_of = TenantVault { vault: Some(&vault), tenant: &tenant };
         let mut options: SessionOptions =
             from_value(json!({"git": {"url": "https://example.com/a", "token": "me:first-token"}})).unwrap();
-        keeper.take_in(&mut options).unwrap();
-        options = keeper.patched(options, &from_value(json!({"git": {"token": null}})).unwrap()).unwrap();
-        assert_eq!(keeper.open(&options).unwrap().mask().text("me first-token"), "me [masked secret]");
+        vault_of.seal_new(&mut options).unwrap();
+        options = vault_of.patched(options, &from_value(json!({"git": {"token": null}})).unwrap()).unwrap();
+        assert_eq!(vault_of.open(&options).unwrap().mask().text("me first-token"), "me [masked secret]");
 
         for round in 0..=MAX_SECRETS + 1 {
             let patch = from_value(json!({"secrets": {"KEY": format!("value-{round}.")}})).unwrap();
-            options = keeper.patched(options, &patch).unwrap();
+            options = vault_of.patched(options, &patch).unwrap();
         }
-        assert_eq!(keeper.open(&options).unwrap().mask().text("value-0. value-1."), "value-0. [masked secret]");
+        assert_eq!(vault_of.open(&options).unwrap().mask().text("value-0. value-1."), "value-0. [masked secret]");
         assert!(!json!(options).to_string().contains("value-"));
         let other = "other".parse().unwrap();
-        assert_eq!(Keeper { tenant: &other, ..keeper }.open(&options).err().unwrap().code, "secrets_unreadable");
+        assert_eq!(TenantVault { tenant: &other, ..vault_of }.open(&options).err().unwrap().code, "secrets_unreadable");
     }
 }

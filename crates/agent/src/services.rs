@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Refusal, Settings, Tenant, journal::Journals, node::Node, outage::persist, rate_limits::RateLimits, runners::Fleet,
-    secrets::Keeper,
+    secrets::TenantVault,
 };
 
 pub struct Services {
@@ -49,8 +49,8 @@ impl Services {
         self.patiently(|| Tenant::load(&self.store, id), Refusal::is_unavailable).await
     }
 
-    pub fn keeper<'a>(&'a self, tenant: &'a TenantId) -> Keeper<'a> {
-        Keeper { vault: self.vault.as_ref(), tenant }
+    pub fn vault_of<'a>(&'a self, tenant: &'a TenantId) -> TenantVault<'a> {
+        TenantVault { vault: self.vault.as_ref(), tenant }
     }
 
     /// A handle on a session's workspace, with no shell yet. Commands go through the live session's handle.

@@ -25,7 +25,7 @@ const PING_AFTER: Duration = Duration::from_secs(10);
 /// How long a client may take over one frame.
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long it gets to take the last frames, and to answer the close.
-const FAREWELL: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_BUFFER_BYTES: usize = 4 << 10;
 /// Room for a frame of output, and for answers to the pings of a client that reads nothing.
 const MAX_WRITE_BUFFER_BYTES: usize = 256 << 10;
@@ -43,7 +43,7 @@ pub struct Attachment {
 }
 
 /// Why a socket closes.
-enum Parting {
+enum CloseReason {
     TaskEnded,
     ClientLeft,
     Cut(Problem),
@@ -63,31 +63,31 @@ impl Attachment {
 
     async fn serve(self, socket: WebSocket, output: impl Stream<Item = Result<TerminalNews, Refusal>>) {
         let ((mut sink, mut frames), (refuse, refusals)) = (socket.split(), mpsc::channel(MAX_UNSENT_REFUSALS));
-        let parting = tokio::select! {
+        let reason = tokio::select! {
             biased;
             lapse = self.permit.during(async { Ok(self.terminal.until_cut_off().await) }) => {
-                Parting::Cut(lapse.map_or_else(|problem| problem, Problem::from))
+                CloseReason::Cut(lapse.map_or_else(|problem| problem, Problem::from))
             }
-            parting = self.receive(&mut frames, refuse) => parting,
-            parting = send(&mut sink, output, refusals) => parting,
+            reason = self.receive(&mut frames, refuse) => reason,
+            reason = send(&mut sink, output, refusals) => reason,
         };
-        let _ = timeout(FAREWELL, close(sink, frames, parting)).await;
+        let _ = timeout(CLOSE_TIMEOUT, close(sink, frames, reason)).await;
     }
 
     /// Carries out the client's frames, one at a time and in order. None is read while input waits for room.
-    async fn receive(&self, frames: &mut SplitStream<WebSocket>, refuse: mpsc::Sender<Problem>) -> Parting {
+    async fn receive(&self, frames: &mut SplitStream<WebSocket>, refuse: mpsc::Sender<Problem>) -> CloseReason {
         loop {
             let outcome = match frames.next().await {
-                None | Some(Ok(Message::Close(_))) => return Parting::ClientLeft,
-                Some(Err(error)) => return Parting::Cut(unreadable(&error)),
+                None | Some(Ok(Message::Close(_))) => return CloseReason::ClientLeft,
+                Some(Err(error)) => return CloseReason::Cut(unreadable(&error)),
                 Some(Ok(Message::Ping(_) | Message::Pong(_))) => Ok(()),
                 Some(Ok(_)) if !self.may_type => Err(Problem::forbidden("This token can only watch the terminal.")),
                 Some(Ok(Message::Binary(keys))) => match self.terminal.type_keys_patiently(keys).await {
                     // To go on would type the frames behind this one, and so a paste with its middle missing.
-                    Err(refusal) if refusal.code != "task_ended" => return Parting::Cut(refusal.into()),
+                    Err(refusal) if refusal.code != "task_ended" => return CloseReason::Cut(refusal.into()),
                     typed => typed.map_err(Problem::from),
                 },
-                Some(Ok(Message::Text(json))) => self.obey(&json).await,
+                Some(Ok(Message::Text(json))) => self.resize(&json).await,
             };
             if let Err(problem) = outcome {
                 let _ = refuse.send(problem).await;
@@ -95,7 +95,7 @@ impl Attachment {
         }
     }
 
-    async fn obey(&self, json: &str) -> Result<(), Problem> {
+    async fn resize(&self, json: &str) -> Result<(), Problem> {
         let TerminalRequest::Resize { cols, rows } = serde_json::from_str(json).map_err(|error| {
             let cause = error.to_string();
             Problem::invalid("frame", format!("expected a resize, or keystrokes as binary ({})", shorten(&cause)))
@@ -108,7 +108,7 @@ async fn send(
     sink: &mut SplitSink<WebSocket, Message>,
     output: impl Stream<Item = Result<TerminalNews, Refusal>>,
     mut refusals: mpsc::Receiver<Problem>,
-) -> Parting {
+) -> CloseReason {
     let (mut output, mut has_begun) = (pin!(output), false);
     loop {
         let frame = tokio::select! {
@@ -121,14 +121,14 @@ async fn send(
                 }
                 Some(Ok(TerminalNews::Bytes(bytes))) => Message::Binary(bytes),
                 Some(Ok(TerminalNews::Ended(task))) => text_frame(&TerminalEvent::Ended { task }),
-                Some(Err(refusal)) => return Parting::Cut(refusal.into()),
-                None => return Parting::TaskEnded,
+                Some(Err(refusal)) => return CloseReason::Cut(refusal.into()),
+                None => return CloseReason::TaskEnded,
             },
             () = sleep(PING_AFTER) => Message::Ping(Default::default()),
         };
         has_begun = true;
         if !matches!(timeout(SEND_TIMEOUT, sink.send(frame)).await, Ok(Ok(()))) {
-            return Parting::ClientLeft;
+            return CloseReason::ClientLeft;
         }
     }
 }
@@ -136,12 +136,12 @@ async fn send(
 async fn close(
     mut sink: SplitSink<WebSocket, Message>,
     mut frames: SplitStream<WebSocket>,
-    parting: Parting,
+    reason: CloseReason,
 ) -> Result<(), axum::Error> {
-    match parting {
-        Parting::ClientLeft => return sink.close().await,
-        Parting::TaskEnded => sink.send(close_frame(close_code::NORMAL, "")).await?,
-        Parting::Cut(problem) => {
+    match reason {
+        CloseReason::ClientLeft => return sink.close().await,
+        CloseReason::TaskEnded => sink.send(close_frame(close_code::NORMAL, "")).await?,
+        CloseReason::Cut(problem) => {
             let code = match problem.status {
                 _ if problem.code == "draining" => close_code::AWAY,
                 _ if problem.code == "input_unknown" => close_code::AGAIN,

@@ -42,11 +42,11 @@ impl<S: Send + Sync> FromRequest<S> for RawBody {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let (exchange, declared) = (Exchange::of(request.extensions())?, request.body().size_hint().exact());
-        let waits_for_leave = request.headers().contains_key(header::EXPECT);
+        let expects_continue = request.headers().contains_key(header::EXPECT);
         let mut chunks = request.into_body().into_data_stream();
         if declared.is_some_and(|declared| declared > MAX_BYTES as u64) {
             // To read would be to tell a client that sent `Expect: 100-continue` to go ahead.
-            if !waits_for_leave {
+            if !expects_continue {
                 discard(chunks);
             }
             return Err(too_large());

@@ -37,7 +37,7 @@ pub struct Limits {
     keys: Mutex<HashMap<String, Weak<CancellationToken>>>,
 }
 
-/// Leave to hold a connection open. It is given back when dropped.
+/// Permission to hold a connection open. It is given back when dropped.
 pub struct StreamPermit {
     _counted: Arc<()>,
     revoked: Arc<CancellationToken>,
@@ -46,7 +46,7 @@ pub struct StreamPermit {
     pub spool: (Spool, Owner),
 }
 
-/// Leave to send or receive a tar or a patch.
+/// Permission to send or receive a tar or a patch.
 pub struct TransferPermit {
     pub stream: StreamPermit,
     _thread: Permit,

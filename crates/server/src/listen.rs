@@ -37,7 +37,7 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Bounds a request's line and headers, and what is buffered for a slow reader.
 const MAX_BUFFER_BYTES: usize = 128 * 1024;
 /// How long responses get to finish, once the server has drained.
-const FAREWELL: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// While others wait to be accepted, how long a connection has to show that it is some tenant's.
 const ANONYMOUS_GRACE: Duration = Duration::from_secs(2);
 
@@ -102,7 +102,7 @@ pub async fn serve(listener: TcpListener, router: Router, http: &HttpSettings, d
             match listener.accept().await {
                 Ok((socket, _)) => {
                     let permit = make_room(&room, &shared.crowded).await;
-                    tokio::spawn(converse(socket, shared.clone(), permit, connections.token()));
+                    tokio::spawn(serve_connection(socket, shared.clone(), permit, connections.token()));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "a connection could not be accepted");
@@ -118,7 +118,7 @@ pub async fn serve(listener: TcpListener, router: Router, http: &HttpSettings, d
     }
     shared.closing.cancel();
     connections.close();
-    let _ = timeout(FAREWELL, connections.wait()).await;
+    let _ = timeout(SHUTDOWN_GRACE, connections.wait()).await;
 }
 
 async fn make_room(room: &Arc<Semaphore>, crowded: &Notify) -> OwnedSemaphorePermit {
@@ -130,7 +130,12 @@ async fn make_room(room: &Arc<Semaphore>, crowded: &Notify) -> OwnedSemaphorePer
     }
 }
 
-async fn converse(socket: TcpStream, listener: Arc<Listener>, _room: OwnedSemaphorePermit, _open: TaskTrackerToken) {
+async fn serve_connection(
+    socket: TcpStream,
+    listener: Arc<Listener>,
+    _room: OwnedSemaphorePermit,
+    _open: TaskTrackerToken,
+) {
     let _ = socket.set_nodelay(true);
     let _ = candor_os::set_write_timeout(&socket, WRITE_TIMEOUT);
     let connection = Arc::new(Connection { listener: listener.clone(), tenant: Mutex::default(), _room, _open });

@@ -91,7 +91,7 @@ impl Workspace {
             (Place::Runner(source), Place::Runner(into)) => {
                 let ((), snapshots) = source.download(Order::PackSnapshots).await?;
                 let limit = source.host.settings.snapshots.max_store_bytes.saturating_add(FORK_SLACK_BYTES);
-                into.upload(Order::Fork { files }, move |out| copy_briskly(snapshots, out, limit)).await
+                into.upload(Order::Fork { files }, move |out| copy_bounded(snapshots, out, limit)).await
             }
             _ => Err(RunnerError::NotLocal.into()),
         }
@@ -116,7 +116,7 @@ impl Workspace {
                     return Ok(Err(error));
                 }
                 let (claimed, limit) = (into.look().await?, source.host.settings.snapshots.max_archive_bytes);
-                into.upload(Order::Import { claimed }, move |out| copy_briskly(tar, out, limit)).await
+                into.upload(Order::Import { claimed }, move |out| copy_bounded(tar, out, limit)).await
             }
             _ => Err(RunnerError::NotLocal.into()),
         }
@@ -124,7 +124,7 @@ impl Workspace {
 }
 
 /// What a runner sends for a fork takes this node's disk and a thread, so it is bounded in size and in slowness.
-fn copy_briskly(mut from: impl Read, to: &mut dyn Write, limit: u64) -> io::Result<()> {
+fn copy_bounded(mut from: impl Read, to: &mut dyn Write, limit: u64) -> io::Result<()> {
     let (began, mut buffer, mut copied) = (Instant::now(), vec![0; 64 << 10], 0);
     while let length @ 1.. = from.read(&mut buffer)? {
         copied += length as u64;

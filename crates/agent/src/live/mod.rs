@@ -121,7 +121,7 @@ impl LiveSession {
 
     /// What hides the session's secrets, as they are now.
     pub fn mask(&self) -> Result<Mask, Refusal> {
-        Ok(self.services.keeper(&self.tenant).open(&self.options())?.mask())
+        Ok(self.services.vault_of(&self.tenant).open(&self.options())?.mask())
     }
 
     /// Whether to evict it would end a process or a connection.

@@ -46,7 +46,7 @@ impl LiveSession {
         if !servers.iter().any(McpServer::is_own) {
             return Ok(());
         }
-        let secrets = self.services.keeper(&self.tenant).open(options)?;
+        let secrets = self.services.vault_of(&self.tenant).open(options)?;
         for server in servers.into_iter().filter(McpServer::is_own) {
             let server = secrets.revealed(McpServer { required: false, ..server });
             let settings = ServerSettings::of_session(&server).map_err(|fix| Refusal::invalid("mcp_servers", fix))?;

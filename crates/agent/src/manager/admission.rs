@@ -84,7 +84,7 @@ pub async fn prompt(
     }
     if session.services.settings.hooks.has(HookPoint::Prompt, None) {
         // Hooks hear only of a prompt that is new, and that nothing else would refuse.
-        if let Some(repeat) = foresee(session, &prompt, if_busy, refusal).await? {
+        if let Some(repeat) = check_ahead(session, &prompt, if_busy, refusal).await? {
             return Ok(repeat);
         }
         // The same request may get in while they think, and then this one is its repeat.
@@ -93,7 +93,7 @@ pub async fn prompt(
     let _exclusive = session.exclusive.lock().await;
     if let Some(images) = images {
         // Images must be in place before a record names them, and a refused prompt must leave none. So decide first.
-        if let Some(repeat) = foresee(session, &prompt, if_busy, refusal.clone()).await? {
+        if let Some(repeat) = check_ahead(session, &prompt, if_busy, refusal.clone()).await? {
             return Ok(repeat);
         }
         images.give_to(session, &prompt.images).await?;
@@ -121,7 +121,7 @@ pub async fn prompt(
 }
 
 /// Refuses the prompt as admission would now, and journals nothing. If it is a repeat, this gives the first one's admission.
-async fn foresee(
+async fn check_ahead(
     session: &Arc<LiveSession>,
     prompt: &Prompt,
     if_busy: IfBusy,

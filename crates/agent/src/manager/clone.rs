@@ -11,10 +11,10 @@ use super::SessionManager;
 use crate::{Refusal, Tenant, git, services::Services};
 
 /// Until the session exists, the node that has reserved its id speaks for it on its runner.
-struct Maker(Arc<Services>);
+struct ReservationHolder(Arc<Services>);
 
 #[async_trait]
-impl Owner for Maker {
+impl Owner for ReservationHolder {
     fn may_own(&self) -> bool {
         self.0.node.has_lease()
     }
@@ -55,13 +55,13 @@ impl SessionManager {
         source: &GitOptions,
     ) -> Result<Option<String>, Refusal> {
         let _permit = self.unless_draining(self.pools.clones.acquire(tenant.id().as_str())).await??;
-        let secrets = self.services.keeper(tenant.id()).open(options)?;
+        let secrets = self.services.vault_of(tenant.id()).open(options)?;
         let command = git::clone_command(source, self.settings().commands.clone_timeout_seconds);
         let command = Command { session_env: secrets.variables(options), mask: secrets.mask(), ..command };
 
         let runner = options.runner.as_deref();
         let (workspace, place) = self.services.create_workspace(runner, id, tenant.id()).await?;
-        workspace.set_owner(Maker(self.services.clone()));
+        workspace.set_owner(ReservationHolder(self.services.clone()));
         let ended = self.unless_draining(run(&workspace, command, self.services.confinement(tenant, runner))).await;
         workspace.close_shell().await;
         let task = ended??;

@@ -54,7 +54,7 @@ impl SessionManager {
     ) -> Result<SessionHandle, Refusal> {
         self.check_options(tenant, &mut options)?;
         self.check_git(tenant, &mut options).await?;
-        self.services.keeper(tenant.id()).take_in(&mut options)?;
+        self.services.vault_of(tenant.id()).seal_new(&mut options)?;
         if let (Some(sent), Some(vault), Some(_)) = (&mut idempotency, self.vault(), &options.sealed_secrets) {
             sent.digest = vault.keyed_hash(&sent.digest);
         }

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Lets watchers on other nodes read the last events while they are still there.
-const FAREWELL: Duration = Duration::from_millis(300);
+const LAST_EVENTS_PAUSE: Duration = Duration::from_millis(300);
 const ERASED_AT_ONCE: usize = 32;
 
 impl SessionManager {
@@ -73,7 +73,7 @@ impl SessionManager {
         });
         closed.await?;
         if self.store().is_shared() {
-            tokio::time::sleep(FAREWELL).await;
+            tokio::time::sleep(LAST_EVENTS_PAUSE).await;
         }
         // A session that is closed and still there is erased by recovery, by upkeep or by the next DELETE.
         self.erase(row).await.inspect_err(|_| session.journal.abandon(Cause::StorageUnavailable))

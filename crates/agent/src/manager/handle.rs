@@ -89,7 +89,7 @@ impl SessionHandle {
 
     /// What hides the session's secrets.
     pub(super) fn mask(&self) -> Result<Mask, Refusal> {
-        Ok(self.manager.services.keeper(&self.row.tenant).open(&options::stored(&self.row)?)?.mask())
+        Ok(self.manager.services.vault_of(&self.row.tenant).open(&options::stored(&self.row)?)?.mask())
     }
 
     fn model(&self) -> Result<String, Refusal> {

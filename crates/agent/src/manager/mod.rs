@@ -168,7 +168,7 @@ impl SessionManager {
 
         manager.spawn_core_task("recovery", manager.clone().recover_abandoned(to_recover));
         manager.spawn_core_task("maintenance", manager.clone().run_upkeep());
-        manager.spawn_core_task("waking", manager.clone().keep_waking());
+        manager.spawn_core_task("waking", manager.clone().keep_taking_up_turns());
         manager.spawn_core_task("webhooks", manager.webhooks.clone().run());
         if manager.has_local_peers() {
             manager.spawn_core_task("peers", manager.clone().poll_for_peers());

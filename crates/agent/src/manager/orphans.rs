@@ -68,7 +68,7 @@ impl SessionManager {
     }
 
     /// Takes up the turns that were handed over, and the parked ones whose deadline has come.
-    pub(super) async fn keep_waking(self) {
+    pub(super) async fn keep_taking_up_turns(self) {
         while self.services.takes_up_turns() {
             if self.has_lease() {
                 // If the store cannot be read, the next round asks again.

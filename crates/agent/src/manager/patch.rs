@@ -55,7 +55,8 @@ pub async fn apply(session: &Arc<LiveSession>, patch: SessionPatch) -> Result<()
     let (has_secrets, has_mcp_servers) = (patch.has_secrets(), patch.mcp_servers.is_some());
     let decision = session.journal.commit(|journal| {
         journal.check_open()?;
-        let old = session.services.keeper(&session.tenant).patched(SessionOptions::clone(journal.options()), &patch)?;
+        let old =
+            session.services.vault_of(&session.tenant).patched(SessionOptions::clone(journal.options()), &patch)?;
         let options = SessionOptions {
             model: patch.model.or(old.model),
             fallback_models: patch.fallback_models.or(old.fallback_models),

@@ -1,6 +1,6 @@
 //! A run is one agent's part in a turn. This is what the stages and the tools work with.
 
-mod outage;
+mod fallback;
 mod request;
 mod toolbox;
 
@@ -30,7 +30,7 @@ use crate::{
     live::LiveSession,
 };
 
-pub use outage::ModelChain;
+pub use fallback::ModelChain;
 pub use request::{BYTES_PER_TOKEN, RequestUsage, provider_cause, tokens_in};
 pub use toolbox::{Toolbox, spec_for};
 

@@ -7,7 +7,7 @@ use std::{
 
 /// A module may name only those in later rows. Every module that is not listed is below them all.
 const LAYERS: [&[&str]; 7] = [
-    &["manager", "probe", "restore"],
+    &["manager", "probe", "backup"],
     &["pipeline"],
     &["tools", "context"],
     &["run"],

@@ -90,7 +90,7 @@ pub(super) async fn launch(
     command: Command,
 ) -> Result<Running, ToolError> {
     let options = session.options();
-    let secrets = session.services.keeper(&session.tenant).open(&options)?;
+    let secrets = session.services.vault_of(&session.tenant).open(&options)?;
     let (session_env, mask) = (secrets.variables(&options), secrets.mask());
     let command = Command { task_id: TaskId(started.call().0), session_env, mask, ..command };
     let (confinement, shown_bytes) = session.journal.read(|journal| {

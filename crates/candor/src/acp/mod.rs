@@ -28,7 +28,7 @@ use crate::{flags::SessionFlags, run::interrupt::Signals, target::Target};
 /// Open sessions and unanswered requests together. Past this, stdin is not read.
 const MAX_IN_FLIGHT: usize = 256;
 /// How long cancelled turns have to end once the editor has gone.
-const FAREWELL: Duration = Duration::from_secs(15);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
 pub struct Acp {
@@ -62,11 +62,11 @@ impl Acp {
             }
         }
         agent.close_sessions();
-        let _ = timeout(FAREWELL, in_flight.collect::<()>()).await;
+        let _ = timeout(SHUTDOWN_GRACE, in_flight.collect::<()>()).await;
         agent.disconnect().await;
         drop(outbox);
         // An editor that has closed the pipe has no use for an error.
-        let _ = timeout(FAREWELL, written).await;
+        let _ = timeout(SHUTDOWN_GRACE, written).await;
         Ok(())
     }
 }

@@ -30,7 +30,7 @@ pub struct Resource {
     blob: Option<String>,
 }
 
-pub enum Wish {
+pub enum Intent {
     Prompt(PromptRequest),
     Resume,
     Undo,
@@ -46,7 +46,7 @@ pub fn commands() -> Value {
 }
 
 /// A file's name stays where it was mentioned, and its content follows the prompt.
-pub fn read(blocks: Vec<Block>, root: &Path) -> Result<Wish, Error> {
+pub fn read(blocks: Vec<Block>, root: &Path) -> Result<Intent, Error> {
     let (mut prompt, mut attached, mut images, mut follows_text) = (String::new(), String::new(), Vec::new(), false);
     let image = |data| ImageUpload { media_type: String::new(), data };
     for block in blocks {
@@ -77,10 +77,10 @@ pub fn read(blocks: Vec<Block>, root: &Path) -> Result<Wish, Error> {
         ONLY_IMAGES.clone_into(&mut prompt);
     }
     Ok(match prompt.trim().to_lowercase().as_str() {
-        "/resume" if images.is_empty() => Wish::Resume,
-        "/undo" if images.is_empty() => Wish::Undo,
-        "/redo" if images.is_empty() => Wish::Redo,
-        _ => Wish::Prompt(PromptRequest { prompt, images, ..PromptRequest::default() }),
+        "/resume" if images.is_empty() => Intent::Resume,
+        "/undo" if images.is_empty() => Intent::Undo,
+        "/redo" if images.is_empty() => Intent::Redo,
+        _ => Intent::Prompt(PromptRequest { prompt, images, ..PromptRequest::default() }),
     })
 }
 

@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use super::{
     asking::{Asking, Step},
     ending,
-    prompt::{self, Block, Wish},
+    prompt::{self, Block, Intent},
     rpc::{Error, Outbox, code},
     settings,
     updates::{Abilities, Replay, Translator},
@@ -237,10 +237,10 @@ impl<'a> Thread<'a> {
         let outcome = match prompt::read(blocks, self.translator.root()) {
             Err(error) => Err(error),
             Ok(_) if stop.is_cancelled() => Ok(ending::stop("cancelled")),
-            Ok(Wish::Undo) => self.report(undo::undo(client, session).await).await,
-            Ok(Wish::Redo) => self.report(undo::redo(client, session).await).await,
-            Ok(Wish::Resume) => return self.start(request, Start::Resume(ResumeRequest::default()), stop).await,
-            Ok(Wish::Prompt(prompt)) => return self.start(request, Start::Prompt(prompt), stop).await,
+            Ok(Intent::Undo) => self.report(undo::undo(client, session).await).await,
+            Ok(Intent::Redo) => self.report(undo::redo(client, session).await).await,
+            Ok(Intent::Resume) => return self.start(request, Start::Resume(ResumeRequest::default()), stop).await,
+            Ok(Intent::Prompt(prompt)) => return self.start(request, Start::Prompt(prompt), stop).await,
         };
         self.respond(request, outcome).await;
     }

@@ -83,7 +83,7 @@ impl Command {
 }
 
 impl Conversation<'_> {
-    pub(super) async fn obey(&mut self, command: Command) -> Result<()> {
+    pub(super) async fn run_command(&mut self, command: Command) -> Result<()> {
         match command {
             Command::Resume => return self.take_turn(Start::Resume(ResumeRequest::default())).await,
             Command::Follow => return self.follow().await,

@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// How long leaving waits for a server that may be away.
-const FAREWELL: Duration = Duration::from_secs(5);
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 const FOLLOW_HINT: &str = "/follow shows it, and lets you answer or cancel it";
 
 #[derive(Args)]
@@ -108,7 +108,7 @@ impl Conversation<'_> {
             let outcome = match Command::parse(&line) {
                 None => self.prompt(line).await,
                 Some(Ok(Command::Exit)) => return Ok(()),
-                Some(Ok(command)) => self.obey(command).await,
+                Some(Ok(command)) => self.run_command(command).await,
                 Some(Err(mistake)) => Err(mistake),
             };
             outcome.err().iter().for_each(terminal::complain);
@@ -164,7 +164,7 @@ impl Conversation<'_> {
         let (client, id) = (&self.link.client, &self.session.id);
         // The server is asked, since another client may have used it meanwhile.
         let is_unused = async || client.is_unused(&client.session(id).await?).await;
-        if self.is_new && timeout(FAREWELL, is_unused()).await.is_ok_and(|answer| answer.unwrap_or_default()) {
+        if self.is_new && timeout(EXIT_PATIENCE, is_unused()).await.is_ok_and(|answer| answer.unwrap_or_default()) {
             client.delete_session(id).await?;
         } else if let Some(command) = self.link.chat_command(id) {
             terminal::say(&[Tone::Faint.of("To go on later: "), Tone::Strong.of(command)]);

@@ -2,6 +2,7 @@
 
 mod agents;
 mod approvals;
+mod backup;
 mod calls;
 mod checks;
 mod closing;
@@ -12,7 +13,6 @@ mod progress;
 mod refusals;
 mod repeats;
 mod requests;
-mod restoring;
 mod skills;
 mod step;
 mod takeover;

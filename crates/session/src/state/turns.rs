@@ -207,7 +207,7 @@ impl Turns {
             let until = if code == Some(FailureCode::Interrupted) { turn.active_at } else { entry.at };
             turn.spent.time = until.since(Timestamp(ended.began_at));
             (turn.ended, turn.after) = (Some(entry.id), ended.after.clone());
-            turn.is_unvouched |= super::restoring::is_unvouched(ended.verdict.effects());
+            turn.is_unvouched |= super::backup::is_unvouched(ended.verdict.effects());
             self.spent.time += turn.spent.time;
         }
         self.queue.retain(|waiting| waiting.id != id);

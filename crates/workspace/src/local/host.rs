@@ -13,7 +13,7 @@ use candor_share::{Limits, Pool, blocking};
 use candor_snapshots::SnapshotSettings;
 use tokio::sync::watch;
 
-use super::{LocalWorkspace, gates::AllGates, scans, terminals::TerminalPools, watches::Watches};
+use super::{LocalWorkspace, locks::AllLocks, scans, terminals::TerminalPools, watches::Watches};
 
 /// Blocking threads for reading, searching and editing files.
 const FILE_THREADS: Limits = Limits { total: 128, share: 16, deadline: Duration::from_secs(60) };
@@ -38,7 +38,7 @@ pub struct Host {
     pub(crate) settings: HostSettings,
     pub(crate) file_threads: Pool,
     pub(crate) scans: Pool,
-    pub(crate) gates: AllGates,
+    pub(crate) locks: AllLocks,
     pub(super) terminals: TerminalPools,
     pub(crate) watches: Watches,
 }
@@ -62,14 +62,14 @@ impl Location {
 
 impl Host {
     pub fn new(settings: HostSettings) -> Arc<Self> {
-        let (scans, gates) = (scans::pool(&settings.snapshots), AllGates::default());
+        let (scans, locks) = (scans::pool(&settings.snapshots), AllLocks::default());
         let terminals = TerminalPools::new(settings.commands.max_terminals);
         Arc::new(Self {
             settings,
             terminals,
             file_threads: Pool::new("file threads", FILE_THREADS),
             scans,
-            gates,
+            locks,
             watches: Watches::default(),
         })
     }
@@ -108,7 +108,7 @@ impl Host {
 
     /// Removes all that is kept for a session. Both paths are made from its id, so neither can be a user's folder.
     pub async fn erase(&self, session_id: &str) -> io::Result<()> {
-        self.gates.of(session_id).close().await;
+        self.locks.of(session_id).close().await;
         let folders = [self.session_dir(session_id), self.managed_root(session_id)];
         blocking(move || folders.map(|folder| candor_snapshots::remove_tree(&folder)).into_iter().collect()).await
     }

@@ -3,9 +3,9 @@
 mod archives;
 mod commands;
 mod editor;
-mod gates;
 mod host;
 mod lease;
+mod locks;
 mod scans;
 mod snapshots;
 mod terminals;

@@ -1,4 +1,4 @@
-//! How work on snapshots and archives gets its turn: first at its session's gate, and only then in the node's pool.
+//! How work on snapshots and archives waits: first for its session's lock, and only then for the node's pool.
 
 use std::{
     path::PathBuf,
@@ -27,19 +27,19 @@ pub(crate) fn pool(settings: &SnapshotSettings) -> Pool {
 
 /// The sole right, on all nodes, to replace a workspace's files. Snapshots and turns wait until it is dropped.
 pub(crate) struct Claim {
-    _turn: OwnedMutexGuard<()>,
+    _guard: OwnedMutexGuard<()>,
     lease: Option<Lease>,
 }
 
 impl LocalWorkspace {
     pub(crate) async fn claim(&self) -> Result<Claim, WorkspaceError> {
         let claim = async {
-            let turn = self.gates.writing.clone().lock_owned().await;
-            let lease = match self.has_other_nodes() && !self.gates.is_erased() {
+            let guard = self.locks.writing.clone().lock_owned().await;
+            let lease = match self.has_other_nodes() && !self.locks.is_erased() {
                 true => Some(Lease::take(&self.session_dir()).await.map_err(WorkspaceError::Disk)?),
                 false => None,
             };
-            Ok(Claim { _turn: turn, lease })
+            Ok(Claim { _guard: guard, lease })
         };
         self.in_time(claim).await?
     }
@@ -58,8 +58,8 @@ impl LocalWorkspace {
         &self,
         work: impl FnOnce(&Snapshots) -> Result<T, SnapshotError> + Send + 'static,
     ) -> Result<T, WorkspaceError> {
-        let turn = self.in_time(self.gates.reading.clone().lock_owned()).await?;
-        self.scan(turn, work).await
+        let guard = self.in_time(self.locks.reading.clone().lock_owned()).await?;
+        self.scan(guard, work).await
     }
 
     /// For work that adds to the store. Dropping the future stops it.
@@ -67,12 +67,12 @@ impl LocalWorkspace {
         &self,
         work: impl FnOnce(&Snapshots) -> Result<T, SnapshotError> + Send + 'static,
     ) -> Result<T, WorkspaceError> {
-        let turn = self.in_time(async {
-            let turn = self.gates.writing.clone().lock_owned().await;
+        let guard = self.in_time(async {
+            let guard = self.locks.writing.clone().lock_owned().await;
             self.wait_for_changes().await;
-            turn
+            guard
         });
-        self.scan(turn.await?, work).await
+        self.scan(guard.await?, work).await
     }
 
     /// For work that replaces files. Once begun it goes on, unless the claim is lost or the session is erased.
@@ -81,8 +81,8 @@ impl LocalWorkspace {
         claim: Claim,
         work: impl FnOnce(Stop) -> T + Send + 'static,
     ) -> Result<T, WorkspaceError> {
-        let (gates, claim) = (self.gates.clone(), Arc::new(claim));
-        let stop = Stop::when(move || gates.is_erased() || claim.lease.as_ref().is_some_and(|lease| !lease.is_held()));
+        let (locks, claim) = (self.locks.clone(), Arc::new(claim));
+        let stop = Stop::when(move || locks.is_erased() || claim.lease.as_ref().is_some_and(|lease| !lease.is_held()));
         self.run(move || work(stop)).await
     }
 
@@ -100,14 +100,14 @@ impl LocalWorkspace {
 
     async fn scan<T: Send + 'static>(
         &self,
-        turn: OwnedMutexGuard<()>,
+        guard: OwnedMutexGuard<()>,
         work: impl FnOnce(&Snapshots) -> Result<T, SnapshotError> + Send + 'static,
     ) -> Result<T, WorkspaceError> {
         let caller = SetOnDrop::default();
-        let (has_left, gates) = (caller.0.clone(), self.gates.clone());
-        let snapshots = self.snapshots().until(Stop::when(move || has_left.load(Relaxed) || gates.is_erased()));
+        let (has_left, locks) = (caller.0.clone(), self.locks.clone());
+        let snapshots = self.snapshots().until(Stop::when(move || has_left.load(Relaxed) || locks.is_erased()));
         let work = move || {
-            let _turn = turn;
+            let _guard = guard;
             work(&snapshots)
         };
         Ok(self.run(work).await??)
@@ -115,7 +115,7 @@ impl LocalWorkspace {
 
     async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, WorkspaceError> {
         let done = self.host.scans.run(&self.location.tenant, work).await?;
-        if self.gates.is_erased() { Err(WorkspaceError::Erased) } else { Ok(done) }
+        if self.locks.is_erased() { Err(WorkspaceError::Erased) } else { Ok(done) }
     }
 
     async fn in_time<T>(&self, wait: impl Future<Output = T>) -> Result<T, Busy> {

@@ -109,7 +109,7 @@ impl LocalWorkspace {
     pub async fn apply_edit(&self, edit: Edit, plan: EditPlan, mask: Mask) -> FileToolResult<FileOutput> {
         let (folder, log) = (self.session_dir(), self.edit_log());
         // The change of one file is atomic by itself.
-        let needs_log = plan.change.len() > 1 && !self.gates.is_erased();
+        let needs_log = plan.change.len() > 1 && !self.locks.is_erased();
         self.with_masked_files(mask, move |files| {
             let instructions = instructions_for(files, &plan.change);
             let content = plan.content.map_or_else(|| plan_again(files, &edit, &plan.change), |it| Ok(*it))?;

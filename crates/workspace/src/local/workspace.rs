@@ -11,7 +11,7 @@ use std::{
 use candor_files::Workspace as Files;
 use candor_protocol::mask::Mask;
 
-use super::{Host, Location, commands::OpenShell, gates::Gates};
+use super::{Host, Location, commands::OpenShell, locks::Locks};
 use crate::WorkspaceError;
 
 /// One session's files, commands and snapshots on this machine. Clones share one shell, and dropping the last ends its processes.
@@ -21,12 +21,12 @@ pub struct LocalWorkspace {
     pub(crate) location: Arc<Location>,
     /// Empty until the first command.
     pub(crate) shell: Arc<OnceLock<OpenShell>>,
-    pub(crate) gates: Arc<Gates>,
+    pub(crate) locks: Arc<Locks>,
 }
 
 impl LocalWorkspace {
     pub(crate) fn new(host: Arc<Host>, location: Location) -> Self {
-        Self { gates: host.gates.of(&location.session_id), host, location: location.into(), shell: Arc::default() }
+        Self { locks: host.locks.of(&location.session_id), host, location: location.into(), shell: Arc::default() }
     }
 
     pub(crate) fn session_dir(&self) -> PathBuf {

@@ -15,16 +15,16 @@ use crate::{RunnerError, Socket, lock};
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// The patience of a turn that is being stopped anyway.
-const HASTY_PATIENCE: Duration = Duration::from_millis(500);
+const STOPPING_PATIENCE: Duration = Duration::from_millis(500);
 /// And how long such a turn waits for a runner that does answer, and is still at work.
-const HASTY_LIMIT: Duration = Duration::from_secs(10);
+const STOPPING_LIMIT: Duration = Duration::from_secs(10);
 /// An outage is over once nothing has failed for this long. It is longer than one try can take to fail.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
 /// How long a runner may be silent before its [`Locator`] is told.
 const SUSPECT_AFTER: Duration = Duration::from_secs(1);
 
 /// Says whether the work is being stopped anyway. Its error calls the request off.
-type IsHasty<'a> = &'a (dyn Fn() -> Result<bool, RunnerError> + Sync);
+type IsStopping<'a> = &'a (dyn Fn() -> Result<bool, RunnerError> + Sync);
 
 /// Finds one session's runner.
 #[async_trait]
@@ -90,23 +90,23 @@ impl Link {
         &self,
         request: &Outgoing<'_>,
         in_doubt: &mut bool,
-        is_hasty: IsHasty<'_>,
+        is_stopping: IsStopping<'_>,
     ) -> Result<Incoming, RunnerError> {
-        if is_hasty()? {
+        if is_stopping()? {
             self.check_reachable().map_err(|cause| self.give_up(cause))?;
         }
         // A runner that only sends heartbeats must not hold up a turn that is being stopped.
         let watchdog = async {
             let mut waited = Duration::ZERO;
-            while waited < HASTY_LIMIT {
+            while waited < STOPPING_LIMIT {
                 sleep(LONGEST_PAUSE).await;
-                waited += if is_hasty()? { LONGEST_PAUSE } else { Duration::ZERO };
+                waited += if is_stopping()? { LONGEST_PAUSE } else { Duration::ZERO };
             }
             Err(self.give_up(RunnerError::Unreachable))
         };
         tokio::select! {
             biased;
-            sent = self.keep_trying(request, in_doubt, is_hasty) => sent,
+            sent = self.keep_trying(request, in_doubt, is_stopping) => sent,
             called_off = watchdog => called_off,
         }
     }
@@ -115,12 +115,12 @@ impl Link {
         &self,
         request: &Outgoing<'_>,
         in_doubt: &mut bool,
-        is_hasty: IsHasty<'_>,
+        is_stopping: IsStopping<'_>,
     ) -> Result<Incoming, RunnerError> {
         let (began, mut pause, mut dead, mut failing_since) = (Instant::now(), FIRST_PAUSE, None, None);
         loop {
             let endpoint = self.locator.locate(dead.take().as_ref()).await.map_err(|error| self.give_up(error))?;
-            is_hasty()?;
+            is_stopping()?;
             let exchanged = self.client.exchange(&endpoint, request).await;
             self.count(exchanged.as_ref().err());
             match exchanged {
@@ -136,7 +136,7 @@ impl Link {
             }
             // Other requests may get through and end the outage, so this one also keeps its own time.
             let waited = self.note_failure(None).began.min(*failing_since.get_or_insert_with(Instant::now)).elapsed();
-            if waited >= self.client.patience || (is_hasty()? && began.elapsed() >= HASTY_PATIENCE) {
+            if waited >= self.client.patience || (is_stopping()? && began.elapsed() >= STOPPING_PATIENCE) {
                 return Err(self.give_up(RunnerError::Unreachable));
             }
             if waited >= SUSPECT_AFTER && self.is_first_to_report() {

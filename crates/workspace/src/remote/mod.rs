@@ -302,12 +302,12 @@ impl Remote {
         let request = Request { tenant: self.tenant.clone(), epoch, once, order: &call.order };
         let line = (Box::<str>::from(wire::to_json(&request)).into_string() + "\n").into();
         let (session_id, tenant, attachment) = (&*self.session_id, &*self.tenant, call.attachment.clone());
-        let is_hasty = || match self.owner.get() {
+        let is_stopping = || match self.owner.get() {
             Some(owner) if epoch.is_some() && !owner.may_own() => Err(RunnerError::Fenced),
             owner => Ok(owner.is_some_and(|owner| owner.is_stopping())),
         };
         let outgoing = Outgoing { session_id, tenant, line, attachment, size: call.size };
-        let incoming = self.link.send(&outgoing, in_doubt, &is_hasty).await?;
+        let incoming = self.link.send(&outgoing, in_doubt, &is_stopping).await?;
         let reply = wire::parse_reply(&incoming.line, call.size)?;
         let mut known = lock(&self.known);
         (known.standing, known.heard_at) = (Some(reply.standing), Some(Instant::now()));

@@ -48,7 +48,7 @@ pub(super) async fn accept(runner: Arc<Runner>, listener: TcpListener, tls: Opti
             Ok((socket, _)) => {
                 let (runner, tls) = (runner.clone(), tls.clone());
                 tokio::spawn(async move {
-                    greet(runner, socket, tls).await;
+                    serve_connection(runner, socket, tls).await;
                     drop(permit);
                 });
             }
@@ -60,7 +60,7 @@ pub(super) async fn accept(runner: Arc<Runner>, listener: TcpListener, tls: Opti
     }
 }
 
-async fn greet(runner: Arc<Runner>, socket: TcpStream, tls: Option<TlsAcceptor>) {
+async fn serve_connection(runner: Arc<Runner>, socket: TcpStream, tls: Option<TlsAcceptor>) {
     let _ = socket.set_nodelay(true);
     // A node that stops reading must not keep a download's thread for ever.
     let _ = candor_os::set_write_timeout(&socket, HEADER_TIMEOUT);
@@ -73,14 +73,14 @@ async fn greet(runner: Arc<Runner>, socket: TcpStream, tls: Option<TlsAcceptor>)
     };
     let service = service_fn(|request| {
         let runner = runner.clone();
-        async move { Ok::<_, Infallible>(answer(&runner, request).await.unwrap_or_else(refuse)) }
+        async move { Ok::<_, Infallible>(answer(&runner, request).await.unwrap_or_else(reply_and_close)) }
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
     let _ = http.serve_connection(TokioIo::new(socket), service).with_upgrades().await;
 }
 
-fn refuse(status: StatusCode) -> Response<Body> {
+fn reply_and_close(status: StatusCode) -> Response<Body> {
     let mut response = Response::new(Body::empty());
     *response.status_mut() = status;
     // So that only those who have the token keep a connection.
@@ -92,7 +92,7 @@ async fn answer(runner: &Arc<Runner>, request: Request<Incoming>) -> Result<Resp
     let ((mut head, body), arrived) = (request.into_parts(), Instant::now());
     // The image's health check asks `/readyz`, of a node or a runner.
     if head.method == Method::GET && matches!(head.uri.path(), "/healthz" | "/readyz") {
-        return Ok(refuse(StatusCode::OK));
+        return Ok(reply_and_close(StatusCode::OK));
     }
     let token = head.headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     // Comparing hashes shows nothing of the token, however long it takes.

@@ -76,7 +76,7 @@ enum ResumeStatus {
     Cancelled,
 }
 
-/// It refuses what it does not know: edited arguments must not be taken for leave to run the original ones.
+/// It refuses what it does not know: edited arguments must not be taken for permission to run the original ones.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ResumePayload {

@@ -1,4 +1,4 @@
-//! Whose turn it is, on this node, at one session's snapshots. Waiting here costs no thread and no room in a pool.
+//! The locks, on this node, on one session's snapshots. Waiting here costs no thread and no room in a pool.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::Mutex as Gate, time::timeout};
+use tokio::time::timeout;
 
 use crate::lock;
 
@@ -17,34 +17,34 @@ use crate::lock;
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Shared by every handle on one session's workspace.
-pub(crate) struct Gates {
+pub(crate) struct Locks {
     /// For whatever writes to the store or to the workspace.
-    pub writing: Arc<Gate<()>>,
+    pub writing: Arc<tokio::sync::Mutex<()>>,
     /// For diffs, so that a flood of them neither fills its tenant's share nor stands ahead of the session's turn.
-    pub reading: Arc<Gate<()>>,
+    pub reading: Arc<tokio::sync::Mutex<()>>,
     is_erased: AtomicBool,
     session_id: String,
-    all: AllGates,
+    all: AllLocks,
 }
 
 /// Has an entry only while a session has a handle.
 #[derive(Default, Clone)]
-pub(crate) struct AllGates(Arc<Mutex<HashMap<String, Weak<Gates>>>>);
+pub(crate) struct AllLocks(Arc<Mutex<HashMap<String, Weak<Locks>>>>);
 
-impl AllGates {
-    pub fn of(&self, session_id: &str) -> Arc<Gates> {
+impl AllLocks {
+    pub fn of(&self, session_id: &str) -> Arc<Locks> {
         let mut all = lock(&self.0);
         all.get(session_id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (writing, reading, is_erased) = Default::default();
-            let gates = Gates { writing, reading, is_erased, session_id: session_id.to_owned(), all: self.clone() };
-            let gates = Arc::new(gates);
-            all.insert(session_id.to_owned(), Arc::downgrade(&gates));
-            gates
+            let locks = Locks { writing, reading, is_erased, session_id: session_id.to_owned(), all: self.clone() };
+            let locks = Arc::new(locks);
+            all.insert(session_id.to_owned(), Arc::downgrade(&locks));
+            locks
         })
     }
 }
 
-impl Gates {
+impl Locks {
     pub fn is_erased(&self) -> bool {
         self.is_erased.load(Relaxed)
     }
@@ -56,11 +56,11 @@ impl Gates {
     }
 }
 
-impl Drop for Gates {
+impl Drop for Locks {
     fn drop(&mut self) {
         let mut all = lock(&self.all.0);
         // A new handle may have taken the entry already.
-        if all.get(&self.session_id).is_some_and(|gates| gates.strong_count() == 0) {
+        if all.get(&self.session_id).is_some_and(|locks| locks.strong_count() == 0) {
             all.remove(&self.session_id);
         }
     }
