@@ -733,7 +733,7 @@ paths:
     patch:
       tags:
       - sessions
-      summary: Changes a session's options. The title, metadata and approval policy can also be changed while a turn runs.
+      summary: Changes a session's options. Its title, metadata, approval policy, rules and `read_only` can change during a turn.
       operationId: update_session
       parameters:
       - name: id

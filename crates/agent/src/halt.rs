@@ -1,4 +1,6 @@
-//! The latch that stops a run. The first cause wins, but a tool's fatal failure overrules an ending that is no failure.
+//! A run's stop signal. It is a *latch*: once tripped, it stays so.
+//!
+//! The first cause wins, but a tool's fatal failure overrules an ending that is no failure.
 
 use std::sync::{Arc, Mutex};
 

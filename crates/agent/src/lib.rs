@@ -1,7 +1,7 @@
 //! The [`SessionManager`], and the pipeline that it runs each turn through.
 //!
-//! Imports run one way: `manager → pipeline → {tools, context} → run → live → journal`. The records, their fold and the
-//! choice of a run's next step are in `candor-session`. This crate knows nothing of HTTP or SQL.
+//! Imports run one way: `manager → pipeline → {tools, context} → run → live → services → journal`. The records, their
+//! fold and the choice of a run's next step are in `candor-session`. This crate knows no route and no SQL.
 
 mod accounts;
 mod backup;

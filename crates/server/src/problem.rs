@@ -1,4 +1,4 @@
-//! Refusals, as `application/problem+json`. This is the one place where a domain error gets an HTTP status.
+//! Refusals, as `application/problem+json`. Here the errors of the other crates get their HTTP status.
 
 use std::{any::Any, borrow::Cow};
 

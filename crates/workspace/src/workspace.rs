@@ -1,4 +1,4 @@
-//! The handle that `operations`, `commands` and `transfers` add their methods to.
+//! The handle that `operations`, `commands`, `transfers`, `ports` and `peers` add their methods to.
 
 use std::{path::Path, sync::Arc};
 

@@ -56,8 +56,15 @@ impl SessionManager {
         working.iter().for_each(|session| session.abandon_for_lost_lease());
         // Only once its tools have stopped may others be told that they need not wait for the lease to run out.
         futures_util::future::join_all(working.iter().map(|session| session.wind_down())).await;
-        let old = node.id();
-        while self.store().leave(old).await.is_err() || node.rejoin(self.store()).await.is_err() {
+        let (old, mut has_warned) = (node.id(), false);
+        let rejoin = || async {
+            self.store().leave(old).await?;
+            node.rejoin(self.store()).await
+        };
+        while let Err(error) = rejoin().await {
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(%error, "this node cannot rejoin yet, and keeps trying");
+            }
             sleep(POLL).await;
         }
         self.services.journals.feeds.tell_all(&FeedMessage::Stale);

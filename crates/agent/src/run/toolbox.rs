@@ -12,8 +12,9 @@ use crate::{Tenant, live::LiveSession};
 
 /// Past this many, MCP tools are not listed, but found with `search_tools`.
 const MAX_LISTED_MCP_TOOLS: usize = 24;
-/// The two built-in tools that are not always offered.
+/// Offered only if there are tools to search for.
 const SEARCH_TOOLS: &str = "search_tools";
+/// Offered only to a run that may have children.
 const SUBAGENT: &str = "subagent";
 
 /// Built-in, client and MCP tools together.

@@ -56,7 +56,10 @@ trait Tool: Send + Sync {
         Ok(())
     }
 
-    /// Carries the call out, at most once: only one that a runner keeps a record of comes here again. `started` is the proof that its `ToolStarted` is durable.
+    /// Carries the call out. `started` is the proof that its `ToolStarted` is durable.
+    ///
+    /// After a restart a call comes here again only if that repeats nothing: its runner keeps a record of it, or it had
+    /// yet to journal its child or its question.
     ///
     /// It is never dropped, so a long wait must end when `run.halt` trips. `None` means that the result reaches the
     /// journal by another way, as a client's answer does.
@@ -78,7 +81,7 @@ trait Tool: Send + Sync {
         None
     }
 
-    /// What an approval with the scope `session` allows from then on. With `None`, each call asks.
+    /// What an approval with the scope `session` or `subcommand` allows from then on. With `None`, each call asks.
     fn grant(&self, _run: &Run, name: &str) -> Option<Grant> {
         Some(Grant::Tool(name.to_owned()))
     }

@@ -50,7 +50,7 @@ async fn get_session(session: Owned) -> Reply<Session> {
     Ok(Json(session.describe_with_questions().await?))
 }
 
-/// Changes a session's options. The title, metadata and approval policy can also be changed while a turn runs.
+/// Changes a session's options. Its title, metadata, approval policy, rules and `read_only` can change during a turn.
 #[utoipa::path(patch, path = "/sessions/{id}", tag = "sessions", params(SessionId), request_body = SessionPatch,
     responses((status = 200, description = "The session.", body = Session)))]
 async fn update_session(session: Owned, Body(patch): Body<SessionPatch>) -> Reply<Session> {

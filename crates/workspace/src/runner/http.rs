@@ -119,7 +119,11 @@ async fn answer(runner: &Arc<Runner>, request: Request<Incoming>) -> Result<Resp
     let mut line = Vec::new();
     let read = timeout(LINE_TIMEOUT, (&mut upload).take(MAX_REQUEST_BYTES as u64).read_until(b'\n', &mut line)).await;
     read.ok().and_then(Result::ok).ok_or(StatusCode::GATEWAY_TIMEOUT)?;
-    let request: wire::Request = serde_json::from_slice(&line).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let request: wire::Request = serde_json::from_slice(&line).map_err(|error| {
+        // The parser's own message could quote payload.
+        tracing::warn!(kind = ?error.classify(), byte = error.column(), "a node's request cannot be read");
+        StatusCode::BAD_REQUEST
+    })?;
     drop(line);
     let session = runner.session(id, &request.tenant);
     Ok(Response::new(with_heartbeats(session.answer(request, upload, arrived)).await))
