@@ -52,4 +52,4 @@ pub use settings::{
     ClusterSettings, MAX_FALLBACK_MODELS, MemorySettings, Price, RetentionSettings, Settings, SubagentSettings,
 };
 pub use tenant::Tenant;
-pub use tools::is_builtin_tool;
+pub use tools::{is_builtin_tool, is_optional_tool};

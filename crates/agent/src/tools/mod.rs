@@ -27,7 +27,7 @@ use candor_workspace::{RunnerError, WorkspaceError};
 use self::{gate::StartProof, permission::Subject};
 use crate::{Refusal, halt::Halted, run::Run};
 
-pub use builtin::{definitions, definitions_for, is_builtin_tool, optional_tools, runs_in_order};
+pub use builtin::{definitions, definitions_for, is_builtin_tool, is_optional_tool, optional_tools, runs_in_order};
 pub use call::advance;
 pub use files::warn_of_instructions;
 pub use hooks::ResultHooks;

@@ -184,7 +184,8 @@ fn image(cue: &Cue) -> Reply {
 }
 
 fn client(cue: &Cue) -> Reply {
-    let is_clients = |name: &str| !name.starts_with("mcp__") && !candor_agent::is_builtin_tool(name);
+    let is_servers = |name: &str| candor_agent::is_builtin_tool(name) || candor_agent::is_optional_tool(name);
+    let is_clients = |name: &str| !name.starts_with("mcp__") && !is_servers(name);
     let mut tools = cue.tools.iter().filter_map(|tool| Some((tool["name"].as_str()?, &tool["parameters"])));
     match (cue.step, tools.find(|(name, _)| is_clients(name))) {
         (_, None) => say("This session has no client tool. Create one with `client_tools`, and ask again."),
@@ -264,4 +265,24 @@ fn refuse(cue: &Cue, status: StatusCode, code: &'static str) -> Reply {
         return say("The provider is back. I have carried on from where I stopped, and nothing ran twice.");
     }
     Reply::Refuse(status, code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls_of_client_scene(offered: &[&str]) -> Vec<String> {
+        let tools = Vec::from_iter(offered.iter().map(|name| json!({"name": name, "parameters": {"type": "object"}})));
+        let Reply::Speak(speech) = play(&Cue { prompt: "client", tools: tools.iter().collect(), ..Cue::default() })
+        else {
+            panic!("the scene neither stumbles nor refuses");
+        };
+        speech.calls.into_iter().map(|(name, _)| name).collect()
+    }
+
+    #[test]
+    fn the_client_scene_calls_no_tool_of_the_servers() {
+        assert_eq!(calls_of_client_scene(&["file_read", "ask_user", "web_fetch", "pick_colour"]), ["pick_colour"]);
+        assert_eq!(calls_of_client_scene(&["file_read", "ask_user", "web_fetch", "mcp__docs__find"]), [""; 0]);
+    }
 }

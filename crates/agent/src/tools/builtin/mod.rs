@@ -93,7 +93,12 @@ pub fn definitions_for(options: &SessionOptions) -> Vec<Arc<Definition>> {
 
 /// Whether the server gives every session a tool of this name.
 pub fn is_builtin_tool(name: &str) -> bool {
-    find(name).is_some() && !optional_tools(&SessionOptions::default()).contains(&(name, false))
+    find(name).is_some() && !is_optional_tool(name)
+}
+
+/// Whether the server has a tool of this name that a session can switch on.
+pub fn is_optional_tool(name: &str) -> bool {
+    optional_tools(&SessionOptions::default()).iter().any(|(optional, _)| *optional == name)
 }
 
 /// See [`Tool::runs_in_order`].
