@@ -2,13 +2,13 @@
 
 use std::{pin::pin, time::Duration};
 
-use candor_store::{NodeId, SessionRow, Signal};
+use candor_store::{JoinError, NodeId, SessionRow, Signal};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{SessionManager, command::Command};
 use crate::{Refusal, journal::FeedMessage};
+use super::{SessionManager, command::Command};
 
 /// Signals only wake. If one is lost, this is how long the delay is.
 const POLL: Duration = Duration::from_millis(250);
@@ -58,7 +58,7 @@ impl SessionManager {
         futures_util::future::join_all(working.iter().map(|session| session.wind_down())).await;
         let (old, mut has_warned) = (node.id(), false);
         let rejoin = || async {
-            self.store().leave(old).await?;
+            self.store().leave(old).await.map_err(JoinError::Store)?;
             node.rejoin(self.store()).await
         };
         while let Err(error) = rejoin().await {
