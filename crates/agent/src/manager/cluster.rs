@@ -7,8 +7,8 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Refusal, journal::FeedMessage};
 use super::{SessionManager, command::Command};
+use crate::{Refusal, journal::FeedMessage};
 
 /// Signals only wake. If one is lost, this is how long the delay is.
 const POLL: Duration = Duration::from_millis(250);

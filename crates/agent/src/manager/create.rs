@@ -8,7 +8,7 @@ use candor_store::{Created, NewSession, Reserved, Scope, SessionRow, StoreError}
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::{SessionHandle, SessionManager, admission, options};
+use super::{SessionHandle, SessionManager, admission};
 use crate::{Refusal, RefusalKind, Tenant, blocking, digest::digest};
 
 /// How long a request waits while another makes a session of the same name, and its pause between looks.
