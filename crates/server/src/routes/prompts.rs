@@ -12,7 +12,7 @@ use candor_agent::{Accepted, Refusal};
 use candor_protocol::{CancelRequest, Event, EventBody, PromptRequest, ResumeRequest, Turn, TurnId, TurnStatus};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::SessionId;
 use crate::{

@@ -9,7 +9,7 @@ use candor_snapshots::LeftOut as LeftOutPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
