@@ -1,9 +1,10 @@
 //! The [`SessionManager`], and the pipeline that it runs each turn through.
 //!
-//! Imports run one way: `manager → pipeline → {tools, context} → run → live → journal`. The records, their fold and the
-//! choice of a run's next step are in `candor-session`. This crate knows nothing of HTTP or SQL.
+//! Imports run one way: `manager → pipeline → {tools, context} → run → live → services → journal`. The records, their
+//! fold and the choice of a run's next step are in `candor-session`. This crate knows no route and no SQL.
 
 mod accounts;
+mod backup;
 mod coalesce;
 mod context;
 mod digest;
@@ -20,7 +21,6 @@ mod probe;
 mod program;
 mod rate_limits;
 mod refusal;
-mod restore;
 mod rules;
 mod run;
 mod runners;
@@ -32,11 +32,11 @@ mod tenant;
 mod tests;
 mod tools;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use accounts::{Accounts, check_runners};
+pub use backup::{RestoreError, Restored, end_restored_turns};
 pub use candor_session::record::{Idempotency, LearntLimits};
 pub use candor_share::blocking;
+use candor_share::lock;
 pub use candor_store::{
     BadName, KEY_PREFIX, LABEL_BYTES, READ_ONLY_PREFIX, TOKEN_PREFIX, TenantId, UsageFilter, UsageRow,
 };
@@ -47,15 +47,9 @@ pub use journal::Watch;
 pub use manager::*;
 pub use probe::{Probe, ProbeReply};
 pub use refusal::{Refusal, RefusalKind};
-pub use restore::{RestoreError, Restored, end_restored_turns};
 pub use runners::{RunnerSettings, Runners};
 pub use settings::{
     ClusterSettings, MAX_FALLBACK_MODELS, MemorySettings, Price, RetentionSettings, Settings, SubagentSettings,
 };
 pub use tenant::Tenant;
-pub use tools::is_builtin_tool;
-
-/// A panic under a lock already ends the turn that caused it, and must not spread to everyone who locks next.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use tools::{is_builtin_tool, is_optional_tool};

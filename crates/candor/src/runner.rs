@@ -3,7 +3,6 @@
 use std::{
     env,
     fs::{self, DirBuilder, File, TryLockError},
-    net::ToSocketAddrs,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -28,7 +27,6 @@ const TOKEN: &str = "CANDOR_RUNNER_TOKEN";
 const MIN_TOKEN_BYTES: usize = 16;
 /// Long enough for a runner that was just killed to be gone.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
-const TRASH_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
 
 #[derive(Args)]
 #[command(after_help = "Its token is in CANDOR_RUNNER_TOKEN.")]
@@ -103,11 +101,11 @@ impl Runner {
             snapshots,
             lease: None,
         });
-        if let Err(error) = host.empty_trash(TRASH_AGE).await {
+        if let Err(error) = host.empty_trash().await {
             tracing::warn!(%error, "the trash cannot be emptied");
         }
 
-        let address = self.listen.trim().to_socket_addrs().ok().and_then(|found| found.min_by_key(|it| it.is_ipv6()));
+        let address = config::resolve(self.listen.trim());
         let address = address.context("--listen is wrong: expected an address and a port, such as 127.0.0.1:4190")?;
         let listener = serve::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         let scheme = if acceptor.is_some() { "https" } else { "http" };
@@ -125,8 +123,7 @@ impl Runner {
     }
 
     fn load(&self) -> Result<Config> {
-        let read = |file: &PathBuf| config::read_table(file).with_context(|| format!("cannot read {}", file.display()));
-        let table = self.config.as_ref().map(read).transpose()?.unwrap_or_default();
+        let table = config::read_table(self.config.as_deref())?;
         serde_path_to_error::deserialize(toml::Value::Table(table))
             .map_err(|error| anyhow!("the runner's setting `{}` is wrong: {}", error.path(), error.inner().message()))
     }

@@ -37,7 +37,7 @@ pub struct Limits {
     keys: Mutex<HashMap<String, Weak<CancellationToken>>>,
 }
 
-/// Leave to hold a connection open. It is given back when dropped.
+/// Permission to hold a connection open. It is given back when dropped.
 pub struct StreamPermit {
     _counted: Arc<()>,
     revoked: Arc<CancellationToken>,
@@ -46,7 +46,7 @@ pub struct StreamPermit {
     pub spool: (Spool, Owner),
 }
 
-/// Leave to send or receive a tar or a patch.
+/// Permission to send or receive a tar or a patch.
 pub struct TransferPermit {
     pub stream: StreamPermit,
     _thread: Permit,
@@ -127,7 +127,7 @@ impl StreamPermit {
     pub async fn during<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Problem> {
         tokio::select! {
             biased;
-            () = self.lapsed() => Err(Problem::new(axum::http::StatusCode::UNAUTHORIZED, "unauthorized", "The key has lapsed.")),
+            () = self.lapsed() => Err(Problem::unauthorized("The key has lapsed.")),
             outcome = work => Ok(outcome?),
         }
     }

@@ -1,4 +1,4 @@
-//! Refusals, as `application/problem+json`. This is the one place where a domain error gets an HTTP status.
+//! Refusals, as `application/problem+json`. Here the errors of the other crates get their HTTP status.
 
 use std::{any::Any, borrow::Cow};
 
@@ -32,6 +32,10 @@ impl Problem {
 
     pub fn invalid(field: &str, fix: impl std::fmt::Display) -> Self {
         Refusal::invalid(field, fix).into()
+    }
+
+    pub fn unauthorized(detail: &str) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", detail)
     }
 
     pub fn forbidden(detail: &str) -> Self {

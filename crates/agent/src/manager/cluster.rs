@@ -2,8 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use candor_session::ending::{Cause, Interruption};
-use candor_store::{NodeId, SessionRow, Signal};
+use candor_store::{JoinError, NodeId, SessionRow, Signal};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
@@ -54,11 +53,18 @@ impl SessionManager {
             .iter()
             .filter(|session| session.journal.read(|journal| journal.held) || session.has_resources())
             .collect();
-        working.iter().for_each(|session| session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost)));
+        working.iter().for_each(|session| session.abandon_for_lost_lease());
         // Only once its tools have stopped may others be told that they need not wait for the lease to run out.
         futures_util::future::join_all(working.iter().map(|session| session.wind_down())).await;
-        let old = node.id();
-        while self.store().leave(old).await.is_err() || node.rejoin(self.store()).await.is_err() {
+        let (old, mut has_warned) = (node.id(), false);
+        let rejoin = || async {
+            self.store().leave(old).await.map_err(JoinError::Store)?;
+            node.rejoin(self.store()).await
+        };
+        while let Err(error) = rejoin().await {
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(%error, "this node cannot rejoin yet, and keeps trying");
+            }
             sleep(POLL).await;
         }
         self.services.journals.feeds.tell_all(&FeedMessage::Stale);

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Lets watchers on other nodes read the last events while they are still there.
-const FAREWELL: Duration = Duration::from_millis(300);
+const LAST_EVENTS_PAUSE: Duration = Duration::from_millis(300);
 const ERASED_AT_ONCE: usize = 32;
 
 impl SessionManager {
@@ -36,7 +36,7 @@ impl SessionManager {
 
     /// For a disk with no room even to say that the session is closed: its work is stopped, and its files go first.
     async fn erase_without_ending(&self, row: &SessionRow) -> Result<(), Refusal> {
-        if let Some(session) = self.cache.sessions().into_iter().find(|session| session.key == row.key) {
+        if let Some(session) = self.cache.peek(row.key) {
             session.journal.write(|journal| {
                 journal.deleting = true;
                 journal.stop_turn(Cause::Cancelled(Cancel::Deleted));
@@ -73,7 +73,7 @@ impl SessionManager {
         });
         closed.await?;
         if self.store().is_shared() {
-            tokio::time::sleep(FAREWELL).await;
+            tokio::time::sleep(LAST_EVENTS_PAUSE).await;
         }
         // A session that is closed and still there is erased by recovery, by upkeep or by the next DELETE.
         self.erase(row).await.inspect_err(|_| session.journal.abandon(Cause::StorageUnavailable))

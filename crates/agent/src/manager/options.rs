@@ -43,7 +43,7 @@ impl SessionManager {
         self.check_budget(&options.budget, model)?;
         self.check_fallback_models(tenant, options.fallback_models.as_deref_mut(), &options.budget)?;
         check_waits(options, self.settings().on_restart_of(options))?;
-        within("max_steps", options.max_steps.into(), MAX_STEPS)?;
+        Refusal::within("max_steps", options.max_steps.into(), MAX_STEPS)?;
         Refusal::bound("title", options.title.as_deref(), MAX_LABEL_BYTES)?;
         Refusal::bound("instructions", options.instructions.as_deref(), MAX_INSTRUCTIONS_BYTES)?;
         check_metadata(&options.metadata)?;
@@ -54,7 +54,8 @@ impl SessionManager {
         let known: Vec<_> = tools::definitions().iter().map(|tool| tool.name.clone()).chain(clients).collect();
         rules::check(&mut options.rules, &known)?;
         check_tool_names("blocked_tools", &mut options.blocked_tools, &known)?;
-        super::control::validate(options)?;
+        super::checks::validate(options)?;
+        check_optional_tools(options)?;
         check_tool_names("fatal_tools", &mut options.fatal_tools, &known)
     }
 
@@ -97,8 +98,8 @@ impl SessionManager {
     }
 
     pub(super) fn check_budget(&self, budget: &Budget, model: &str) -> Result<(), Refusal> {
-        budget.tokens.map_or(Ok(()), |tokens| within("budget.tokens", tokens, i64::MAX as u64))?;
-        budget.seconds.map_or(Ok(()), |seconds| within("budget.seconds", seconds, MAX_BUDGET_SECONDS))?;
+        budget.tokens.map_or(Ok(()), |tokens| Refusal::within("budget.tokens", tokens, i64::MAX as u64))?;
+        budget.seconds.map_or(Ok(()), |seconds| Refusal::within("budget.seconds", seconds, MAX_BUDGET_SECONDS))?;
         match budget.cost {
             Some(cost) if cost <= 0.0 => Err(Refusal::invalid("budget.cost", "expected a number above 0")),
             Some(_) if !self.settings().prices.contains_key(model) => Err(Refusal::invalid(
@@ -145,6 +146,16 @@ pub fn check_rules(rules: &mut [ToolRule], options: &SessionOptions) -> Result<(
     rules::check(rules, &Vec::from_iter(builtins.chain(options.client_tools.iter().map(|tool| tool.name.clone()))))
 }
 
+/// `ask_user` and `web_fetch` cannot be switched on beside a client tool of the same name.
+pub fn check_optional_tools(options: &SessionOptions) -> Result<(), Refusal> {
+    for (name, is_on) in tools::optional_tools(options) {
+        if is_on && options.client_tools.iter().any(|tool| tool.name == name) {
+            return Err(Refusal::invalid(name, "one of `client_tools` has this tool's name. Keep only one of the two"));
+        }
+    }
+    Ok(())
+}
+
 pub fn check_waits(options: &SessionOptions, on_restart: OnRestart) -> Result<(), Refusal> {
     check_wait("approval_timeout_seconds", options.approval_timeout_seconds, on_restart)?;
     check_wait("client_tool_timeout_seconds", options.client_tool_timeout_seconds, on_restart)
@@ -153,20 +164,12 @@ pub fn check_waits(options: &SessionOptions, on_restart: OnRestart) -> Result<()
 fn check_wait(field: &str, seconds: u64, on_restart: OnRestart) -> Result<(), Refusal> {
     let longest = MAX_WAIT_DAYS * DAY_SECONDS;
     if on_restart == OnRestart::Continue {
-        return within(field, seconds, longest);
+        return Refusal::within(field, seconds, longest);
     }
-    within(field, seconds, DAY_SECONDS).map_err(|refusal| {
+    Refusal::within(field, seconds, DAY_SECONDS).map_err(|refusal| {
         let detail = format!("{}, or to {longest} with `on_restart: continue`", refusal.detail);
         Refusal { detail, ..refusal }
     })
-}
-
-fn within(field: &str, value: u64, max: u64) -> Result<(), Refusal> {
-    if (1..=max).contains(&value) {
-        Ok(())
-    } else {
-        Err(Refusal::invalid(field, format!("expected a number from 1 to {max}")))
-    }
 }
 
 fn check_client_tools(options: &SessionOptions) -> Result<HashSet<String>, Refusal> {

@@ -6,7 +6,7 @@ use candor_commands::{Command, Progress, StartError, describe};
 use candor_protocol::{CallId, CallState, Outcome, Task, TaskId, TaskRequest, TaskStatus, task_text};
 use candor_session::{
     State,
-    ending::{Cause, Fatal, Interruption},
+    ending::Fatal,
     record::{Author, CallResult, Idempotency, Record, StateUpdate},
 };
 use candor_workspace::{LostTask, Running, WorkspaceError};
@@ -36,7 +36,7 @@ pub async fn run_for_client(
     let mask = session.mask()?;
     let arguments =
         TaskRequest { command: mask.text(&request.command).into_owned(), ..request.clone() }.public_arguments();
-    let terminal = request.terminal().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
+    let terminal = request.terminal().map_err(Refusal::invalid_value)?;
     let TaskRequest { command: script, timeout: timeout_seconds, cwd, env, .. } = request;
     let command =
         Command { script, cwd, env, timeout_seconds, terminal, background: true, hide_env: true, ..Command::default() };
@@ -72,7 +72,7 @@ pub async fn run_for_client(
 
 /// A refused request must change nothing, so what the shell would refuse is refused before it is journalled.
 async fn check_for_client(session: &LiveSession, command: &Command) -> Result<(), Refusal> {
-    command.check().map_err(|fix| Refusal::new(RefusalKind::Invalid, "invalid_value", fix))?;
+    command.check().map_err(Refusal::invalid_value)?;
     let listing = session.workspace.list(command.cwd.clone().unwrap_or_else(|| ".".to_owned()), None, 1).await?;
     match listing {
         Err(cause) if command.cwd.is_some() => {
@@ -89,8 +89,8 @@ pub(super) async fn launch(
     started: &StartProof,
     command: Command,
 ) -> Result<Running, ToolError> {
-    let options = session.journal.read(|journal| journal.options().clone());
-    let secrets = session.services.keeper(&session.tenant).open(&options)?;
+    let options = session.options();
+    let secrets = session.services.vault_of(&session.tenant).open(&options)?;
     let (session_env, mask) = (secrets.variables(&options), secrets.mask());
     let command = Command { task_id: TaskId(started.call().0), session_env, mask, ..command };
     let (confinement, shown_bytes) = session.journal.read(|journal| {
@@ -104,7 +104,7 @@ pub(super) async fn launch(
         StartError::Sandbox(remedy) => ToolError::Fatal(Fatal::Sandbox(remedy.into())),
         StartError::Supervisor => ToolError::Fatal(Fatal::Supervisor),
         StartError::LeaseLost => {
-            session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
+            session.abandon_for_lost_lease();
             ToolError::Halted
         }
     })
@@ -125,7 +125,7 @@ pub(super) async fn follow(session: &Arc<LiveSession>, by: Author, call: CallId,
                 // The supervisor kills before the lease is over in the store. Journalled now, the result would hide
                 // from the next owner that the loss of this node left the command unknown.
                 if task.status == TaskStatus::Lost && !session.services.node.has_lease() {
-                    session.journal.abandon(Cause::Interrupted(Interruption::LeaseLost));
+                    session.abandon_for_lost_lease();
                 }
                 return task;
             }

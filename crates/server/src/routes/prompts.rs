@@ -19,8 +19,9 @@ use crate::{
     App,
     auth::Owned,
     body::{Body, Fields},
-    extract::{Query, header_lists, parse_with_key},
+    extract::{Query, header_lists},
     handover,
+    idempotency::parse_with_key,
     problem::Problem,
     sse,
 };

@@ -1,7 +1,9 @@
 //! Making, reading, changing and deleting sessions.
 
+use std::time::Duration;
+
 use axum::{Json, extract::State, http::HeaderMap};
-use candor_agent::ReplyAbout;
+use candor_agent::{Refusal, ReplyAbout};
 use candor_protocol::{ForkRequest, Session, SessionOptions, SessionPatch, Timestamp};
 use candor_snapshots::LeftOut as LeftOutPath;
 use serde::{Deserialize, Serialize};
@@ -14,9 +16,7 @@ use crate::{
     App,
     auth::{KeyHolder, Owned},
     body::{Body, Fields},
-    extract::parse_with_key,
-    idempotency::{IdempotencyKey, Keyed, Sealed},
-    problem::Problem,
+    idempotency::{IdempotencyKey, Keyed, Sealed, parse_with_key},
 };
 
 const DEFAULT_TOKEN_SECONDS: u64 = 3600;
@@ -50,7 +50,7 @@ async fn get_session(session: Owned) -> Reply<Session> {
     Ok(Json(session.describe_with_questions().await?))
 }
 
-/// Changes a session's options. The title, metadata and approval policy can also be changed while a turn runs.
+/// Changes a session's options. Its title, metadata, approval policy, rules and `read_only` can change during a turn.
 #[utoipa::path(patch, path = "/sessions/{id}", tag = "sessions", params(SessionId), request_body = SessionPatch,
     responses((status = 200, description = "The session.", body = Session)))]
 async fn update_session(session: Owned, Body(patch): Body<SessionPatch>) -> Reply<Session> {
@@ -120,10 +120,8 @@ async fn create_token(session: Owned, Sealed(request, once): Sealed<TokenRequest
 async fn new_token(session: Owned, request: TokenRequest) -> Reply<Token> {
     let caller = &session.caller;
     let seconds = request.expires_in_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS);
-    if !(1..=MAX_TOKEN_SECONDS).contains(&seconds) {
-        return Err(Problem::invalid("expires_in_seconds", format!("expected a number from 1 to {MAX_TOKEN_SECONDS}")));
-    }
-    let asked = Timestamp(Timestamp::now().0 + seconds * 1000);
+    Refusal::within("expires_in_seconds", seconds, MAX_TOKEN_SECONDS)?;
+    let asked = Timestamp::now().plus(Duration::from_secs(seconds));
     let expires_at = caller.expires_at.map_or(asked, |key_expires| key_expires.min(asked));
     let (key_id, read_only) = (caller.key_id.as_deref(), request.read_only.unwrap_or(false));
     let token = match read_only {
