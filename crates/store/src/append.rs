@@ -15,7 +15,7 @@ use crate::{
     Announcement, Charge, NodeId, Scope, SessionKey, SessionRow, Status, Store, StoreError,
     db::{Arg, LOCK_PATIENCE, LOCK_PAUSE, Lane, NOW, ToArg, Transaction},
     error::{Class, Result},
-    ledger, outbox, signals,
+    ledger, options, outbox, signals,
 };
 
 /// An append of more bytes than this would make a commit slow for all who share it.
@@ -237,7 +237,7 @@ async fn write(tx: &mut Transaction, node: NodeId, batch: &[Append], admitted: &
                 wake_at.to_arg(),
             ]);
         }
-        options.extend(append.options.iter().map(|json| [session, json.to_arg()]));
+        options.extend(append.options.iter().map(|json| (session, options::columns(json))));
         formats.extend(append.format.map(|format| [session, int(format.into())]));
         failures.extend(append.failures.iter().map(|(trace_id, event)| [trace_id.to_arg(), session, event.to_arg()]));
         charges.extend(append.charges.iter().zip(0..).map(|(charge, ordinal)| charge.to_row(place, ordinal)));
@@ -250,7 +250,10 @@ async fn write(tx: &mut Transaction, node: NodeId, batch: &[Append], admitted: &
                    wake_at = v.column6
                FROM {rows} WHERE session = v.column1";
     tx.over::<(), _>(sql, &states).await?;
-    tx.over::<(), _>("UPDATE sessions SET options = v.column2 FROM {rows} WHERE session = v.column1", &options).await?;
+    let options: Vec<_> =
+        options.iter().map(|(session, (known, all))| [*session, known.to_arg(), all.to_arg()]).collect();
+    let sql = "UPDATE sessions SET options = v.column2, all_options = v.column3 FROM {rows} WHERE session = v.column1";
+    tx.over::<(), _>(sql, &options).await?;
     let sql = "UPDATE sessions SET format = v.column2 FROM {rows} WHERE session = v.column1 AND format < v.column2";
     tx.over::<(), _>(sql, &formats).await?;
     let sql = "INSERT INTO failures (trace_id, session, event)

@@ -7,7 +7,7 @@ use crate::{
     db::{Transaction, args},
     error::{Class, Result},
     ids::sha256,
-    journal, reservations,
+    journal, options, reservations,
     sessions::{COLUMNS, TABLES, select},
 };
 
@@ -203,9 +203,12 @@ async fn insert_rows(tx: &mut Transaction, key: SessionKey, tenant: TenantId, ne
     let (idempotency_key, request_hash) = idempotency.map(|(key, hash)| (sha256(key), hash)).unzip();
     let (now, version) = (Timestamp::now(), u64::from(format));
     let sql = "INSERT INTO sessions
-               (session, tenant, id, format, workspace, managed, created_at, idempotency_key, request_hash, options)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
-    let values = args![key, tenant, id, version, workspace, managed, now, idempotency_key, request_hash, options];
+               (session, tenant, id, format, workspace, managed, created_at, idempotency_key, request_hash, options,
+                all_options)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+    let (known, all) = options::columns(&options);
+    let known: &str = &known;
+    let values = args![key, tenant, id, version, workspace, managed, now, idempotency_key, request_hash, known, all];
     tx.execute(sql, &values).await?;
 
     let mut head = copy.map_or(0, |(_, through)| through);

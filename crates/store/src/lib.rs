@@ -17,6 +17,7 @@ mod keys;
 mod labels;
 mod ledger;
 mod nodes;
+mod options;
 mod outbox;
 mod peers;
 mod placements;

@@ -103,7 +103,8 @@ impl Scope {
             SessionOrder::Created => (newest(walked, &filters), "session DESC"),
             SessionOrder::Activity => (latest(walked, &filters), "at DESC, session DESC"),
         };
-        let size = "SELECT CAST(octet_length(options) AS BIGINT) FROM sessions WHERE session = page.session";
+        let size = "SELECT CAST(COALESCE(octet_length(all_options), octet_length(options)) AS BIGINT)
+                    FROM sessions WHERE session = page.session";
         let sql = format!("SELECT session, at, ({size}) FROM ({page}) AS page ORDER BY {order}");
         let mut found: Vec<(SessionCursor, u64)> = self.db.all(&sql, &values).await?;
 

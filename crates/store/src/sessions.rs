@@ -59,8 +59,8 @@ pub struct Status {
     pub wake_at: Timestamp,
 }
 
-pub(crate) const COLUMNS: &str = "session, id, tenant, format, workspace, managed, options, created_at, last_activity, head, \
-                       owner, turn_in_progress, pending_approval, closed, wake_at";
+pub(crate) const COLUMNS: &str = "session, id, tenant, format, workspace, managed, COALESCE(all_options, options), \
+                       created_at, last_activity, head, owner, turn_in_progress, pending_approval, closed, wake_at";
 pub(crate) const TABLES: &str = "sessions JOIN heads USING (session)";
 
 from_row!(SessionRow {

@@ -47,6 +47,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0009", "replies"),
     migration!("0010", "search", for each database),
     migration!("0011", "activity", for each database),
+    migration!("0012", "options"),
 ];
 pub(super) const MIGRATIONS_TABLE: &str = "_sqlx_migrations";
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);

@@ -2,6 +2,7 @@ use super::*;
 
 on_both!(
     an_append_commits_its_records_with_their_index,
+    the_first_release_finds_only_options_that_it_knows,
     each_append_of_a_batch_is_fenced_alone,
     a_repeat_is_committed_and_charged_once,
     any_text_comes_back_as_it_was,
@@ -27,6 +28,20 @@ async fn an_append_commits_its_records_with_their_index(f: Fixture) {
     assert_eq!(f.scope.running_sessions().await.unwrap().len(), 0);
     assert_eq!(f.store.read(key, 1, 2).await.unwrap(), [(2, "b".into())]);
     assert_eq!(f.store.read(key, u64::MAX, u64::MAX).await.unwrap(), []);
+}
+
+async fn the_first_release_finds_only_options_that_it_knows(f: Fixture) {
+    let (known, newer) = (r#"{"title":"t"}"#, r#"{"title":"t","on_restart":"continue"}"#);
+    let key =
+        created(f.scope.create_session(NewSession { options: newer.into(), ..new_session("s") }).await.unwrap()).key;
+    let stored = async || {
+        (f.store.db.one::<String>("SELECT options FROM sessions", &[]).await.unwrap(), f.row(key).await.options)
+    };
+    assert_eq!(stored().await, (known.into(), newer.into()));
+    for (after, options) in (0..).zip([known, newer]) {
+        f.commit(Append { options: Some(options.into()), ..append(key, after, &["a"]) }).await;
+        assert_eq!(stored().await, (known.into(), options.into()));
+    }
 }
 
 async fn each_append_of_a_batch_is_fenced_alone(f: Fixture) {
