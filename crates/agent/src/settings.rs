@@ -45,6 +45,10 @@ pub struct Settings {
     pub outbox: OutboxSettings,
 }
 
+// Programs written for version 0.1.0 may use it in `catch_unwind`.
+impl std::panic::UnwindSafe for Settings {}
+impl std::panic::RefUnwindSafe for Settings {}
+
 impl Settings {
     pub(crate) fn for_workspaces(&self, lease: Option<watch::Receiver<Instant>>) -> HostSettings {
         HostSettings {

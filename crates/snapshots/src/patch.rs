@@ -24,6 +24,10 @@ const BASE_85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmno
 /// A patch for `git apply`. It changes nothing, so it may be read while a turn runs.
 pub struct Patch(Box<dyn Read + Send + Sync>);
 
+// Programs written for version 0.1.0 may use it in `catch_unwind`.
+impl std::panic::UnwindSafe for Patch {}
+impl std::panic::RefUnwindSafe for Patch {}
+
 /// Makes a patch from snapshots, a file at a time.
 pub(crate) struct Differ {
     store: Store,

@@ -9,6 +9,10 @@ use crate::SnapshotError;
 #[derive(Clone, Default)]
 pub struct Stop(Option<Arc<dyn Fn() -> bool + Send + Sync>>);
 
+// Programs written for version 0.1.0 may use `Snapshots`, which holds one, in `catch_unwind`.
+impl std::panic::UnwindSafe for Stop {}
+impl std::panic::RefUnwindSafe for Stop {}
+
 impl Stop {
     pub fn when(must_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         Self(Some(Arc::new(must_stop)))

@@ -48,6 +48,10 @@ pub struct ServerSettings {
     pub relay: Option<Arc<Relay>>,
 }
 
+// Programs written for version 0.1.0 may use it in `catch_unwind`.
+impl std::panic::UnwindSafe for ServerSettings {}
+impl std::panic::RefUnwindSafe for ServerSettings {}
+
 impl Default for ServerSettings {
     fn default() -> Self {
         Self {
