@@ -41,6 +41,17 @@ fn checkpoints() {
 }
 
 #[test]
+fn previews() {
+    let rig = capped(MEMORY_CAP).start();
+    let session = rig.session(script![]);
+    let link = |port| session.post("/previews", json!({"port": port}));
+    for port in 1..=100 {
+        link(port).ok();
+    }
+    assert_contains(link(101).refused(409), "100");
+}
+
+#[test]
 fn a_patch_inside_json() {
     let rig = capped(MEMORY_CAP).start();
     let diff_of = |bytes: usize| {

@@ -2,7 +2,9 @@
 //!
 //! The numbers are spelt out here, so that a change to one is a choice.
 
+mod calls;
 mod capacity;
+mod options;
 mod requests;
 
 use crate::harness::*;
@@ -10,6 +12,7 @@ use crate::harness::*;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const MEMORY_CAP: usize = 512 * MIB;
+const DAY: usize = 24 * 3600;
 
 /// The cap is on heap and stacks together, whether or not they have been touched.
 fn capped(bytes: usize) -> Setup {

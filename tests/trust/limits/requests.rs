@@ -5,10 +5,8 @@ use std::{
     net::TcpStream,
 };
 
-use super::{KIB, MEMORY_CAP, MIB, capped, check, sized, text};
+use super::{DAY, KIB, MEMORY_CAP, MIB, capped, check, sized, text};
 use crate::harness::*;
-
-const DAY: usize = 24 * 3600;
 
 #[test]
 fn bodies() {
@@ -36,6 +34,11 @@ fn headers_and_queries() {
         rig.server.with("idempotency-key", text(bytes)).post("/sessions", json!({}))
     });
     check("limit", 1000, 422, |limit| rig.server.get(&format!("/sessions?limit={limit}")));
+    check("q", 256, 413, |bytes| rig.server.get(&format!("/sessions?q={}", text(bytes))));
+    check("metadata", 8, 413, |count| {
+        rig.server
+            .get(&format!("/sessions?{}", Vec::from_iter((0..count).map(|n| format!("metadata.{n}=a"))).join("&")))
+    });
     check("wait_seconds", 3600, 422, |seconds| session.get(&format!("/turns/{}?wait_seconds={seconds}", turn.id)));
 
     let task = session.post("/tasks", json!({"command": "true"})).json();
@@ -103,8 +106,9 @@ fn prompts() {
 #[test]
 fn answers() {
     let rig = capped(MEMORY_CAP).start();
-    let options = json!({"approval_policy": "auto", "client_tools": [{"name": "ask"}]});
-    let session = rig.session_with(options, script![call("ask", json!({}))]);
+    let options = json!({"approval_policy": "auto", "client_tools": [{"name": "ask"}], "ask_user": true});
+    let session =
+        rig.session_with(options, script![call("ask", json!({})), call("ask_user", json!({"question": "Which?"}))]);
     let mut stream = session.start("Go.");
 
     let request = stream.until("ApprovalRequest");
@@ -120,7 +124,40 @@ fn answers() {
     check("content", MIB, 413, |bytes| {
         session.post("/tool-results", json!({"call_id": started["call_id"], "content": text(bytes)}))
     });
+
+    let asked = stream.until("QuestionAsked");
+    check("answer", 64 * KIB, 413, |bytes| {
+        session.post("/answers", json!({"call_id": asked["call_id"], "answer": text(bytes)}))
+    });
     stream.turn().ok();
+}
+
+#[test]
+fn terminals_and_previews() {
+    let rig = capped(MEMORY_CAP).start();
+    let session = rig.session(script![]);
+    let task = session.post("/tasks", json!({"command": "stty raw -echo; echo ready; cat >typed", "tty": true})).ok();
+    let terminal = format!("/tasks/{}", task["task_id"].str());
+    for (field, other) in [("cols", "rows"), ("rows", "cols")] {
+        check(field, 2000, 422, |size| session.post("/tasks", json!({"command": "true", "tty": true, field: size})));
+        check(field, 2000, 422, |size| session.post(&format!("{terminal}/resize"), json!({field: size, other: 2000})));
+    }
+    let mut socket = Socket::open(&session, &format!("{terminal}/attach")).unwrap();
+    socket.until("ready");
+    let has_read =
+        |bytes| wait_until("the program has read it all", || rig.exists("typed") && rig.read("typed").len() == bytes);
+    check("text", 256 * KIB, 413, |bytes| session.post(&format!("{terminal}/input"), json!({"text": text(bytes)})));
+    has_read(256 * KIB);
+    socket.type_keys(text(256 * KIB));
+    has_read(512 * KIB);
+    socket.type_keys(text(256 * KIB + 1));
+    assert_eq!(socket.cut_off(), ("broken_frame".into(), 1008));
+
+    check("expires_in_seconds", 7 * DAY, 422, |seconds| {
+        session.post("/previews", json!({"port": 3000, "expires_in_seconds": seconds}))
+    });
+    assert_contains(session.post("/previews", json!({"port": 65_536})).refused(422), "port");
+    session.post("/previews", json!({"port": 65_535})).ok();
 }
 
 #[test]
