@@ -1407,7 +1407,7 @@ paths:
                   data:
                     type: string
                     contentSchema:
-                      $ref: '#/components/schemas/FilesChanged'
+                      $ref: '#/components/schemas/WatchEvent'
                     contentMediaType: application/json
         default:
           $ref: '#/components/responses/Refusal'
@@ -6054,6 +6054,14 @@ components:
           type:
           - string
           - 'null'
+    WatchEvent:
+      oneOf:
+      - $ref: '#/components/schemas/WatchReady'
+      - $ref: '#/components/schemas/FilesChanged'
+      description: The data of the event `ready` or `changed`.
+    WatchReady:
+      type: object
+      additionalProperties: false
     Webhook:
       type: object
       description: A URL that is told of a tenant's events.

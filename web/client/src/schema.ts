@@ -1699,6 +1699,9 @@ export interface components {
             total: components["schemas"]["Usage"];
             next_cursor?: string | null;
         };
+        /** @description The data of the event `ready` or `changed`. */
+        WatchEvent: components["schemas"]["WatchReady"] | components["schemas"]["FilesChanged"];
+        WatchReady: Record<string, unknown>;
         /** @description A URL that is told of a tenant's events. */
         Webhook: {
             /** @description `http` or `https`. A host name must resolve to public addresses only. */

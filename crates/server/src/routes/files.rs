@@ -62,24 +62,42 @@ async fn list_files(session: Owned, Query(query): Query<ListQuery>) -> Reply<Lis
     listing.map_err(Refusal::from)?.map(Json).map_err(Problem::folder)
 }
 
+/// The data of the event `ready` or `changed`.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum WatchEvent {
+    Ready(WatchReady),
+    Changed(Changed),
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct WatchReady {}
+
+impl WatchEvent {
+    fn frame(&self) -> Vec<u8> {
+        let name = match self {
+            Self::Ready(_) => "ready",
+            Self::Changed(_) => "changed",
+        };
+        let mut out = Vec::new();
+        sse::frame(&mut out, None::<u64>, Some(name), self);
+        out
+    }
+}
+
 /// Streams the paths that change, less `.git` and what is ignored. They are not journalled.
 ///
 /// The event `ready`, whose data is `{}`, comes once changes are being seen: list the files after it. All others are `changed`.
 #[utoipa::path(get, path = "/sessions/{id}/files/watch", tag = "files", params(SessionId),
-    responses((status = 200, description = "The changes.", body = Changed, content_type = "text/event-stream")))]
+    responses((status = 200, description = "The changes.", body = WatchEvent, content_type = "text/event-stream")))]
 async fn watch_files(session: Owned, State(app): State<App>) -> Result<Response, Problem> {
-    fn frame(name: &str, data: &impl Serialize) -> Vec<u8> {
-        let mut out = Vec::new();
-        sse::frame(&mut out, None::<u64>, Some(name), data);
-        out
-    }
-
     let permit = app.limits.open_stream(&session.caller)?;
     let mut watch = permit.during(session.watch_files()).await?;
     let frames = async_stream::stream! {
-        yield frame("ready", &serde_json::Map::new());
+        yield WatchEvent::Ready(WatchReady {}).frame();
         while let Some(changed) = watch.next().await {
-            yield frame("changed", &changed);
+            yield WatchEvent::Changed(changed).frame();
         }
     };
     Ok(sse::respond(frames, permit))
