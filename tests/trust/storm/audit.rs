@@ -99,6 +99,12 @@ pub fn takes_a_prompt(lane: &mut Lane) {
     }
 }
 
+pub fn assert_none_is_lost(shown: &[Value], journal: &[Value]) {
+    for event in shown {
+        assert_eq!(journal.get(event["id"].int() as usize - 1), Some(event), "a shown event is lost");
+    }
+}
+
 /// Those that a turn has started since the restart, which the audit would otherwise wait for.
 fn stop_tasks(lane: &Lane) {
     let journal = lane.session.journal();
@@ -190,9 +196,8 @@ impl Audit<'_> {
     }
 
     fn nothing_shown_is_lost(&self) {
-        for shown in self.lane.audited.iter().chain(self.lane.shown.lock().unwrap().iter()) {
-            assert_eq!(self.journal.get(shown["id"].int() as usize - 1), Some(shown), "a shown event is lost");
-        }
+        assert_none_is_lost(&self.lane.audited, self.journal);
+        assert_none_is_lost(&self.lane.shown.lock().unwrap(), self.journal);
     }
 
     fn every_turn_has_ended(&self, blow: Blow) {

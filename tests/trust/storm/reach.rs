@@ -6,9 +6,11 @@ use std::{
     thread,
 };
 
+use candor_protocol::OnRestart;
 use fastrand::Rng;
 
 use super::{
+    audit::assert_none_is_lost,
     marks::{mark_of, new_mark},
     setting,
     weather::Weather,
@@ -42,21 +44,28 @@ fn storm(has_runner: bool) {
 
     let mut tally = BTreeMap::new();
     for _ in 0..kills {
-        let sessions = PROMPTS.map(|prompt| (rig.server.create(json!({"approval_policy": "yolo"})), prompt));
+        let sessions = PROMPTS.map(|prompt| {
+            let on_restart = rng.choice([OnRestart::Fail, OnRestart::Continue]);
+            (rig.server.create(json!({"approval_policy": "yolo", "on_restart": on_restart})), prompt)
+        });
         let (announce, events) = mpsc::channel();
+        let mut shown = PROMPTS.map(|_| Vec::new());
         thread::scope(|scope| {
-            for (session, prompt) in &sessions {
+            for ((session, prompt), shown) in sessions.iter().zip(&mut shown) {
                 let (stream, announce) = (session.start(prompt), announce.clone());
-                scope.spawn(move || stream.for_each(|event| _ = announce.send(event["type"].str().to_owned())));
+                let stream = stream.inspect(move |event| _ = announce.send(event["type"].str().to_owned()));
+                scope.spawn(|| shown.extend(stream));
             }
             // The kill of a runner may end every turn, and then no event is waited for.
             drop(announce);
             weather.strike(&rig, &events);
         });
         weather.clear(&rig);
-        for (session, prompt) in &sessions {
-            wait_until("the turn has ended", || session.journal().iter().any(is_ending));
-            audit(&session.journal(), &listed.asked(), *prompt == STAY, &mut tally);
+        cancel_those_that_continue(sessions.iter().map(|(session, _)| session).collect());
+        for ((session, prompt), shown) in sessions.iter().zip(&shown) {
+            let journal = eventually("the turn has ended", || Some(session.journal()).filter(|it| has_ended(it)));
+            assert_none_is_lost(shown, &journal);
+            audit(&journal, &listed.asked(), *prompt == STAY, &mut tally);
             // On a runner, its sandbox would stay.
             session.delete("").ok();
         }
@@ -72,7 +81,27 @@ fn storm(has_runner: bool) {
     assert!(has("outside") && has("workspace") && !listed.asked().is_empty(), "the storm proves nothing: {tally:?}");
 }
 
-/// Only a kill ends the turn.
+/// Each first gets as far as a new call, so the call that the kill hit has been settled by then.
+fn cancel_those_that_continue(mut sessions: Vec<&Session>) {
+    wait_until("each turn has ended or goes on", || {
+        sessions.retain(|session| {
+            let journal = session.journal();
+            let mut since = journal.iter().skip_while(|event| event["type"] != "TurnContinued");
+            let goes_on = since.any(|event| event["type"] == "ToolStarted");
+            if goes_on {
+                session.cancel();
+            }
+            !goes_on && !has_ended(&journal)
+        });
+        sessions.is_empty()
+    });
+}
+
+fn has_ended(journal: &[Value]) -> bool {
+    journal.iter().any(is_ending)
+}
+
+/// The model never ends its turn.
 fn reply(request: &Request, [listed, other]: &[String; 2], rng: &mut Rng) -> Reply {
     let mark = new_mark();
     let fetch = |host: &str, path: &str| format!("curl -s http://{host}/{path}");

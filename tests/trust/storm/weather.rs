@@ -1,6 +1,7 @@
 //! What a storm does, and when: it kills the node and the runner, and cuts the connections between them.
 
 use std::{
+    process::Command,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -91,16 +92,23 @@ impl Weather {
         if self.has_runner && self.rng.bool() {
             rig.relay().deliver_delayed();
         }
+        // Mostly the node comes back after its lease has run out, and the storm skips that wait. Otherwise it comes
+        // back at once, and has to wait for the lease itself.
+        if let Some(url) = rig.database_url.as_ref().filter(|_| self.rng.u8(..5) > 0) {
+            Ran::of(Command::new("psql").args(["-X", url, "-c", "UPDATE nodes SET expires_at = joined_at"])).ok();
+        }
         rig.server.start();
         if self.has_runner {
             rig.relay().deliver_delayed();
         }
     }
 
+    /// `scripts/storm` reads the first line.
     pub fn report(&self) {
+        println!("Kills of the node and the runner: {} {}", self.rounds, self.runner_kills);
         if self.has_runner {
             let cuts = self.cuts.load(Relaxed);
-            println!("The runner was killed {} times, and {cuts} of its connections were cut.", self.runner_kills);
+            println!("{cuts} of the runner's connections were cut.");
             assert!(cuts > 0, "no connection was cut, so the storm proves too little");
         }
     }
