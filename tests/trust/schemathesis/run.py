@@ -33,9 +33,13 @@ RUN_SECONDS = 1800
 
 
 class Model(BaseHTTPRequestHandler):
-    """Refuses the prompt `refuse`, makes a call for `write` and `delegate`, and otherwise says a word."""
+    """Refuses the prompt `refuse`, makes a call for `write`, `delegate` and `ask`, and otherwise says a word."""
 
-    CALLS = {"write": ("file_write", {"path": "notes.txt", "content": "notes\n"}), "delegate": ("editor", {})}
+    CALLS = {
+        "write": ("file_write", {"path": "notes.txt", "content": "notes\n"}),
+        "delegate": ("editor", {}),
+        "ask": ("ask_user", {"question": "Which?"}),
+    }
 
     def do_POST(self):
         last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
@@ -82,8 +86,20 @@ def fuzz(url, role, key, paths, folder):
         "--suppress-health-check=all", *sys.argv[1:],
     ]
     variables = {"SCHEMATHESIS_HOOKS": str(HERE / "hooks.py"), "PYTHONDONTWRITEBYTECODE": "1"}
-    variables |= {"FUZZ_URL": url, "FUZZ_ROLE": role, "FUZZ_KEY": key}
+    variables |= {"FUZZ_URL": url, "FUZZ_ROLE": role, "FUZZ_KEY": key, "FUZZ_REPLIES": f"{folder}/replies"}
     return subprocess.run(command, cwd=folder, env=os.environ | variables, timeout=RUN_SECONDS).returncode
+
+
+def never_reached(folder):
+    """The operations that refused every request, so that the run says nothing of their work."""
+    statuses = {}
+    for line in Path(folder, "replies").read_text().splitlines():
+        status, operation = line.split(" ", 1)
+        statuses.setdefault(operation, set()).add(int(status))
+    # A WebSocket's route answers 426 when nothing is missing but the handshake, which schemathesis cannot make.
+    refusing = {operation: seen for operation, seen in statuses.items() if min(seen) >= 400 and 426 not in seen}
+    print(f"{len(statuses) - len(refusing)} of {len(statuses)} operations had a success.")
+    return [f"{operation} only answered {sorted(seen)}" for operation, seen in refusing.items()]
 
 
 def main(folder):
@@ -118,8 +134,9 @@ def main(folder):
         finally:
             server.terminate()
     panics = [line for line in log.read_text().splitlines() if "panic" in line]
-    print(*panics, sep="\n")
-    return bool(failed or panics or server.returncode)
+    faults = panics + never_reached(folder)
+    print(*faults, sep="\n")
+    return bool(failed or faults or server.returncode)
 
 
 if __name__ == "__main__":
