@@ -23,6 +23,8 @@ use super::{
 };
 use crate::{Refusal, blocking, halt::Halted, live::LiveSession, run::Run};
 
+const SHORT_ARGUMENT_BYTES: usize = 1024;
+
 /// Proof that a call's `ToolStarted` is durable. Only this module can make one.
 pub(super) struct StartProof {
     call: CallId,
@@ -71,9 +73,7 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
             "Not run: the output limit cut this call off. Send it again, in smaller pieces.",
         ));
     }
-    // A client's or an MCP server's schema can be slow to apply.
-    let checker = definition.clone();
-    let arguments = blocking(move || checker.check(&text)).await.map_err(ToolError::Mistake)?;
+    let arguments = check_arguments(definition, text).await.map_err(ToolError::Mistake)?;
     let tool = tool_for(run, definition, &arguments)?;
     if let Gate::Started(_) = open.gate {
         // After a restart: a call that is without its child or its question, or one that a runner keeps the record of.
@@ -115,6 +115,15 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
             return Ok(GateDecision::Started(tool, started));
         }
     }
+}
+
+/// Long arguments, and a client's or an MCP server's schema, can be slow to check. The rest take less than a change of thread.
+async fn check_arguments(definition: &Definition, text: String) -> Result<Value, String> {
+    if definition.source == Source::Server && text.len() <= SHORT_ARGUMENT_BYTES {
+        return definition.check(&text);
+    }
+    let definition = definition.clone();
+    blocking(move || definition.check(&text)).await
 }
 
 /// The call's tool name, its arguments as the model wrote them, and how far it has come.
