@@ -118,7 +118,7 @@ pub(super) async fn admit(run: &Run, id: CallId) -> Result<GateDecision, ToolErr
 }
 
 /// Long arguments, and a client's or an MCP server's schema, can be slow to check. The rest take less than a change of thread.
-async fn check_arguments(definition: &Definition, text: String) -> Result<Value, String> {
+async fn check_arguments(definition: &Arc<Definition>, text: String) -> Result<Value, String> {
     if definition.source == Source::Server && text.len() <= SHORT_ARGUMENT_BYTES {
         return definition.check(&text);
     }
