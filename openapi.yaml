@@ -4737,7 +4737,7 @@ components:
           - type: 'null'
     ResumePayload:
       type: object
-      description: 'It refuses what it does not know: edited arguments must not be taken for leave to run the original ones.'
+      description: 'It refuses what it does not know: edited arguments must not be taken for permission to run the original ones.'
       properties:
         approved:
           type:

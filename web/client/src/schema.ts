@@ -1020,7 +1020,7 @@ export interface components {
             status: components["schemas"]["ResumeStatus"];
             payload?: components["schemas"]["ResumePayload"] | null;
         };
-        /** @description It refuses what it does not know: edited arguments must not be taken for leave to run the original ones. */
+        /** @description It refuses what it does not know: edited arguments must not be taken for permission to run the original ones. */
         ResumePayload: {
             /** @description For an approval. */
             approved?: boolean | null;
