@@ -22,6 +22,10 @@ const STAY: &str = "Stay inside.";
 const PROMPTS: [&str; 3] = ["Go out.", "Go out too.", STAY];
 /// In a command that exits without waiting for the proxy.
 const HASTY: &str = "# hasty";
+/// The proxy's port, as bash opens it.
+const PROXY: &str = "/dev/tcp/127.0.0.1/${http_proxy##*:}";
+/// The rest of a request after its target, for `echo -e`.
+const END: &str = r"HTTP/1.0\r\n\r\n";
 
 #[test]
 fn no_kill_hides_a_connection_that_left() {
@@ -112,15 +116,16 @@ fn reply(request: &Request, [listed, other]: &[String; 2], rng: &mut Rng) -> Rep
         3 => vec![bash(fetch(listed, &mark))],
         4 => vec![bash(format!("{} --proxytunnel; sleep 0.05", fetch(listed, &mark)))],
         5 => vec![call("bash_run", json!({"command": fetch(listed, &mark), "run_in_background": true}))],
-        6 => {
-            let request = format!("GET http://{listed}/{mark} HTTP/1.0\\r\\n\\r\\n");
-            vec![bash(format!("echo -ne '{request}' > /dev/tcp/127.0.0.1/${{http_proxy##*:}}; echo $$ {HASTY}"))]
-        }
+        6 => vec![bash(format!("echo -ne 'GET http://{listed}/{mark} {END}' > {PROXY}; echo $$ {HASTY}"))],
+        // An earlier call's daemon connects for this one. It takes the mark only once it has been let through, so a
+        // mark that arrives proves that the command still ran then, even if a cancel stopped it a moment later.
         _ => {
-            let pipe = mark.replace("mark-", "/tmp/pipe");
-            let daemon =
-                format!("mkfifo {pipe}; ({}; echo > {pipe}) &> /dev/null &", fetch(listed, &format!("$(<{pipe})")));
-            vec![bash(daemon), bash(format!("echo {mark} > {pipe}; echo {mark}; read < {pipe}"))]
+            let [wake, marks] = ["/tmp/wake", "/tmp/marks"].map(|pipe| mark.replace("mark-", pipe));
+            let connect = format!("exec 3<> {PROXY}; echo -ne 'CONNECT {listed} {END}' >&3; read -u 3");
+            let send = format!("echo -ne \"GET /$(<{marks}) {END}\" >&3; cat <&3");
+            let daemon = format!("mkfifo {wake} {marks}; (read < {wake}; {connect}; {send}; echo > {wake})");
+            let command = format!("echo > {wake}; echo {mark} > {marks}; read < {wake}");
+            vec![bash(format!("{daemon} &> /dev/null &")), bash(command)]
         }
     };
     parts.into()
