@@ -2,8 +2,6 @@
 
 use std::{fmt, io, path::PathBuf};
 
-use sqlx::{postgres::PgDatabaseError, sqlite::SqliteError};
-
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// A call failed. If it was a write and the error is transient, the write may still have been committed.
@@ -11,6 +9,14 @@ pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub struct StoreError {
     pub(crate) class: Class,
     code: Option<Code>,
+}
+
+/// What a driver said, before it is reduced to a [`StoreError`].
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(crate) enum DriverError {
+    Sqlite(#[from] rusqlite::Error),
+    Postgres(#[from] sqlx::Error),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +38,7 @@ pub(crate) enum Class {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Code {
-    Sqlite(u32),
+    Sqlite(i32),
     SqlState(String),
     Io(io::ErrorKind),
     /// The server's own words.
@@ -66,7 +72,12 @@ impl StoreError {
     }
 
     pub(crate) fn is_lock_timeout(&self) -> bool {
-        matches!(&self.code, Some(Code::SqlState(state)) if state == "55P03")
+        self.sql_state() == Some("55P03")
+    }
+
+    /// PostgreSQL's code for it.
+    pub(crate) fn sql_state(&self) -> Option<&str> {
+        if let Some(Code::SqlState(state)) = &self.code { Some(state) } else { None }
     }
 
     pub(crate) fn new(class: Class) -> Self {
@@ -77,30 +88,27 @@ impl StoreError {
         Self { class, code: Some(Code::Detail(detail)) }
     }
 
-    pub(crate) fn classify(error: sqlx::Error) -> Self {
-        use sqlx::Error::{ColumnDecode, Database, Io, Protocol, Tls, WorkerCrashed};
-        match error {
-            Database(error) => {
-                if let Some(error) = error.try_downcast_ref::<PgDatabaseError>() {
-                    Self { class: postgres_class(error.code()), code: Some(Code::SqlState(error.code().into())) }
-                } else if let Some(code) = error.try_downcast_ref::<SqliteError>().and(error.code()) {
-                    let code = code.parse().unwrap_or_default();
-                    Self { class: sqlite_class(code), code: Some(Code::Sqlite(code)) }
-                } else {
-                    Self::new(Class::Refused)
-                }
+    pub(crate) fn classify(error: impl Into<DriverError>) -> Self {
+        use DriverError::{Postgres, Sqlite};
+        use sqlx::Error::{Database, Io, Protocol, Tls};
+        match error.into() {
+            Sqlite(rusqlite::Error::SqliteFailure(error, _) | rusqlite::Error::SqlInputError { error, .. }) => {
+                Self { class: sqlite_class(error.extended_code), code: Some(Code::Sqlite(error.extended_code)) }
             }
-            Io(error) => Self { class: Class::Connection, code: Some(Code::Io(error.kind())) },
-            Tls(_) => Self::with_detail(Class::Connection, "TLS failed"),
-            Protocol(_) => Self::with_detail(Class::Connection, "its answer made no sense"),
-            WorkerCrashed => Self::with_detail(Class::Connection, "SQLite's thread ended"),
-            ColumnDecode { .. } => Self::with_detail(Class::Damaged, "a value has the wrong type"),
+            Sqlite(rusqlite::Error::Utf8Error(..)) => Self::with_detail(Class::Damaged, "a text is not UTF-8"),
+            Postgres(Database(error)) => {
+                let state = error.code().unwrap_or_default();
+                Self { class: postgres_class(&state), code: Some(Code::SqlState(state.into())) }
+            }
+            Postgres(Io(error)) => Self { class: Class::Connection, code: Some(Code::Io(error.kind())) },
+            Postgres(Tls(_)) => Self::with_detail(Class::Connection, "TLS failed"),
+            Postgres(Protocol(_)) => Self::with_detail(Class::Connection, "its answer made no sense"),
             _ => Self::new(Class::Refused),
         }
     }
 }
 
-fn sqlite_class(extended_code: u32) -> Class {
+fn sqlite_class(extended_code: i32) -> Class {
     match extended_code & 0xff {
         5 | 6 | 7 | 15 => Class::Busy, // BUSY, LOCKED, NOMEM, PROTOCOL
         13 => Class::Full,

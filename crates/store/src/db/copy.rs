@@ -1,6 +1,6 @@
 //! Copies every table between PostgreSQL and a SQLite file of the same schema version, in either direction.
 
-use super::{Arg, Db, Transaction, args, open::MIGRATIONS_TABLE};
+use super::{Arg, Db, Transaction, args, migrations::MIGRATIONS_TABLE};
 use crate::{
     error::{Class, Result, StoreError},
     journal,

@@ -12,15 +12,16 @@ use std::{
 };
 
 use candor_share::{Limits, Permit};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{
     sync::oneshot,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
-    connection::{Connection, Target},
+    connection::{Connection, STATEMENT_TIMEOUT, Target},
     pool::{ACQUIRE_TIMEOUT, Pool},
+    sqlite,
 };
 use crate::error::{Class, Result, StoreError};
 
@@ -31,6 +32,7 @@ const POSTGRES_READERS: Limits = Limits { total: 5, share: 3, deadline: ACQUIRE_
 const POSTGRES_WRITERS: Limits = Limits { total: 3, share: 2, deadline: ACQUIRE_TIMEOUT };
 const POSTGRES_BULK: Limits = Limits { total: 2, share: 1, deadline: BULK_DEADLINE };
 const BULK_DEADLINE: Duration = Duration::from_secs(120);
+const SQLITE_CALL_TIMEOUT: Duration = ACQUIRE_TIMEOUT.saturating_add(STATEMENT_TIMEOUT);
 
 /// A turn makes several commits in quick succession. So after a bulk write, SQLite's one writer is left to the commit
 /// until there has been none for `QUIET`, but for no longer than `MAX_REST`.
@@ -91,9 +93,9 @@ impl SharedPool {
 impl Lanes {
     /// `opened` is a connection to `writer`.
     pub fn new(writer: Target, opened: Option<Connection>) -> Self {
-        let (reader, [readers, writers, bulk]) = match writer.file() {
-            Some(file) => (Target::sqlite_reader(file), [SQLITE_READERS, SQLITE_WRITERS, SQLITE_BULK]),
-            None => (writer.clone(), [POSTGRES_READERS, POSTGRES_WRITERS, POSTGRES_BULK]),
+        let (reader, [readers, writers, bulk]) = match &writer {
+            Target::Sqlite(file) => (Target::Sqlite(file.reader()), [SQLITE_READERS, SQLITE_WRITERS, SQLITE_BULK]),
+            Target::Postgres(_) => (writer.clone(), [POSTGRES_READERS, POSTGRES_WRITERS, POSTGRES_BULK]),
         };
         let single = |target: &Target| Pool::new(target.clone(), 1, None);
         let writers = SharedPool::new("database writers", writers, &writer, opened);
@@ -113,7 +115,7 @@ impl Lanes {
     }
 
     /// Runs `work` once `lane` has room. If the caller leaves before then, it never runs; if later, it runs to its end.
-    pub async fn run<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+    pub async fn run<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         self: &Arc<Self>,
         lane: &Lane,
         access: Access,
@@ -131,7 +133,7 @@ impl Lanes {
                 Ok(room) => room,
                 Err(busy) => return drop(caller.send(Err(StoreError::with_detail(Class::Busy, busy.pool)))),
             };
-            let done = work(lanes.connections(&lane, access).clone()).await;
+            let done = lanes.drive(work(lanes.connections(&lane, access).clone()).boxed()).await;
             if matches!(lane, Lane::Commit) {
                 lanes.commits.running.fetch_sub(1, Relaxed);
                 lanes.commits.ended.fetch_add(1, Relaxed);
@@ -145,6 +147,16 @@ impl Lanes {
         // Boxed, or the binary would hold a copy of tokio's code for a task for each kind of call.
         tokio::spawn(call.boxed());
         outcome.await.unwrap_or(Err(StoreError::new(Class::Closed)))
+    }
+
+    /// A statement on SQLite cannot be given up, so a disk that hangs is noticed by a deadline for the whole call.
+    async fn drive<T: Send + 'static>(&self, call: BoxFuture<'static, Result<T>>) -> Result<T> {
+        match self.writer() {
+            Target::Sqlite(_) => timeout(SQLITE_CALL_TIMEOUT, sqlite::on_thread(call))
+                .await
+                .unwrap_or(Err(StoreError::new(Class::Timeout))),
+            Target::Postgres(_) => call.await,
+        }
     }
 
     /// A turn at bulk writing, and a place among the readers or writers, where `lane` needs them.
@@ -197,7 +209,7 @@ impl Lanes {
 
 #[cfg(test)]
 mod tests {
-    use std::{future::pending, path::Path};
+    use tokio::sync::watch;
 
     use super::*;
 
@@ -205,12 +217,14 @@ mod tests {
     async fn a_tenant_whose_calls_all_stall_leaves_room_in_every_other_lane() {
         let postgres = Target::postgres("postgres://localhost/never_reached").unwrap();
         for (target, stalled) in [
-            (Target::sqlite_writer(Path::new("never_opened.db")), vec![Access::Read]),
+            (Target::Sqlite(sqlite::Options::writer("never_opened.db".into())), vec![Access::Read]),
             (postgres, vec![Access::Read, Access::Write]),
         ] {
             let (lanes, busy) = (Arc::new(Lanes::new(target, None)), Lane::Share("busy".into()));
+            let test = watch::Sender::new(());
             for access in stalled {
-                let stall = || Box::pin(lanes.run(&busy, access, |_| pending::<Result<()>>()));
+                let until_the_end = |mut test: watch::Receiver<()>| |_| async move { Ok(test.changed().await) };
+                let stall = || Box::pin(lanes.run(&busy, access, until_the_end(test.subscribe())));
                 let mut calls: Vec<_> = (0..100).map(|_| stall()).collect();
                 assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
                 for lane in [Lane::Share("quiet".into()), Lane::Commit, Lane::Lease, Lane::Health] {

@@ -1,22 +1,14 @@
 //! The one place that knows there are two databases. Above it, a query is SQL with `$1`, `$2`… and plain values.
 
-/// Compiles `$body` once for each database's variant of an enum.
-macro_rules! either {
-    ($enum:ident, $value:expr, $inner:pat => $body:expr) => {
-        match $value {
-            $enum::Sqlite($inner) => $body,
-            $enum::Postgres($inner) => $body,
-        }
-    };
-}
-
 mod connection;
 mod copy;
 mod lanes;
+mod migrations;
 mod open;
 mod pool;
 mod sqlite;
 mod transaction;
+mod vacuum;
 mod value;
 
 use std::{
@@ -151,7 +143,7 @@ impl Db {
     /// Gives `work` a write transaction, which it must commit. It must make no other call to the database.
     ///
     /// If it meets a locked row on PostgreSQL, it is rolled back, waits without a connection, and runs again.
-    pub async fn transact<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+    pub async fn transact<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         work: impl FnOnce(Transaction) -> F + Clone + Send + 'static,
     ) -> Result<T> {
@@ -171,7 +163,8 @@ impl Db {
         !matches!(self.lane, Lane::Commit) && began.elapsed() < LOCK_PATIENCE
     }
 
-    /// A transaction that stays open for as long as its caller likes, outside every share. A server must not use it.
+    /// A transaction that stays open for as long as its caller likes, outside every share. On SQLite it blocks its
+    /// caller's thread. A server must not use it.
     pub async fn begin(&self) -> Result<Transaction> {
         Transaction::begin(self.lanes.connections(&self.lane, Access::Write), self.stall_ms.load(Relaxed)).await
     }

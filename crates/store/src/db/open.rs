@@ -1,4 +1,4 @@
-//! Reaching the database for the first time, and bringing its schema up to date.
+//! Reaching the database for the first time, and saying how to mend it if that fails.
 
 use std::{
     fs::OpenOptions,
@@ -9,62 +9,32 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sqlx::{
-    AssertSqlSafe, Connection as _, SqlSafeStr,
-    migrate::{AppliedMigration, Migrate, MigrateError, Migration, MigrationType},
-};
+use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
 
 use super::{
     Db, Lane, Lanes, MAX_STALL_MS, SERVER_SHARE,
     connection::{Connection, STATEMENT_TIMEOUT, Target},
+    migrations::{self, MIGRATIONS},
+    sqlite,
 };
-use crate::error::{Class, OpenError, StoreError};
+use crate::error::{Class, DriverError, OpenError, StoreError};
 
-/// A migration's name, with its SQL for SQLite and for PostgreSQL.
-macro_rules! migration {
-    ($number:literal, $name:literal) => {
-        migration!($number, $name, "", "")
-    };
-    ($number:literal, $name:literal, for each database) => {
-        migration!($number, $name, ".sqlite", ".postgres")
-    };
-    ($number:literal, $name:literal, $($database:literal),+) => {
-        ($name, $(include_str!(concat!("../../migrations/", $number, "_", $name, $database, ".sql"))),+)
-    };
-}
-
-/// In order, from version 1. A released migration never changes.
-const MIGRATIONS: &[(&str, &str, &str)] = &[
-    migration!("0001", "initial"),
-    migration!("0002", "waking"),
-    migration!("0003", "reservations"),
-    migration!("0004", "totals", for each database),
-    migration!("0005", "identity", for each database),
-    migration!("0006", "placements"),
-    migration!("0007", "previews"),
-    migration!("0008", "webhooks"),
-    migration!("0009", "replies"),
-    migration!("0010", "search", for each database),
-    migration!("0011", "activity", for each database),
-    migration!("0012", "options"),
-];
-pub(super) const MIGRATIONS_TABLE: &str = "_sqlx_migrations";
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// How long to keep trying while another process sets up the same SQLite file.
 const SETUP_PATIENCE: Duration = Duration::from_secs(10);
 
+/// PostgreSQL's code for it.
+const DEADLOCK: &str = "40P01";
+
 /// The name of the database in a data folder, and in a backup.
 pub const SQLITE_FILE: &str = "candor.db";
 
-/// The lock's number is "candor" in ASCII.
-const BEGIN_ALONE_ON_POSTGRES: &str = "BEGIN; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;
-    SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL client_min_messages = warning;
-    SELECT pg_advisory_xact_lock(109270115053426)";
-
 enum Fault {
-    Driver(sqlx::Error),
+    Network(std::io::Error),
+    Tls(sqlx::error::BoxDynError),
+    Statement(StoreError),
     Silence,
     Encoding,
     Schema(OpenError),
@@ -81,8 +51,7 @@ impl Db {
         if let Some(file) = writer.file().filter(|file| matches!(file.try_exists(), Ok(false))) {
             return Err(OpenError::Missing(file.into()));
         }
-        let connection = within(STATEMENT_TIMEOUT, async { writer.connect().await.map_err(Fault::Driver) }).await;
-        let connection = connection.map_err(|fault| explain(&writer, fault))?;
+        let connection = connect(&writer).await.map_err(|fault| explain(&writer, fault))?;
         Ok(Self::new(writer, Some(connection)))
     }
 
@@ -93,18 +62,9 @@ impl Db {
         }
         let writer = target(data_dir, url)?;
         writer.file().map_or(Ok(()), create_private)?;
-        let began = Instant::now();
-        let connection = loop {
-            match Box::pin(prepare(&writer.for_first_use(), version)).await {
-                Ok(connection) => break connection,
-                Err(Fault::Driver(error)) if is_locked(&error) && began.elapsed() < SETUP_PATIENCE => {
-                    sleep(Duration::from_millis(10)).await;
-                }
-                // A migration locks several tables, which a running node may write in another order.
-                Err(Fault::Driver(error)) if is_deadlock(&error) && began.elapsed() < MIGRATION_TIMEOUT => {}
-                Err(fault) => return Err(explain(&writer, fault)),
-            }
-        };
+        let open = prepare_patiently(writer.clone(), version).boxed();
+        let connection = if writer.file().is_some() { sqlite::on_thread(open).await } else { open.await };
+        let connection = connection.map_err(|fault| explain(&writer, fault))?;
         Ok(Self::new(writer, Some(connection)))
     }
 
@@ -121,7 +81,7 @@ impl Db {
 fn target(data_dir: &Path, url: Option<&str>) -> Result<Target, OpenError> {
     match url {
         Some(url) => Target::postgres(url).ok_or(OpenError::BadUrl),
-        None => Ok(Target::sqlite_writer(&data_dir.join(SQLITE_FILE))),
+        None => Ok(Target::Sqlite(sqlite::Options::writer(data_dir.join(SQLITE_FILE)))),
     }
 }
 
@@ -133,87 +93,57 @@ pub(crate) fn create_private(file: &Path) -> Result<(), OpenError> {
     }
 }
 
-fn is_locked(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code());
-    matches!(code.as_deref(), Some("5" | "261" | "517")) // SQLITE_BUSY, and its kinds RECOVERY and SNAPSHOT
-}
-
-fn is_deadlock(error: &sqlx::Error) -> bool {
-    error.as_database_error().and_then(|error| error.code()).as_deref() == Some("40P01")
+async fn prepare_patiently(target: Target, version: usize) -> Result<Connection, Fault> {
+    let began = Instant::now();
+    loop {
+        match prepare(&target, version).await {
+            Err(Fault::Statement(error))
+                if target.file().is_some() && error.is_busy() && began.elapsed() < SETUP_PATIENCE =>
+            {
+                sleep(Duration::from_millis(10)).await;
+            }
+            // A migration locks several tables, which a running node may write in another order.
+            Err(Fault::Statement(error))
+                if error.sql_state() == Some(DEADLOCK) && began.elapsed() < MIGRATION_TIMEOUT => {}
+            outcome => return outcome,
+        }
+    }
 }
 
 async fn prepare(target: &Target, version: usize) -> Result<Connection, Fault> {
-    let mut migrations = migrations(target);
-    migrations.truncate(version);
-    let (mut connection, applied) = within(STATEMENT_TIMEOUT, async {
-        let mut connection = target.connect().await.map_err(Fault::Driver)?;
-        let applied = either!(Connection, &mut connection, raw => raw.list_applied_migrations(MIGRATIONS_TABLE).await);
-        Ok((connection, applied))
-    })
-    .await?;
-    // The usual start takes no lock. A listing that failed is tried again under the lock, and reported from there.
-    if !pending(&migrations, &applied.unwrap_or_default())?.is_empty() {
-        within(MIGRATION_TIMEOUT, migrate(&mut connection, &migrations)).await?;
+    let mut connection = connect(target).await?;
+    if !within(STATEMENT_TIMEOUT, migrations::is_at(&mut connection, version)).await?.map_err(Fault::Schema)? {
+        if connection.is_shared()
+            && !within(STATEMENT_TIMEOUT, holds_unicode(&mut connection)).await?.map_err(Fault::Statement)?
+        {
+            return Err(Fault::Encoding);
+        }
+        let migrated = within(MIGRATION_TIMEOUT, migrations::migrate(&mut connection, version)).await?;
+        migrated.map_err(Fault::Statement)?.map_err(Fault::Schema)?;
     }
     Ok(connection)
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    timeout(limit, work).await.unwrap_or(Err(Fault::Silence))
-}
-
-fn migrations(target: &Target) -> Vec<Migration> {
-    let build = |(version, &(name, sqlite, postgres)): (i64, &(&'static str, &str, &str))| {
-        let sql = match target {
-            // Only this spelling makes a column the rowid, and on PostgreSQL it would mean 32 bits.
-            Target::Sqlite(_) => sqlite.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY"),
-            Target::Postgres(_) => postgres.to_owned(),
-        };
-        Migration::new(version, name.into(), MigrationType::Simple, AssertSqlSafe(sql).into_sql_str(), false)
-    };
-    (1..).zip(MIGRATIONS).map(build).collect()
-}
-
-fn pending<'a>(known: &'a [Migration], applied: &[AppliedMigration]) -> Result<&'a [Migration], Fault> {
-    if let Some((_, odd)) = known.iter().zip(applied).find(|(ours, theirs)| ours.checksum != theirs.checksum) {
-        return Err(Fault::Schema(OpenError::ForeignSchema(odd.version)));
-    }
-    known.get(applied.len()..).ok_or_else(|| {
-        let found = applied.last().map_or(0, |newest| newest.version);
-        Fault::Schema(OpenError::NewerSchema { found, known: known.len() as i64 })
+async fn connect(target: &Target) -> Result<Connection, Fault> {
+    within(STATEMENT_TIMEOUT, target.connect()).await?.map_err(|error| match error {
+        DriverError::Postgres(sqlx::Error::Io(error)) => Fault::Network(error),
+        DriverError::Postgres(sqlx::Error::Tls(error)) => Fault::Tls(error),
+        error => Fault::Statement(StoreError::classify(error)),
     })
 }
 
-/// One transaction under one lock, so that nodes which start together neither collide nor see half a schema.
-async fn migrate(connection: &mut Connection, migrations: &[Migration]) -> Result<(), Fault> {
-    let begin = match connection {
-        Connection::Sqlite(_) => "BEGIN IMMEDIATE",
-        Connection::Postgres(raw) => {
-            let encoding = sqlx::query_scalar::<_, String>("SHOW server_encoding").fetch_one(raw).await;
-            if !matches!(encoding.map_err(Fault::Driver)?.as_str(), "UTF8" | "SQL_ASCII") {
-                return Err(Fault::Encoding);
-            }
-            BEGIN_ALONE_ON_POSTGRES
-        }
-    };
-    let fault = |error| match error {
-        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => Fault::Driver(error),
-        other => Fault::Driver(sqlx::Error::Migrate(Box::new(other))),
-    };
-    either!(Connection, connection, raw => {
-        let mut transaction = raw.begin_with(begin).await.map_err(Fault::Driver)?;
-        transaction.ensure_migrations_table(MIGRATIONS_TABLE).await.map_err(fault)?;
-        let applied = transaction.list_applied_migrations(MIGRATIONS_TABLE).await.map_err(fault)?;
-        for migration in pending(migrations, &applied)? {
-            transaction.apply(MIGRATIONS_TABLE, migration).await.map_err(fault)?;
-        }
-        transaction.commit().await.map_err(Fault::Driver)
-    })
+async fn holds_unicode(postgres: &mut Connection) -> Result<bool, StoreError> {
+    let sql = "SELECT WHERE current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')";
+    Ok(!postgres.run(sql, &[]).await.map_err(StoreError::classify)?.is_empty())
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Fault> {
+    timeout(limit, work).await.map_err(|_elapsed| Fault::Silence)
 }
 
 fn place(target: &Target) -> String {
     match target {
-        Target::Sqlite(options) => options.get_filename().display().to_string(),
+        Target::Sqlite(options) => options.file.display().to_string(),
         Target::Postgres(options) => {
             let name = options.get_database().unwrap_or(options.get_username());
             format!("PostgreSQL at {}:{}/{name}", options.get_host(), options.get_port())
@@ -234,12 +164,10 @@ fn explain(target: &Target, fault: Fault) -> OpenError {
         Fault::Schema(error) => return error,
         Fault::Silence => ("it did not answer in time".into(), usual_fix),
         Fault::Encoding => ("the database cannot hold all of Unicode".into(), "Create it with ENCODING 'UTF8'."),
-        Fault::Driver(sqlx::Error::Io(error)) => (error.to_string(), usual_fix),
-        Fault::Driver(sqlx::Error::Tls(error)) => (error.to_string(), "Check sslmode and sslrootcert in database_url."),
-        Fault::Driver(error) => {
-            let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned();
-            let error = StoreError::classify(error);
-            let fix = match (code.as_str(), error.class) {
+        Fault::Network(error) => (error.to_string(), usual_fix),
+        Fault::Tls(error) => (error.to_string(), "Check sslmode and sslrootcert in database_url."),
+        Fault::Statement(error) => {
+            let fix = match (error.sql_state().unwrap_or_default(), error.class) {
                 ("28000" | "28P01", _) => "Check the user and the password in database_url.",
                 ("3D000", _) => "Create the database that database_url names, for example with createdb.",
                 ("42501" | "3F000", _) => "Make the user in database_url the owner of the database.",

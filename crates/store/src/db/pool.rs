@@ -18,7 +18,7 @@ use super::{
     connection::{Connection, STATEMENT_TIMEOUT, Target},
     value::{Arg, Columns, FromRow},
 };
-use crate::error::{Class, Result, StoreError};
+use crate::error::{Class, DriverError, Result, StoreError};
 
 /// How long a call waits for its turn at a connection.
 pub const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -73,7 +73,7 @@ impl Pool {
     }
 }
 
-pub async fn bounded<T>(call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+pub async fn bounded<T>(call: impl Future<Output = Result<T, impl Into<DriverError>>>) -> Result<T> {
     timeout(STATEMENT_TIMEOUT, call)
         .await
         .map_err(|_elapsed| StoreError::new(Class::Timeout))?
@@ -92,8 +92,7 @@ pub struct Borrowed {
 impl Borrowed {
     pub async fn run<T: FromRow>(&mut self, sql: &str, args: &[Arg<'_>]) -> Result<Vec<T>> {
         let mut connection = self.connection.take().ok_or(StoreError::new(Class::Connection))?;
-        // Boxed, or the driver's large future would be part of every caller's.
-        let result = bounded(Box::pin(connection.run(sql, args))).await;
+        let result = bounded(connection.run(sql, args)).await;
         match &result {
             // What cut this connection off has most likely cut off its siblings.
             Err(error) if matches!(error.class, Class::Connection | Class::Timeout) => self.pool.idle().clear(),
@@ -108,12 +107,16 @@ impl Drop for Borrowed {
         let Some(connection) = self.connection.take() else { return };
         if !self.in_transaction {
             self.pool.idle().push(connection);
+        } else if let Connection::Sqlite(sqlite) = &connection {
+            // An error, such as a full disk, may have rolled the transaction back already.
+            if sqlite.is_autocommit() || sqlite.execute_batch("ROLLBACK").is_ok() {
+                self.pool.idle().push(connection);
+            }
         } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             let (pool, slot) = (self.pool.clone(), self.slot.take());
             runtime.spawn(async move {
                 let mut borrowed = Self { pool, slot, connection: Some(connection), in_transaction: false };
-                // SQLite refuses this when an error, such as a full disk, has already rolled the transaction back.
-                if borrowed.run::<()>("ROLLBACK", &[]).await.is_err_and(|error| error.class != Class::Refused) {
+                if borrowed.run::<()>("ROLLBACK", &[]).await.is_err() {
                     borrowed.connection = None;
                 }
             });

@@ -1,80 +1,98 @@
-//! Care of SQLite's files: emptying the log, shrinking, rebuilding. On PostgreSQL these do nothing.
+//! SQLite's connections. Their statements block, so a whole call to the database runs on a blocking thread.
+//!
+//! sqlx's driver changes threads for each statement and each row, which costs a commit more than SQLite's own work.
 
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
-use tokio::time::{sleep, timeout};
+use futures_util::future::BoxFuture;
+use rusqlite::{Connection, OpenFlags, Result, types::Value};
 
-use super::{Access, Arg, Db, args, bounded, connection::BUSY_TIMEOUT};
-use crate::error::{Class, Result, StoreError};
+use super::{
+    connection::BUSY_TIMEOUT,
+    value::{Arg, Row, escape},
+};
+use crate::spare;
 
-const REBUILD_TIMEOUT: Duration = Duration::from_secs(3600);
+/// The writer's page cache holds the last page of each streaming session. Readers lean on the system's cache.
+const WRITER_CACHE_KIB: u32 = 3072;
+const READER_CACHE_KIB: u32 = 256;
 
-/// Moving these goes through the log, so they must fit in the spare room of a small, full disk.
-const SHRINK_PAGES: u32 = 512;
+/// Each commit rewrites a page for each streaming session, so pages are small, and many commits share a checkpoint.
+const PAGE_BYTES: u64 = 1024;
+const CHECKPOINT_PAGES: u64 = 12_000;
+/// A write-ahead log that a burst has swollen is cut back to this.
+const WAL_LIMIT_BYTES: u32 = 16 << 20;
 
-/// Enough to outlast this server's own reads, which are short.
-const SCRUB_ATTEMPTS: u32 = 10;
-const VACUUM_SCRUB_ATTEMPTS: u32 = 500;
-const SCRUB_PAUSE: Duration = Duration::from_millis(10);
+const PREPARED_STATEMENTS: usize = 100;
 
-impl Db {
-    /// Empties the write-ahead log, which still holds old copies of deleted rows. False if a reader needs it yet.
-    pub async fn scrub(&self) -> Result<bool> {
-        self.scrub_within(SCRUB_ATTEMPTS).await
+/// A database file, which must exist, and what a connection to it is for.
+#[derive(Clone)]
+pub struct Options {
+    pub file: PathBuf,
+    is_writer: bool,
+}
+
+impl Options {
+    pub fn writer(file: PathBuf) -> Self {
+        Self { file, is_writer: true }
     }
 
-    async fn scrub_within(&self, attempts: u32) -> Result<bool> {
-        for _ in 0..attempts {
-            if self.is_shared() || self.truncate_log().await? {
-                return Ok(true);
-            }
-            sleep(SCRUB_PAUSE).await;
-        }
-        Ok(false)
+    pub fn reader(&self) -> Self {
+        Self { is_writer: false, ..self.clone() }
     }
 
-    /// It never waits for a reader, since it would hold the only writer meanwhile.
-    async fn truncate_log(&self) -> Result<bool> {
-        let truncate = self.lanes.run(&self.lane, Access::Write, |writers| async move {
-            let (mut writer, _) = writers.start::<()>("PRAGMA busy_timeout = 0", &[]).await?;
-            let blocked = writer.run::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", &[]).await;
-            writer.run::<()>(&format!("PRAGMA busy_timeout = {}", BUSY_TIMEOUT.as_millis()), &[]).await?;
-            Ok(blocked? == [false])
-        });
-        truncate.await
+    pub fn connect(&self) -> Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(&self.file, flags)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+        // With temporary files, a statement's undo log would put records in the system's temporary folder.
+        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")?;
+        connection.execute_batch(&match self.is_writer {
+            true => writer_settings(&self.file),
+            false => format!("PRAGMA query_only = ON; PRAGMA cache_size = -{READER_CACHE_KIB}"),
+        })?;
+        Ok(connection)
     }
+}
 
-    /// Gives some unused pages back to the file system, and says whether there were any. A file that version 0.1 made
-    /// keeps them until its next vacuum.
-    pub async fn shrink(&self) -> Result<bool> {
-        let unused =
-            "SELECT 1 FROM pragma_freelist_count, pragma_auto_vacuum WHERE freelist_count > 0 AND auto_vacuum = 2";
-        let can_shrink = !self.is_shared() && self.optional::<()>(unused, &[]).await?.is_some();
-        if can_shrink {
-            self.in_bulk().write::<()>(&format!("PRAGMA incremental_vacuum({SHRINK_PAGES})"), &[]).await?;
-        }
-        Ok(can_shrink)
-    }
+fn writer_settings(file: &Path) -> String {
+    // Only an empty file can be made one that shrinks. On any other, asking would wait for writers.
+    let is_empty = file.metadata().is_ok_and(|file| file.len() == 0);
+    let shrinks = if is_empty { "PRAGMA auto_vacuum = INCREMENTAL;" } else { "" };
+    // On a full disk the spare room must cover a checkpoint, so a very small disk gets a shorter log.
+    let spare_pages = file.parent().map_or(0, spare::size_for) / PAGE_BYTES;
+    let checkpoint_pages = CHECKPOINT_PAGES.min(spare_pages * 3 / 8).max(1);
+    // `fullfsync` is for macOS, where a plain sync leaves the data in the drive's cache.
+    format!(
+        "PRAGMA page_size = {PAGE_BYTES}; PRAGMA secure_delete = ON; {shrinks} PRAGMA journal_mode = WAL;
+         PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -{WRITER_CACHE_KIB};
+         PRAGMA wal_autocheckpoint = {checkpoint_pages}; PRAGMA journal_size_limit = {WAL_LIMIT_BYTES}"
+    )
+}
 
-    pub async fn vacuum(&self) -> Result<()> {
-        // The copy is made on disk, and not in memory.
-        self.rebuild("PRAGMA temp_store = FILE; PRAGMA auto_vacuum = INCREMENTAL; VACUUM", &[]).await?;
-        if self.scrub_within(VACUUM_SCRUB_ATTEMPTS).await? { Ok(()) } else { Err(StoreError::new(Class::Busy)) }
+/// Runs one statement, or with no arguments several, which then give no rows.
+pub fn run(connection: &Connection, sql: &str, args: &[Arg<'_>]) -> Result<Vec<Row>> {
+    if args.is_empty() && sql.contains(';') {
+        return connection.execute_batch(sql).map(|()| Vec::new());
     }
+    let mut statement = connection.prepare_cached(sql)?;
+    for place in 1..=statement.parameter_count() {
+        // To SQLite, `$2` is only a name, and takes its place by where it first appears.
+        let number = statement.parameter_name(place).and_then(|name| name[1..].parse().ok()).unwrap_or(place);
+        match *args.get(number - 1).ok_or(rusqlite::Error::InvalidParameterCount(args.len(), number))? {
+            Arg::Int(value) => statement.raw_bind_parameter(place, value),
+            Arg::Bool(value) => statement.raw_bind_parameter(place, value),
+            Arg::Text(value) => statement.raw_bind_parameter(place, value.map(escape)),
+        }?;
+    }
+    let columns = statement.column_count();
+    let values = |row: &rusqlite::Row| (0..columns).map(|column| row.get::<_, Value>(column)).collect::<Result<_>>();
+    statement.raw_query().mapped(|row| values(row).map(Row::Sqlite)).collect()
+}
 
-    /// Writes the database, as it is at one moment, to `file`, which must be empty. It holds up no writer.
-    pub async fn vacuum_into(&self, file: &str) -> Result<()> {
-        self.rebuild("VACUUM INTO $1", &args![file]).await
-    }
-
-    /// On a connection of its own, with no statement deadline.
-    async fn rebuild(&self, sql: &str, args: &[Arg<'_>]) -> Result<()> {
-        if !self.is_shared() {
-            let mut connection = bounded(self.lanes.writer().connect()).await?;
-            let rebuilt = timeout(REBUILD_TIMEOUT, connection.run(sql, args)).await;
-            rebuilt.map_err(|_elapsed| StoreError::new(Class::Timeout))?.map_err(StoreError::classify)?;
-            connection.close().await;
-        }
-        Ok(())
-    }
+/// Runs `call` to its end on a blocking thread, even if the caller leaves.
+pub async fn on_thread<T: Send + 'static>(call: BoxFuture<'static, T>) -> T {
+    let runtime = tokio::runtime::Handle::current();
+    candor_share::blocking(move || runtime.block_on(call)).await
 }

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use candor_protocol::Timestamp;
-use sqlx::{Row as _, ValueRef as _, postgres::PgRow, sqlite::SqliteRow};
+use rusqlite::types::{FromSql, Value};
+use sqlx::{Row as _, ValueRef as _, postgres::PgRow};
 
 use crate::error::{Class, Result, StoreError};
 
@@ -143,8 +144,8 @@ fn unescape(text: String) -> String {
     if text.contains(ESCAPE) { text.replace("\u{1}0", "\0").replace("\u{1}1", "\u{1}") } else { text }
 }
 
-pub(super) enum Row {
-    Sqlite(SqliteRow),
+pub enum Row {
+    Sqlite(Vec<Value>),
     Postgres(PgRow),
 }
 
@@ -163,14 +164,29 @@ impl Columns {
         T::from_row(self)
     }
 
-    fn decode<T>(&mut self) -> Result<T>
-    where
-        T: for<'r> sqlx::Decode<'r, sqlx::Sqlite> + sqlx::Type<sqlx::Sqlite>,
-        T: for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
-    {
-        let value = either!(Row, &self.row, row => row.try_get(self.next));
+    fn decode<T: FromSql + for<'r> sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>>(
+        &mut self,
+    ) -> Result<T> {
+        let value = match &self.row {
+            Row::Sqlite(values) => values.get(self.next).and_then(|value| T::column_result(value.into()).ok()),
+            Row::Postgres(row) => row.try_get(self.next).ok(),
+        };
         self.next += 1;
-        value.map_err(StoreError::classify)
+        value.ok_or(StoreError::with_detail(Class::Damaged, "a value has the wrong type"))
+    }
+
+    fn is_next_null(&self) -> bool {
+        match &self.row {
+            Row::Sqlite(values) => values.get(self.next) == Some(&Value::Null),
+            Row::Postgres(row) => row.try_get_raw(self.next).is_ok_and(|value| value.is_null()),
+        }
+    }
+
+    fn count(&self) -> usize {
+        match &self.row {
+            Row::Sqlite(values) => values.len(),
+            Row::Postgres(row) => row.len(),
+        }
     }
 }
 
@@ -222,7 +238,7 @@ impl FromRow for Timestamp {
 /// For a `T` of one column.
 impl<T: FromRow> FromRow for Option<T> {
     fn from_row(row: &mut Columns) -> Result<Self> {
-        if either!(Row, &row.row, raw => raw.try_get_raw(row.next).is_ok_and(|value| value.is_null())) {
+        if row.is_next_null() {
             row.next += 1;
             return Ok(None);
         }
@@ -233,7 +249,7 @@ impl<T: FromRow> FromRow for Option<T> {
 /// All the columns that are left.
 impl<T: FromRow> FromRow for Vec<T> {
     fn from_row(row: &mut Columns) -> Result<Self> {
-        (row.next..either!(Row, &row.row, raw => raw.len())).map(|_| row.read()).collect()
+        (row.next..row.count()).map(|_| row.read()).collect()
     }
 }
 
