@@ -125,7 +125,8 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(serve) => {
             #[cfg(target_env = "gnu")]
             memory::keep_trimming();
-            serve.run().await?;
+            // On a worker, since the main thread would have to wake one for each connection.
+            tokio::spawn(serve.run()).await??;
         }
         Command::Run(run) => return Ok(run.run().await.into()),
         Command::Chat(chat) => return Ok(chat.run().await.into()),

@@ -10,7 +10,7 @@ use utoipa::{
     },
 };
 
-use crate::{auth::TOKEN_PARAMETER, problem::Problem, routes};
+use crate::{auth::TOKEN_PARAMETER, problem::Problem, route, routes};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -22,7 +22,7 @@ struct Base;
 
 /// What `openapi.yaml` holds.
 pub fn openapi() -> openapi::OpenApi {
-    let mut api = Base::openapi().merge_from(routes::all().into_openapi());
+    let mut api = Base::openapi().merge_from(route::describe(&routes::all()));
     let components = api.components.get_or_insert_default();
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.add_security_scheme("api_key", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-API-Key"))));

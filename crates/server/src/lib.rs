@@ -15,6 +15,7 @@ mod limits;
 mod listen;
 mod previews;
 mod problem;
+mod route;
 mod routes;
 mod spool;
 mod sse;
@@ -104,7 +105,7 @@ pub fn router(
     let app = App(Arc::new(Shared { manager, access, cors_origins, limits, buffers, previews, metrics }));
     app.manager.spawn_core_task("revocation", limits::close_revoked_streams(Arc::downgrade(&app.0)));
 
-    let mut router = Router::from(routes::all())
+    let mut router = route::serve(routes::all())
         .merge(console::routes())
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::no_method())

@@ -17,10 +17,8 @@ mod input;
 mod prompt;
 mod relay;
 
-use utoipa_axum::router::OpenApiRouter;
+use crate::route::Route;
 
-use crate::App;
-
-pub fn routes() -> OpenApiRouter<App> {
-    ai_sdk::routes().merge(ag_ui::routes())
+pub fn routes() -> Vec<Route> {
+    ai_sdk::routes().into_iter().chain(ag_ui::routes()).collect()
 }

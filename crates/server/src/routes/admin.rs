@@ -8,7 +8,6 @@ use candor_protocol::{Key, KeyRequest, TenantAccount, TenantPolicy};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Reply,
@@ -21,15 +20,11 @@ use crate::{
     extract::{Last, Paging, Query},
     idempotency::{IdempotencyKey, Sealed},
     problem::Problem,
+    route::{Route, routes},
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_tenants))
-        .routes(routes!(get_tenant, put_tenant, erase_tenant))
-        .routes(routes!(get_tenant_usage))
-        .routes(routes!(create_key, list_keys))
-        .routes(routes!(revoke_key))
+pub fn routes() -> Vec<Route> {
+    routes![list_tenants, get_tenant, put_tenant, erase_tenant, get_tenant_usage, create_key, list_keys, revoke_key]
 }
 
 /// A name in a path. It can never be the local tenant's.

@@ -5,24 +5,18 @@ use candor_protocol::{AnswerRequest, ApproveRequest, CallId, ClaimRequest, Pendi
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
-    App,
     auth::Owned,
     body::{Body, Fields},
     extract::{Paging, Query},
     problem::Problem,
+    route::{Route, routes},
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(approve))
-        .routes(routes!(list_approvals))
-        .routes(routes!(answer_question))
-        .routes(routes!(claim_call))
-        .routes(routes!(answer_call))
+pub fn routes() -> Vec<Route> {
+    routes![approve, list_approvals, answer_question, claim_call, answer_call]
 }
 
 /// The body's fields, for clients that send them in the query.

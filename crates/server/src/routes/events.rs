@@ -5,7 +5,6 @@ use candor_agent::{Refusal, Watch};
 use candor_protocol::{Event, EventId};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::SessionId;
 use crate::{
@@ -14,13 +13,14 @@ use crate::{
     extract::Query,
     handover,
     problem::Problem,
+    route::{Route, routes},
     sse,
 };
 
 const MAX_SESSIONS: usize = 64;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(session_events)).routes(routes!(merged_events))
+pub fn routes() -> Vec<Route> {
+    routes![session_events, merged_events]
 }
 
 #[derive(Deserialize, IntoParams)]

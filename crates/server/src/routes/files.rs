@@ -12,7 +12,6 @@ use candor_files::{Changed, Condition, Listing, Matches, Search};
 use candor_snapshots::archive::Imported;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
@@ -21,16 +20,21 @@ use crate::{
     body::RawBody,
     extract::{Paging, Query},
     problem::Problem,
+    route::{Route, routes},
     sse, transfer,
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_files))
-        .routes(routes!(watch_files))
-        .routes(routes!(search_files))
-        .routes(routes!(read_file, write_file, delete_file))
-        .routes(routes!(download_workspace, upload_workspace))
+pub fn routes() -> Vec<Route> {
+    routes![
+        list_files,
+        watch_files,
+        search_files,
+        read_file,
+        write_file,
+        delete_file,
+        download_workspace,
+        upload_workspace
+    ]
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -10,17 +10,16 @@ use axum::{
 };
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::{App, auth::Operator, openapi};
+use crate::{
+    App,
+    auth::Operator,
+    openapi,
+    route::{Route, routes},
+};
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(health))
-        .routes(routes!(readiness))
-        .routes(routes!(metrics))
-        .routes(routes!(openapi_json))
-        .routes(routes!(openapi_yaml))
+pub fn routes() -> Vec<Route> {
+    routes![health, readiness, metrics, openapi_json, openapi_yaml]
 }
 
 #[derive(Serialize, ToSchema)]

@@ -15,7 +15,6 @@ use candor_protocol::{
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
@@ -25,21 +24,24 @@ use crate::{
     extract::{Last, Paging, Query, header_lists},
     idempotency::{IdempotencyKey, Keyed},
     problem::Problem,
+    route::{Route, routes},
     transfer,
 };
 
 const MAX_INLINE_PATCH_BYTES: usize = 4 << 20;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(session_diff))
-        .routes(routes!(turn_diff))
-        .routes(routes!(revert_turn))
-        .routes(routes!(revert_diff))
-        .routes(routes!(undo_revert))
-        .routes(routes!(create_checkpoint, list_checkpoints))
-        .routes(routes!(restore_checkpoint))
-        .routes(routes!(compact))
+pub fn routes() -> Vec<Route> {
+    routes![
+        session_diff,
+        turn_diff,
+        revert_turn,
+        revert_diff,
+        undo_revert,
+        create_checkpoint,
+        list_checkpoints,
+        restore_checkpoint,
+        compact
+    ]
 }
 
 #[derive(Deserialize)]

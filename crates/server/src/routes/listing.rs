@@ -8,7 +8,6 @@ use axum::{
 use candor_protocol::{Session, SessionFilter, SessionOrder};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Reply;
 use crate::{
@@ -16,12 +15,13 @@ use crate::{
     auth::KeyHolder,
     extract::{Paging, parse_query},
     problem::Problem,
+    route::{Route, routes},
 };
 
 const METADATA_PREFIX: &str = "metadata.";
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(list_sessions))
+pub fn routes() -> Vec<Route> {
+    routes![list_sessions]
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -18,9 +18,8 @@ mod turns;
 
 use axum::Json;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
 
-use crate::{App, adapters, problem::Problem};
+use crate::{adapters, problem::Problem, route::Route};
 
 type Reply<T> = Result<Json<T>, Problem>;
 
@@ -33,7 +32,7 @@ struct SessionId {
     id: String,
 }
 
-pub fn all() -> OpenApiRouter<App> {
+pub fn all() -> Vec<Route> {
     let topics = [
         health::routes,
         sessions::routes,
@@ -52,5 +51,5 @@ pub fn all() -> OpenApiRouter<App> {
         admin::routes,
         adapters::routes,
     ];
-    topics.into_iter().fold(OpenApiRouter::new(), |all, topic| all.merge(topic()))
+    topics.into_iter().flat_map(|topic| topic()).collect()
 }

@@ -3,13 +3,16 @@
 use axum::{Json, extract::State};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Reply;
-use crate::{App, auth::KeyHolder};
+use crate::{
+    App,
+    auth::KeyHolder,
+    route::{Route, routes},
+};
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(list_models))
+pub fn routes() -> Vec<Route> {
+    routes![list_models]
 }
 
 #[derive(Serialize, ToSchema)]

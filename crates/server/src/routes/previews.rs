@@ -4,7 +4,6 @@ use axum::{Json, extract::State, http::HeaderMap};
 use candor_protocol::{Preview, PreviewRequest};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
@@ -12,10 +11,11 @@ use crate::{
     auth::Owned,
     extract::{Last, Paging, Query},
     idempotency::PerCaller,
+    route::{Route, routes},
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(create_preview, list_previews)).routes(routes!(delete_preview))
+pub fn routes() -> Vec<Route> {
+    routes![create_preview, list_previews, delete_preview]
 }
 
 #[derive(Serialize, ToSchema)]

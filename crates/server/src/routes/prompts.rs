@@ -12,7 +12,6 @@ use candor_agent::{Accepted, Refusal};
 use candor_protocol::{CancelRequest, Event, EventBody, PromptRequest, ResumeRequest, Turn, TurnId, TurnStatus};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::SessionId;
 use crate::{
@@ -23,11 +22,12 @@ use crate::{
     handover,
     idempotency::parse_with_key,
     problem::Problem,
+    route::{Route, routes},
     sse,
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(prompt)).routes(routes!(resume)).routes(routes!(cancel))
+pub fn routes() -> Vec<Route> {
+    routes![prompt, resume, cancel]
 }
 
 #[derive(Serialize, ToSchema)]

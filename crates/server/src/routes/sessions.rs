@@ -9,7 +9,6 @@ use candor_snapshots::LeftOut as LeftOutPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
@@ -17,17 +16,14 @@ use crate::{
     auth::{KeyHolder, Owned},
     body::{Body, Fields},
     idempotency::{IdempotencyKey, Keyed, Sealed, parse_with_key},
+    route::{Route, routes},
 };
 
 const DEFAULT_TOKEN_SECONDS: u64 = 3600;
 const MAX_TOKEN_SECONDS: u64 = 24 * 3600;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(create_session))
-        .routes(routes!(get_session, update_session, delete_session))
-        .routes(routes!(fork_session))
-        .routes(routes!(create_token))
+pub fn routes() -> Vec<Route> {
+    routes![create_session, get_session, update_session, delete_session, fork_session, create_token]
 }
 
 /// Makes a session.

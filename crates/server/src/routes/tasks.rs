@@ -4,7 +4,6 @@ use axum::{Json, extract::State};
 use candor_protocol::{LogSlice, OutputStream, Task, TaskId, TaskRequest};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
@@ -13,16 +12,14 @@ use crate::{
     extract::{Last, Paging, Query, Wait},
     idempotency::{IdempotencyKey, Keyed},
     problem::Problem,
+    route::{Route, routes},
 };
 
 const DEFAULT_LOG_BYTES: usize = 64 * 1024;
 const MAX_LOG_BYTES: usize = 1 << 20;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_tasks, run_task))
-        .routes(routes!(get_task, stop_task))
-        .routes(routes!(read_log))
+pub fn routes() -> Vec<Route> {
+    routes![list_tasks, run_task, get_task, stop_task, read_log]
 }
 
 #[derive(Serialize, ToSchema)]

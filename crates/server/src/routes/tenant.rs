@@ -5,7 +5,6 @@ use candor_agent::{TenantId, UsageFilter, UsageRow};
 use candor_protocol::{AgentId, Timestamp, TurnId, Usage};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::Reply;
 use crate::{
@@ -14,13 +13,11 @@ use crate::{
     body::Body,
     extract::{Last, Paging, Query},
     problem::Problem,
+    route::{Route, routes},
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(get_usage))
-        .routes(routes!(list_provider_keys))
-        .routes(routes!(put_provider_key, delete_provider_key))
+pub fn routes() -> Vec<Route> {
+    routes![get_usage, list_provider_keys, put_provider_key, delete_provider_key]
 }
 
 #[derive(Deserialize, IntoParams)]

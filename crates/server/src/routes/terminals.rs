@@ -12,7 +12,6 @@ use axum::{
 use candor_protocol::{TaskId, TerminalInput, TerminalSize};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
@@ -22,10 +21,11 @@ use crate::{
     body::Body,
     extract::{Last, Query},
     problem::Problem,
+    route::{Route, routes},
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(type_input)).routes(routes!(resize_terminal)).routes(routes!(attach_terminal))
+pub fn routes() -> Vec<Route> {
+    routes![type_input, resize_terminal, attach_terminal]
 }
 
 #[derive(Serialize, ToSchema)]

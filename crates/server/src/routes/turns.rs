@@ -7,7 +7,6 @@ use candor_agent::Refusal;
 use candor_protocol::{EventId, FailureRecord, Message, Turn, TurnId};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Reply, SessionId};
 use crate::{
@@ -16,15 +15,11 @@ use crate::{
     extract::{Last, Paging, Query, Wait},
     handover::TurnWait,
     problem::Problem,
+    route::{Route, routes},
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_turns))
-        .routes(routes!(get_turn))
-        .routes(routes!(list_messages))
-        .routes(routes!(get_blob))
-        .routes(routes!(get_failure))
+pub fn routes() -> Vec<Route> {
+    routes![list_turns, get_turn, list_messages, get_blob, get_failure]
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -5,17 +5,23 @@ mod transcript;
 mod writer;
 
 use axum::{extract::State, response::Response};
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use self::{request::RunAgentInput, writer::RunWriter};
 use super::{
     bookmark::{self, Resumption, ResumptionHeader},
     entry, relay,
 };
-use crate::{App, auth::Caller, body::Body, problem::Problem, sse};
+use crate::{
+    App,
+    auth::Caller,
+    body::Body,
+    problem::Problem,
+    route::{Route, routes},
+    sse,
+};
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(ag_ui_run))
+pub fn routes() -> Vec<Route> {
+    routes![ag_ui_run]
 }
 
 /// Runs a thread's latest message, or carries its turn on with an answer. With neither, follows the running turn.

@@ -11,7 +11,6 @@ use axum::{
 use candor_protocol::TurnId;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::{router::OpenApiRouter, routes};
 
 use self::{request::ChatRequest, writer::ChunkWriter};
 use super::{
@@ -26,10 +25,11 @@ use crate::{
     extract::{Last, Query},
     limits::StreamPermit,
     problem::Problem,
+    route::{Route, routes},
 };
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(ai_sdk_chat)).routes(routes!(ai_sdk_stream))
+pub fn routes() -> Vec<Route> {
+    routes![ai_sdk_chat, ai_sdk_stream]
 }
 
 #[derive(Deserialize, IntoParams)]
