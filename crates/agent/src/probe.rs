@@ -117,7 +117,7 @@ impl Probe {
         let saw_image = size.images > 0 && !mends.images;
         let request = Request {
             system: SYSTEM_PROMPT,
-            messages: context::messages(&self.conversation, |_| self.image.clone()),
+            messages: context::messages(&self.conversation, None, |_| self.image.clone()),
             tools: &self.tools,
             cache_key: "candor-doctor",
             max_output_tokens: limits.output_cap(&size),

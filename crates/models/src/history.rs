@@ -4,11 +4,14 @@
 //! unique, and its arguments are objects. A turn depends only on the messages up to it, so a conversation that grows
 //! keeps its prefix: prompt caches and Anthropic's signatures both rely on that.
 
+use std::{borrow::Cow, collections::HashSet, mem};
+
 use candor_protocol::{
     CallId,
     stored::native::{Part, PartKind},
 };
-use std::{borrow::Cow, collections::HashSet, mem};
+use serde::Serialize;
+use serde_json::value::RawValue;
 
 use crate::{Api, Exchange, Image, Message, Model, Native, Request, json};
 
@@ -35,9 +38,17 @@ pub(crate) struct Input<'a> {
 pub(crate) struct ToolResult<'a> {
     pub call: CallId,
     pub id: Cow<'a, str>,
-    pub text: Cow<'a, str>,
+    pub text: Text<'a>,
     pub is_error: bool,
     pub images: &'a [Image],
+}
+
+/// A string in a request.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Text<'a> {
+    Plain(Cow<'a, str>),
+    Rendered(&'a RawValue),
 }
 
 pub(crate) enum Content<'a> {
@@ -113,7 +124,7 @@ impl<'a> Input<'a> {
             self.content.push(Content::Text(format!("Images from the result of call {id}:").into()));
             self.content.extend(after.iter().map(Content::Image));
         }
-        let text = clean(&call.result).unwrap_or(NO_OUTPUT.into());
+        let text = call.rendered.map_or_else(|| Text::Plain(result_text(&call.result)), |json| Text::Rendered(&json.0));
         self.results.push(ToolResult { call: call.id, id, text, is_error: call.is_error, images: inside });
     }
 
@@ -224,6 +235,10 @@ pub(crate) fn tool_name(name: &str) -> Cow<'_, str> {
     let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     let likeness = name.bytes().map(|byte| if is_portable(&byte) { char::from(byte) } else { '_' });
     format!("{}_{hash:08x}", likeness.take(MAX_TOOL_NAME_BYTES - "_00000000".len()).collect::<String>()).into()
+}
+
+pub(crate) fn result_text(result: &str) -> Cow<'_, str> {
+    clean(result).unwrap_or(NO_OUTPUT.into())
 }
 
 /// `text` without NULs, which end a string in some servers, or `None` if it is blank.

@@ -52,7 +52,7 @@ pub use model::{Limits, Model};
 pub use printed::is_printed_call;
 pub use providers::{Providers, UnknownModel};
 pub use reply::{Call, Piece, Reply, Stop};
-pub use request::{Exchange, Image, Loading, Message, Request, ToolSpec};
+pub use request::{Exchange, Image, Loading, Message, RenderedResult, Request, ToolSpec};
 pub use retry::{RetrySettings, parse_retry_after};
 pub use settings::{Api, ProviderSettings, SettingsError};
 pub use stream::ReplyStream;

@@ -6,7 +6,7 @@ use candor_protocol::CallId;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use crate::Native;
+use crate::{Native, history};
 
 /// One request for a reply.
 #[derive(Clone)]
@@ -84,10 +84,23 @@ pub struct Exchange<'a> {
     pub arguments: &'a str,
     /// What the model reads.
     pub result: Cow<'a, str>,
+    /// If the caller has kept it, this is copied into the request in place of `result`.
+    pub rendered: Option<&'a RenderedResult>,
     /// Only Messages has a flag for this, so `result` should say it too.
     pub is_error: bool,
     /// Images in the result.
     pub images: Vec<Image>,
+}
+
+/// A call's result in the form that every API takes. Escaping results is most of the work of rendering a long history.
+#[derive(Debug, Clone)]
+pub struct RenderedResult(pub(crate) Box<RawValue>);
+
+impl RenderedResult {
+    /// For an [`Exchange`] with this `result`.
+    pub fn of(result: &str) -> Self {
+        Self(serde_json::value::to_raw_value(&history::result_text(result)).expect("any string is JSON"))
+    }
 }
 
 /// An image that has been decoded once and is known to be sound.

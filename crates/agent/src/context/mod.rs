@@ -20,7 +20,7 @@ pub use allowance::unless_above_rate;
 pub use limits::{ContextLimits, RequestSize};
 pub use mend::{note_on_tools, warn_of_mends};
 pub use plan::{Plan, plan};
-pub use render::messages;
+pub use render::{RenderedResults, messages};
 pub use repair::{RequestRepair, repair};
 #[cfg(test)]
 pub use summary::compose as compose_summary;

@@ -1,31 +1,70 @@
 //! A conversation as the provider adapters take it.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
-use candor_models::{Exchange, Image, Message};
+use candor_models::{Exchange, Image, Message, RenderedResult};
 use candor_session::{
     record::StoredImage,
-    state::{Conversation, Item, Reply},
+    state::{self, Conversation, Item, Reply},
 };
 
-/// `load` gives the image for a blob. One that is lost is left out, and said to be.
-pub fn messages(conversation: &Conversation, load: impl Fn(&str) -> Option<Image>) -> Vec<Message<'_>> {
-    conversation.items.iter().map(|item| message(item, &load)).collect()
+/// A shorter result is quickly rendered again.
+const LONG_RESULT_BYTES: usize = 1024;
+
+/// A run's long results as JSON. A history only grows until it is trimmed, so each step renders only what is new.
+#[derive(Default)]
+pub struct RenderedResults {
+    /// Each item with an entry for each of its calls. An item that is shared is never changed, only replaced.
+    items: Vec<(Arc<Item>, Vec<Option<RenderedResult>>)>,
 }
 
-fn message(item: &Item, load: impl Fn(&str) -> Option<Image>) -> Message<'_> {
+impl RenderedResults {
+    /// Renders the items of `conversation` from the first that is not the same as last time.
+    pub fn follow(&mut self, conversation: &Conversation) {
+        let same =
+            self.items.iter().zip(&conversation.items).take_while(|((old, _), new)| Arc::ptr_eq(old, new)).count();
+        self.items.truncate(same);
+        // `message` adds words to the others.
+        let is_kept =
+            |call: &state::Exchange| call.result.len() >= LONG_RESULT_BYTES && !call.is_error && call.images.is_empty();
+        let render = |call| is_kept(call).then(|| RenderedResult::of(&call.result));
+        let new = conversation.items[same..].iter();
+        self.items.extend(new.map(|item| (item.clone(), item.calls().iter().map(render).collect())));
+    }
+
+    fn of(&self, place: usize, item: &Arc<Item>) -> &[Option<RenderedResult>] {
+        self.items.get(place).filter(|(kept, _)| Arc::ptr_eq(kept, item)).map_or(&[], |(_, results)| results)
+    }
+}
+
+/// `load` gives the image for a blob. One that is lost is left out, and said to be.
+pub fn messages<'a>(
+    conversation: &'a Conversation,
+    rendered: Option<&'a RenderedResults>,
+    load: impl Fn(&str) -> Option<Image>,
+) -> Vec<Message<'a>> {
+    let items = conversation.items.iter().enumerate();
+    items.map(|(place, item)| message(item, rendered.map_or(&[], |all| all.of(place, item)), &load)).collect()
+}
+
+fn message<'a>(
+    item: &'a Item,
+    rendered: &'a [Option<RenderedResult>],
+    load: impl Fn(&str) -> Option<Image>,
+) -> Message<'a> {
     match item {
         Item::User { text, images, .. } => {
             let (text, images) = illustrate(text, images, load);
             Message::User { text, images }
         }
         Item::Assistant(Reply { text, thinking, native, calls, .. }) => {
-            let calls = calls.iter().map(|call| {
+            let calls = calls.iter().enumerate().map(|(place, call)| {
                 let (result, images) = illustrate(&call.result, &call.images, &load);
                 // Only one of the APIs has a flag for it, and a client's or an MCP server's text may not say so.
                 let result = if call.is_error { format!("Error: {result}").into() } else { result };
                 let (name, arguments, native_id) = (&call.name, &call.arguments, call.native_id.as_deref());
-                Exchange { id: call.id, native_id, name, arguments, result, is_error: call.is_error, images }
+                let rendered = rendered.get(place).and_then(Option::as_ref);
+                Exchange { id: call.id, native_id, name, arguments, result, rendered, is_error: call.is_error, images }
             });
             Message::Assistant { text, thinking, calls: calls.collect(), native: native.as_ref() }
         }

@@ -129,6 +129,7 @@ impl JournalWriter {
     }
 
     pub fn append(&mut self, by: Author, record: Record) {
+        // A reply's last records go with what follows them: the start of its calls, or the turn's ending.
         let can_wait = matches!(
             record,
             Record::Text(_)
@@ -136,6 +137,8 @@ impl JournalWriter {
                 | Record::Output { .. }
                 | Record::CallOpened { .. }
                 | Record::Asked { .. }
+                | Record::Attempted(_)
+                | Record::CallMade { .. }
         );
         self.want(if can_wait { CommitUrgency::Soon } else { CommitUrgency::Now });
         let mut entry = Entry { id: self.state.next_id(), at: Timestamp::now(), by, record };

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{
     Refusal,
-    context::{self, ContextLimits, RequestSize},
+    context::{self, ContextLimits, RenderedResults, RequestSize},
     halt::Halted,
     run::{Run, storage_failed},
 };
@@ -20,13 +20,21 @@ const IMAGES_AT_ONCE: usize = 4;
 const CHILD_PROMPT: &str = "You are a subagent. Nobody can answer your questions, and only your last reply reaches the \
     agent that sent you, so make it a complete report.";
 
-/// The images of the last request, encoded, by blob and longest side. Most are in the next one too.
-pub type ImageCache = HashMap<(String, u32), Image>;
+/// Encoded images, by blob and longest side.
+type Images = HashMap<(String, u32), Image>;
+
+/// What a run keeps of its last request, since most of that is in the next one too.
+#[derive(Default)]
+pub struct RequestCache {
+    images: Images,
+    /// From the second request on. Most runs make only one, and would hold their history twice for nothing.
+    results: Option<RenderedResults>,
+}
 
 pub struct Context<'a> {
     system: Cow<'a, str>,
     tools: Vec<ToolSpec>,
-    images: &'a ImageCache,
+    cache: &'a RequestCache,
     pub conversation: Conversation,
     pub limits: ContextLimits,
     pub size: RequestSize,
@@ -34,10 +42,10 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn request<'a>(&'a self, cache_key: &'a str) -> Request<'a> {
-        let image = |blob: &str| self.images.get(&(blob.to_owned(), self.limits.image_side)).cloned();
+        let image = |blob: &str| self.cache.images.get(&(blob.to_owned(), self.limits.image_side)).cloned();
         Request {
             system: &self.system,
-            messages: context::messages(&self.conversation, image),
+            messages: context::messages(&self.conversation, self.cache.results.as_ref(), image),
             tools: &self.tools,
             cache_key,
             max_output_tokens: self.limits.output_cap(&self.size),
@@ -50,7 +58,7 @@ impl Context<'_> {
 pub async fn build_context<'a>(
     run: &'a Run,
     nudge: Option<String>,
-    images: &'a mut ImageCache,
+    cache: &'a mut RequestCache,
 ) -> Result<Option<Context<'a>>, Halted> {
     check_tenant_limit(run).await?;
     let system = match run.by.agent.is_root() {
@@ -86,8 +94,12 @@ pub async fn build_context<'a>(
         }
         return Err(run.fail_in(Stage::BuildContext, Cause::ContextOverflow));
     }
-    load_images(run, &conversation, limits.image_side, images).await?;
-    Ok(Some(Context { system, tools, images, conversation, limits, size }))
+    load_images(run, &conversation, limits.image_side, &mut cache.images).await?;
+    match &mut cache.results {
+        Some(results) => results.follow(&conversation),
+        none => *none = Some(RenderedResults::default()),
+    }
+    Ok(Some(Context { system, tools, cache, conversation, limits, size }))
 }
 
 /// The turn's and the session's budgets are in the journal, and `State::next_step` has checked them. The tenant's is not.
@@ -112,7 +124,7 @@ async fn fit(run: &Run, limits: &mut ContextLimits) -> Result<Conversation, Halt
     Err(run.fail_in(Stage::BuildContext, Cause::ContextOverflow))
 }
 
-async fn load_images(run: &Run, conversation: &Conversation, side: u32, cache: &mut ImageCache) -> Result<(), Halted> {
+async fn load_images(run: &Run, conversation: &Conversation, side: u32, cache: &mut Images) -> Result<(), Halted> {
     let mut wanted: HashMap<_, _> =
         conversation.images().map(|image| ((image.blob.clone(), side), image.clone())).collect();
     cache.retain(|key, _| wanted.remove(key).is_some());

@@ -52,7 +52,6 @@ pub async fn run_model(run: &Run, context: &Context<'_>) -> Result<(), Halted> {
 async fn stream(run: &Run, context: &Context<'_>, streamed: &mut Streamed) -> Result<Reply, Fault> {
     let mends = context.limits.learnt.all_mends();
     let stream = streamed.stream.insert(run.stream(&context.request(&run.session.id), mends).await?);
-    let mut is_first = true;
     loop {
         let record = match stream.next().await? {
             Piece::Text(text) => Record::Text(text),
@@ -64,12 +63,13 @@ async fn stream(run: &Run, context: &Context<'_>, streamed: &mut Streamed) -> Re
         };
         coalesce::count_delta();
         run.session.journal.write(|journal| {
+            let had_text = streamed.text_bytes > 0;
             match &record {
                 Record::Text(text) | Record::Thinking(text) => streamed.text_bytes += text.len(),
                 _ => streamed.calls.push(CallId(journal.next_id())),
             }
             journal.append(run.by, record);
-            if std::mem::take(&mut is_first) {
+            if !had_text && streamed.text_bytes > 0 {
                 journal.hurry();
             }
         });

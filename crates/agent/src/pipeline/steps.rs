@@ -7,7 +7,7 @@ use candor_session::state::{Situation, Step, notices};
 use tokio::{sync::watch::Receiver, time::sleep};
 
 use super::{
-    build_context::{ImageCache, build_context},
+    build_context::{RequestCache, build_context},
     run_child,
     run_model::run_model,
     run_tools::CallsInFlight,
@@ -28,7 +28,7 @@ pub async fn take_steps(run: &Run) -> Result<Infallible, Halted> {
 }
 
 async fn repeat(run: &Run, calls: &mut CallsInFlight<'_>) -> Result<Infallible, Halted> {
-    let (mut images, mut newest_child) = (ImageCache::default(), 0);
+    let (mut cache, mut newest_child) = (RequestCache::default(), 0);
     let mut hooks = ResultHooks::default();
     loop {
         let commits = run.session.journal.commits();
@@ -50,12 +50,12 @@ async fn repeat(run: &Run, calls: &mut CallsInFlight<'_>) -> Result<Infallible, 
                 let read_only = run.turn.options.read_only.then(|| notices::READ_ONLY.to_owned());
                 let news = [surroundings::news(run), read_only, nudge.or_else(|| run.turn.toolbox.warning())];
                 let news = news.into_iter().flatten().reduce(|first, second| format!("{first}\n{second}"));
-                ask_model(run, news, &mut images).await?;
+                ask_model(run, news, &mut cache).await?;
             }
             Step::AskModel { nudge, .. } => {
                 // The model must not act on a result that the journal might yet refuse.
                 run.commit(|_| ()).await?;
-                ask_model(run, nudge, &mut images).await?;
+                ask_model(run, nudge, &mut cache).await?;
             }
             Step::RunCalls(ids) => calls.start(ids),
             Step::Wait(until) => wait(run, calls, commits, until).await,
@@ -65,8 +65,8 @@ async fn repeat(run: &Run, calls: &mut CallsInFlight<'_>) -> Result<Infallible, 
     }
 }
 
-async fn ask_model(run: &Run, nudge: Option<String>, images: &mut ImageCache) -> Result<(), Halted> {
-    let Some(context) = build_context(run, nudge, images).await? else { return Ok(()) };
+async fn ask_model(run: &Run, nudge: Option<String>, cache: &mut RequestCache) -> Result<(), Halted> {
+    let Some(context) = build_context(run, nudge, cache).await? else { return Ok(()) };
     run_model(run, &context).await
 }
 

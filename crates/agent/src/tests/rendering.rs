@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use candor_models::{Image, Limits, Loading, Model, Providers, Request, ToolSpec, preset_violation, violation};
+use candor_models::{
+    Image, Limits, Loading, Message, Model, Providers, Request, ToolSpec, preset_violation, violation,
+};
 use candor_protocol::stored::Mends;
 use candor_session::{
     State,
@@ -94,8 +96,9 @@ fn mends(seed: u64) -> Mends {
 /// The request's body, which must be valid.
 #[track_caller]
 pub fn check_request(model: &Model, conversation: &Conversation, tools: &[ToolSpec], seed: u64) -> Value {
-    let messages =
-        context::messages(conversation, |_| Some(Image { media_type: "image/png".into(), base64: "AAAA".into() }));
+    let messages = context::messages(conversation, None, |_| {
+        Some(Image { media_type: "image/png".into(), base64: "AAAA".into() })
+    });
     let request = Request { system: "Be brief.", messages, tools, cache_key: "s", max_output_tokens: None };
     let body = serde_json::from_slice(&model.clone().mended(mends(seed)).render(&request)).unwrap();
     let why = match model.provider() {
@@ -124,6 +127,33 @@ fn any_journal_renders_to_a_valid_request_for_each_preset() {
             check_valid(&models, &conversation, &findable, seed);
         }
     }
+}
+
+#[test]
+fn results_that_were_kept_render_as_new_ones_do_through_any_trim() {
+    let mut reused = 0;
+    for seed in 0..SEEDS {
+        let (models, mut kept) = (models(seed), context::RenderedResults::default());
+        for conversation in requests(seed) {
+            let [stale, fresh] = [false, true].map(|follows| {
+                if follows {
+                    kept.follow(&conversation);
+                }
+                let messages = context::messages(&conversation, Some(&kept), |_| None);
+                let is_reused = |it: &&Message| matches!(it, Message::Assistant { calls, .. } if calls.iter().any(|call| call.rendered.is_some()));
+                reused += messages.iter().filter(is_reused).count();
+                render(&models, messages, seed)
+            });
+            let anew = render(&models, context::messages(&conversation, None, |_| None), seed);
+            assert!(stale == anew && fresh == anew, "seed {seed}");
+        }
+    }
+    assert!(reused > 0);
+}
+
+fn render(models: &[Model], messages: Vec<Message>, seed: u64) -> Vec<u8> {
+    let request = Request { system: "", messages, tools: &[], cache_key: "s", max_output_tokens: None };
+    models[seed as usize % models.len()].render(&request)
 }
 
 #[test]

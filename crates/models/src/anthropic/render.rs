@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use crate::{
     Image, Loading, Model, Request, ToolSpec,
     catalogue::Thinking,
-    history::{self, Block, Content, HistoryItem, Input, Output},
+    history::{self, Block, Content, HistoryItem, Input, Output, Text},
     presets::Vendor,
     request::CacheControl,
 };
@@ -72,7 +72,7 @@ struct Marked<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum WireBlock<'a> {
-    Text { text: Cow<'a, str> },
+    Text { text: Text<'a> },
     Image { source: Source<'a> },
     Thinking { thinking: &'a str, signature: &'a str },
     RedactedThinking { data: &'a str },
@@ -120,7 +120,7 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     });
     ends.take(2).for_each(|end| end.cache_control = Some(CacheControl::Ephemeral));
 
-    let system = history::clean(request.system).map(|text| WireBlock::Text { text });
+    let system = history::clean(request.system).map(|text| WireBlock::Text { text: Text::Plain(text) });
     request.to_bytes(&Body {
         model: model.id(),
         stream: true,
@@ -236,7 +236,7 @@ fn user<'a>(input: Input<'a>, deferred: &[&'a ToolSpec]) -> Vec<Marked<'a>> {
         WireBlock::ToolResult { tool_use_id: result.id, is_error: result.is_error, content }
     });
     let content = input.content.into_iter().map(|content| match content {
-        Content::Text(text) => WireBlock::Text { text },
+        Content::Text(text) => WireBlock::Text { text: Text::Plain(text) },
         Content::Image(shown) => image(shown),
     });
     results.chain(content).map(|block| Marked { block, cache_control: None }).collect()
@@ -244,7 +244,7 @@ fn user<'a>(input: Input<'a>, deferred: &[&'a ToolSpec]) -> Vec<Marked<'a>> {
 
 fn assistant(output: Output) -> Vec<WireBlock> {
     let blocks = output.blocks.into_iter().map(|block| match block {
-        Block::Text { text, .. } => WireBlock::Text { text },
+        Block::Text { text, .. } => WireBlock::Text { text: Text::Plain(text) },
         Block::Thinking { text, seal, .. } => WireBlock::Thinking { thinking: text, signature: seal },
         Block::Redacted { seal } => WireBlock::RedactedThinking { data: seal },
         Block::Call(call) => {

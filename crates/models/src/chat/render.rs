@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use crate::{
     Model, Request,
     catalogue::Thinking,
-    history::{self, Block, Content, HistoryItem, Output},
+    history::{self, Block, Content, HistoryItem, Output, Text},
     presets::Vendor,
     request::{CacheControl, DataUrl},
 };
@@ -55,7 +55,7 @@ enum Message<'a> {
     System { content: Cow<'a, str> },
     User { content: UserContent<'a> },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: Cow<'a, str>, content: Cow<'a, str> },
+    Tool { tool_call_id: Cow<'a, str>, content: Text<'a> },
 }
 
 #[derive(Serialize)]

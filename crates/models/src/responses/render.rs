@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 
 use crate::{
     Exchange, Image, Model, Request,
-    history::{self, Block, Content, HistoryItem, Input},
+    history::{self, Block, Content, HistoryItem, Input, Text},
     presets::Vendor,
     request::{CacheControl, DataUrl},
 };
@@ -86,14 +86,14 @@ enum Message<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum ToolOutput<'a> {
-    Text(Cow<'a, str>),
+    Text(Text<'a>),
     Parts(Vec<Part<'a>>),
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part<'a> {
-    InputText { text: Cow<'a, str> },
+    InputText { text: Text<'a> },
     InputImage { image_url: DataUrl<'a>, detail: &'a str },
     OutputText { text: Cow<'a, str>, annotations: [(); 0] },
     SummaryText { text: &'a str },
@@ -147,7 +147,7 @@ fn user(input: Input<'_>) -> impl Iterator<Item = Item<'_>> {
         Item::FunctionCallOutput { call_id: result.id, output }
     });
     let content = input.content.into_iter().map(|content| match content {
-        Content::Text(text) => Part::InputText { text },
+        Content::Text(text) => Part::InputText { text: Text::Plain(text) },
         Content::Image(shown) => image(shown),
     });
     let content: Vec<_> = content.collect();

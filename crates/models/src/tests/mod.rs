@@ -135,6 +135,7 @@ impl Heard {
             name: &call.name,
             arguments: &call.arguments,
             result: Cow::Borrowed("ok"),
+            rendered: None,
             is_error: false,
             images: vec![],
         });

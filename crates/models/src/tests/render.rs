@@ -72,6 +72,7 @@ impl Called {
             name: &self.name,
             arguments: &self.arguments,
             result: self.result.as_str().into(),
+            rendered: None,
             is_error: self.is_error,
             images: images(self.images),
         }
