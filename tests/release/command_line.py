@@ -13,12 +13,12 @@ MAX_DEPTH = 4
 
 def output(binary, arguments, folder):
     env = {"PATH": os.environ["PATH"], "HOME": folder}
-    done = subprocess.run([binary, *arguments], env=env, capture_output=True, text=True, timeout=60)
+    done = subprocess.run([binary, *arguments], env=env, capture_output=True, text=True, timeout=60, check=False)
     return done.stdout + done.stderr
 
 
 def section(text, title):
-    found = re.search(rf"^{re.escape(title)}:\n(.*?)(?=^\S|\Z)", text, re.M | re.S)
+    found = re.search(rf"^{re.escape(title)}:\n(.*?)(?=^\S|\Z)", text, re.MULTILINE | re.DOTALL)
     return found[1] if found else ""
 
 
@@ -26,7 +26,9 @@ def flags(binary, folder, command=()):
     """One line for each fact that `--help` gives, for `command` and all under it."""
     text, name = output(binary, [*command, "--help"], folder), " ".join(("candor", *command))
     yield name
-    titles = [title for title in re.findall(r"^(\S.*):$", text, re.M) if title not in ("Commands", "Exit status")]
+    titles = [
+        title for title in re.findall(r"^(\S.*):$", text, re.MULTILINE) if title not in ("Commands", "Exit status")
+    ]
     entries = "".join(section(text, title) for title in titles)
     for entry in re.split(r"\n(?= {2,6}[-<\[])", entries.strip("\n")) if entries else []:
         head = re.split(r"\s{2,}", entry.strip())[0]
@@ -34,10 +36,11 @@ def flags(binary, folder, command=()):
         yield from (f"{name} {flag}{' VALUE' if head.endswith('>') and flag != head else ''}" for flag in names)
         yield from (f"{name} {names[-1]} [{note}]" for note in re.findall(r"\[((?:env|default): [^\]=;]*)", entry))
         listed = "".join(re.findall(r"\[possible values: (.*?)\]", entry)).split(", ")
-        listed += re.findall(r"^ +- ([\w-]+)", entry, re.M)
+        listed += re.findall(r"^ +- ([\w-]+)", entry, re.MULTILINE)
         yield from (f"{name} {names[-1]} {value}" for value in listed if value)
-    yield from (f"{name} exits with {status}" for status in re.findall(r"^ +(\d+) ", section(text, "Exit status"), re.M))
-    for child in re.findall(r"^  (\S+)", section(text, "Commands"), re.M):
+    statuses = re.findall(r"^ +(\d+) ", section(text, "Exit status"), re.MULTILINE)
+    yield from (f"{name} exits with {status}" for status in statuses)
+    for child in re.findall(r"^  (\S+)", section(text, "Commands"), re.MULTILINE):
         if child != "help" and len(command) < MAX_DEPTH:
             yield from flags(binary, folder, (*command, child))
 
@@ -49,7 +52,9 @@ def settings(binary, folder, table=()):
         file = Path(folder, "candor.toml")
         file.write_text(f'{".".join(path)} = "{UNKNOWN}"')
         refusal = output(binary, ["keys", "list", "--config", file], folder)
-        found = re.search(rf"`{re.escape('.'.join(path))}` is wrong: unknown {kind} `{UNKNOWN}`, expected (.*)", refusal)
+        found = re.search(
+            rf"`{re.escape('.'.join(path))}` is wrong: unknown {kind} `{UNKNOWN}`, expected (.*)", refusal
+        )
         return re.findall(r"`(.*?)`", found[1]) if found else []
 
     # Some tables, such as `[providers.NAME]`, have a level that the operator names.
@@ -72,5 +77,9 @@ def facts(binary):
 if len(old_flags) < 2 or not old_settings:
     sys.exit("The release's help or its settings could not be read.")
 breaks = [f"{fact}: is gone" for fact in sorted((old_flags | old_settings) - new_flags - new_settings)]
-print(*breaks, f"{len(old_flags)} facts of the help and {len(old_settings)} of settings compared, {len(breaks)} breaks", sep="\n")
+print(
+    *breaks,
+    f"{len(old_flags)} facts of the help and {len(old_settings)} of settings compared, {len(breaks)} breaks",
+    sep="\n",
+)
 sys.exit(bool(breaks))

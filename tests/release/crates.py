@@ -26,7 +26,7 @@ class Workspace:
         }
         self.items = [found for crate in self.crates.values() for found in self.members(crate, [crate["root"]], "")]
         # A type goes by a path that the release exported, wherever it has moved and whatever it is called now.
-        self.names = {}
+        self.names: dict[int, str] = {}
         for path, _, item in sorted(self.items, key=lambda found: found[0]):
             if TYPES & item["inner"].keys() and (released is None or path in released.names.values()):
                 self.names.setdefault(id(item), path)
@@ -62,7 +62,9 @@ class Workspace:
         else:
             yield path, crate, item
             if kind in (*TYPES, "variant"):
-                children = fields(inner)[1] + inner.get("variants", []) + inner.get("items", []) + inner.get("impls", [])
+                children = (
+                    fields(inner)[1] + inner.get("variants", []) + inner.get("items", []) + inner.get("impls", [])
+                )
                 yield from self.members(crate, children, path)
 
     def text(self, crate, node):
@@ -95,7 +97,7 @@ class Workspace:
         return "an item of another crate" if kind == "use" else f"{kind} {self.text(crate, inner)}"
 
     def exports(self):
-        found = {}
+        found: dict[str, set] = {}
         for path, crate, item in self.items:
             found.setdefault(path, set()).add(self.signature(crate, item))
         return found

@@ -64,7 +64,9 @@ class Comparison:
 
     def variant(self, was, now, place, is_request, above):
         if "enum" in now:
-            yield from (f"{place}: lost {value}" for value in was.get("enum", ["free text"]) if value not in now["enum"])
+            yield from (
+                f"{place}: lost {value}" for value in was.get("enum", ["free text"]) if value not in now["enum"]
+            )
         for name, field in was.get("properties", {}).items():
             if name in now.get("properties", {}):
                 yield from self.schemas(field, now["properties"][name], f"{place}.{name}", is_request, above)

@@ -114,7 +114,7 @@ class Container:
     def passes_health_check(self):
         spec = self.spec()
         check = instruction("HEALTHCHECK").split("CMD ")[1].replace("127.0.0.1", spec["address"])
-        return subprocess.run(["sh", "-c", check], env=spec["env"]).returncode == 0
+        return subprocess.run(["sh", "-c", check], env=spec["env"], check=False).returncode == 0
 
     def remove(self):
         (self.folder / "end").touch()

@@ -30,25 +30,24 @@ ADMIN_PATHS = "^/(admin|metrics)"
 LIMITS = {"requests_per_minute": 1_000_000, "running_turns": 1000}
 START_SECONDS = 60
 RUN_SECONDS = 1800
+CALLS = {
+    "write": ("file_write", {"path": "notes.txt", "content": "notes\n"}),
+    "delegate": ("editor", {}),
+    "ask": ("ask_user", {"question": "Which?"}),
+}
 
 
 class Model(BaseHTTPRequestHandler):
     """Refuses the prompt `refuse`, makes a call for `write`, `delegate` and `ask`, and otherwise says a word."""
-
-    CALLS = {
-        "write": ("file_write", {"path": "notes.txt", "content": "notes\n"}),
-        "delegate": ("editor", {}),
-        "ask": ("ask_user", {"question": "Which?"}),
-    }
 
     def do_POST(self):
         last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
         prompt = str(last["content"]) if last["role"] == "user" else ""
         if "refuse" in prompt:
             return self.send_error(401)
-        delta = {"content": "Done."}
-        if prompt in self.CALLS:
-            name, arguments = self.CALLS[prompt]
+        delta: dict = {"content": "Done."}
+        if prompt in CALLS:
+            name, arguments = CALLS[prompt]
             function = {"name": name, "arguments": json.dumps(arguments)}
             delta = {"tool_calls": [{"index": 0, "id": "call", "function": function}]}
         self.send_response(200)
@@ -78,21 +77,21 @@ def wait_until_ready(url, server):
 
 
 def fuzz(url, role, key, paths, folder):
-    command = [
+    command: list[str | Path] = [
         Path(sys.executable).with_name("schemathesis"), "run", HERE.parents[2] / "openapi.yaml",
         f"--url={url}", f"--header=Authorization: Bearer {key}", f"--checks={','.join(CHECKS)}", paths,
         "--phases=examples,coverage,fuzzing", "--max-examples=25", "--seed=1", "--request-timeout=30",
         "--max-redirects=0", "--continue-on-failure", "--no-shrink", "--generation-database=none",
         "--suppress-health-check=all", *sys.argv[1:],
-    ]
+    ]  # fmt: skip
     variables = {"SCHEMATHESIS_HOOKS": str(HERE / "hooks.py"), "PYTHONDONTWRITEBYTECODE": "1"}
     variables |= {"FUZZ_URL": url, "FUZZ_ROLE": role, "FUZZ_KEY": key, "FUZZ_REPLIES": f"{folder}/replies"}
-    return subprocess.run(command, cwd=folder, env=os.environ | variables, timeout=RUN_SECONDS).returncode
+    return subprocess.run(command, cwd=folder, env=os.environ | variables, timeout=RUN_SECONDS, check=False).returncode
 
 
 def never_reached(folder):
     """The operations that refused every request, so that the run says nothing of their work."""
-    statuses = {}
+    statuses: dict[str, set[int]] = {}
     for line in Path(folder, "replies").read_text().splitlines():
         status, operation = line.split(" ", 1)
         statuses.setdefault(operation, set()).add(int(status))
