@@ -208,3 +208,16 @@ fn a_request_that_cannot_be_read_is_answered_by_its_id() {
     editor.response(turn);
     assert!(!rig.exists("a"));
 }
+
+#[test]
+fn a_message_may_have_48_mib() {
+    let rig = without_server(script![]);
+    let editor = Editor::start(&rig, &[]);
+    for (id, bytes) in [(901, (48 << 20) + 1), (902, 48 << 20)] {
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": "initialize", "params": {"protocolVersion": 1}});
+        let request = request.to_string();
+        editor.agent.type_in(&request).type_in(&" ".repeat(bytes - request.len())).type_in("\n");
+    }
+    assert_contains(editor.response(901)["error"]["message"].str(), "50331648 bytes");
+    assert_eq!(editor.response(902)["result"]["protocolVersion"], 1);
+}

@@ -103,8 +103,8 @@ pub fn read_stdin() -> mpsc::Receiver<Incoming> {
 fn read_message(source: &mut impl BufRead) -> Option<Incoming> {
     loop {
         let mut line = Vec::new();
-        let length = source.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
-        if length as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
+        let length = source.take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
+        if length as u64 > MAX_LINE_BYTES && !line.ends_with(b"\n") {
             source.skip_until(b'\n').ok()?;
             let error = Error::new(code::INVALID_REQUEST, format_args!("a message may have {MAX_LINE_BYTES} bytes"));
             return Some(Incoming::unreadable(&line, error));
