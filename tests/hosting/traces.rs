@@ -46,3 +46,13 @@ fn a_collector_that_is_down_stops_neither_a_turn_nor_the_exit() {
     two_turns(&rig);
     assert!(rig.server.stop().success());
 }
+
+#[test]
+fn the_service_may_be_named_among_the_resources_attributes() {
+    let (url, received) = collector();
+    let setup = Setup::new().env("OTEL_EXPORTER_OTLP_ENDPOINT", url);
+    let rig = setup.env("OTEL_RESOURCE_ATTRIBUTES", "service.name=heron").start();
+    rig.server.get("/healthz").ok();
+    assert!(rig.server.stop().success());
+    assert_contains(String::from_utf8_lossy(&received.lock().unwrap()), "heron");
+}

@@ -5,7 +5,11 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::SpanExporter;
-use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    resource::{EnvResourceDetector, ResourceDetector},
+    trace::SdkTracerProvider,
+};
 use tracing::{Metadata, Subscriber};
 use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
 
@@ -21,7 +25,8 @@ pub fn layer<S: Subscriber + for<'span> LookupSpan<'span>>() -> Result<impl Laye
     candor_models::install_tls();
     let exporter =
         SpanExporter::builder().with_http().build().context("the OTEL_EXPORTER_OTLP_* variables are wrong")?;
-    let service = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| NAME.to_owned());
+    let among_attributes = EnvResourceDetector::new().detect().get(&"service.name".into()).map(|name| name.to_string());
+    let service = variable("OTEL_SERVICE_NAME").or(among_attributes).unwrap_or_else(|| NAME.to_owned());
     let resource = Resource::builder().with_service_name(service).build();
     let provider = SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build();
     let tracer = PROVIDER.get_or_init(|| provider).tracer(NAME);
