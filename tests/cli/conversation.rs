@@ -142,6 +142,27 @@ fn continue_takes_up_this_folders_last_session_and_the_history_lasts() {
 }
 
 #[test]
+fn the_history_and_a_prompts_images_have_limits() {
+    let rig = without_server(script![]);
+    let history = rig.folder().join("state/candor/history");
+    std::fs::create_dir_all(history.parent().unwrap()).unwrap();
+    std::fs::write(&history, String::from_iter((1..=1000).map(|n| format!("Old {n}\n")))).unwrap();
+    let (person, at) = (Person::runs(&rig, ""), "x".repeat(16 << 10));
+    person.says(&format!("\x1b[200~{at}x\x1b[201~")).says(&format!("\x1b[200~{at}\x1b[201~"));
+    person.leaves();
+    let kept = std::fs::read_to_string(history).unwrap();
+    let kept = Vec::from_iter(kept.lines().filter(|line| !line.starts_with('#')));
+    assert_eq!((kept.len(), kept[0], kept[999]), (1000, "Old 2", at.as_str()));
+
+    rig.write("a.png", png(8, 8, 1));
+    let person = Person::runs(&rig, "");
+    (0..8 + 1).for_each(|_| _ = person.says("/image a.png"));
+    person.sees("a prompt can have 8 images").says("Look.");
+    person.leaves();
+    assert_eq!(rig.model.last().images().len(), 8);
+}
+
+#[test]
 fn sigterm_at_the_prompt_leaves_the_terminal_as_it_was() {
     let rig = without_server(script![]);
     let line = "stty -g; XDG_STATE_HOME=$PWD bash -c 'echo $$ > pid; exec $CANDOR'; echo status $?; stty -g";

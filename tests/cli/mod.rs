@@ -7,6 +7,7 @@ mod conversation;
 mod endings;
 mod flags;
 mod interruptions;
+mod limits;
 mod mistakes;
 mod output;
 mod questions;

@@ -11,6 +11,7 @@ const server = require("node:http").createServer((request, response) => {
   const { method, url, headers, socket } = request;
   socket.requests += 1;
   if (url === "/echo") return request.pipe(response);
+  if (url === "/raw") return request.pipe(socket, { end: false });
   if (url === "/hold") return response.write("held");
   if (url === "/break") return response.write("half", () => socket.destroy());
   if (url === "/nonsense") return socket.end("no HTTP\n");

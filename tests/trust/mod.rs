@@ -1,5 +1,5 @@
 //! Evidence for the promises: a crash storm, each stated limit at its bound, and the stored format pinned.
 
 mod format;
-mod limits;
+pub mod limits;
 mod storm;

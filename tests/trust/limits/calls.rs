@@ -56,6 +56,43 @@ fn edits() {
 }
 
 #[test]
+fn what_a_patch_touches() {
+    let rig = capped(MEMORY_CAP).start();
+    let patch = |patch: String| call("file_patch", json!({"path": "lines", "patch": patch}));
+    rig.write("lines", "old\n".repeat(11));
+    check_call(&rig, 10, "10 hunks", |count| {
+        patch((1..=count).map(|n| format!("@@ -{n},0 +{} @@\n+new\n", 2 * n)).collect())
+    });
+    // Ignored, so that no snapshot spends time on them.
+    rig.sh("echo '*.bin' > .gitignore; truncate -s 16M 0.bin 1.bin; truncate -s 1 2.bin");
+    check_call(&rig, 2, "32 MiB", |count| {
+        let deletions = String::from_iter((0..count).map(|n| format!("*** Delete File: {n}.bin\n")));
+        call("file_patch", json!({"patch": format!("*** Begin Patch\n{deletions}*** End Patch")}))
+    });
+}
+
+#[test]
+fn an_edits_preview() {
+    let rig = capped(MEMORY_CAP).provider("context_window = 4000000").start();
+    let preview = |diffs: &[String]| {
+        let patch = call("file_patch", json!({"patch": diffs.concat()}));
+        let session = rig.session_with(json!({"approval_policy": "auto"}), script![patch]);
+        session.start("Go.").until("ApprovalRequest")["preview"].str().to_owned()
+    };
+    let adding = |name: usize, bytes| {
+        let opening = format!("--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+");
+        format!("{opening}{}\n", text(bytes - opening.len() - 1))
+    };
+    // The line's `+` is not counted, so the first cut comes one byte later.
+    assert_contains(preview(&[adding(0, 64_002)]), "The preview ends here.");
+    let mut diffs = Vec::from_iter((0..512_000 / 64_000).map(|name| adding(name, 64_000)));
+    diffs.push(adding(8, 100));
+    let shown = preview(&diffs);
+    assert_eq!(diffs.iter().position(|diff| !shown.contains(diff)), Some(8));
+    assert_contains(shown.rsplit_once("+++ b/8").unwrap().1, "The whole change is +1 -0 lines.");
+}
+
+#[test]
 fn fetched_pages() {
     let (rig, site) = (capped(MEMORY_CAP).start(), Site::start());
     let url = |path: &str| format!("http://{}/{path}", site.host);

@@ -4,18 +4,21 @@
 
 mod calls;
 mod capacity;
+mod heads;
+mod mcp;
 mod options;
 mod requests;
+mod workspace;
 
 use crate::harness::*;
 
 const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
-const MEMORY_CAP: usize = 512 * MIB;
+pub const MIB: usize = 1 << 20;
+pub const MEMORY_CAP: usize = 512 * MIB;
 const DAY: usize = 24 * 3600;
 
 /// The cap is on heap and stacks together, whether or not they have been touched.
-fn capped(bytes: usize) -> Setup {
+pub fn capped(bytes: usize) -> Setup {
     Setup::new().wrapper(&["sh", "-c", &format!("ulimit -d {} && exec \"$@\"", bytes / KIB), "capped"])
 }
 
@@ -28,7 +31,7 @@ fn check(field: &str, bound: usize, status: u16, send: impl Fn(usize) -> Respons
     assert!((200..300).contains(&reply.status), "{field} at {bound}: {} {:.300}", reply.status, reply.text());
 }
 
-fn text(bytes: usize) -> String {
+pub fn text(bytes: usize) -> String {
     "x".repeat(bytes)
 }
 

@@ -45,6 +45,8 @@ fn what_a_session_is_made_with_and_patched_to() {
     option("mcp_servers", 8, 413, &|count| {
         (0..count).map(|n| json!({"name": format!("s{n}"), "command": "x"})).collect()
     });
+    // Repeats count as entries, and are then dropped.
+    option("mcp_servers", 1024, 413, &|count| json!(vec![json!({"name": "s", "command": "x"}); count]));
     let server = |field: &str, value: Value| json!([{"name": "s", "command": "x", field: value}]);
     option("mcp_servers", 64, 413, &|count| server("env", names(count)));
     option("mcp_servers", 32 * KIB, 413, &|bytes| server("env", json!({"A": text(bytes - "A".len())})));
