@@ -25,7 +25,7 @@ const MAX_LIVE_BYTES: usize = 256 << 10;
 /// What a piece of live output costs at least, so that the cap bounds the number of pieces too.
 const MIN_LIVE_COST: usize = 32;
 const LIVE_OUTPUT_ENDS: &str = "\n[Live output ends here. The task's log goes on.]\n";
-/// On a terminal, so short a start of a secret does not wait. Prompts and escape codes often end in one by chance.
+/// A terminal shows up to this much of a secret's start at once, since prompts and escape codes often end in one by chance.
 const MAX_UNHELD_BYTES: usize = 3;
 
 struct Stream {
@@ -38,8 +38,8 @@ struct Stream {
 
 pub struct Capture {
     task_id: TaskId,
-    stdout: Stream,
-    stderr: Stream,
+    /// Indexed by [`OutputStream`].
+    streams: [Stream; 2],
     transcript: Transcript,
     transcript_log: Option<Log>,
     live: mpsc::UnboundedSender<Progress>,
@@ -50,7 +50,7 @@ pub struct Capture {
 
 impl Capture {
     pub fn new(task_id: TaskId, options: &ShellOptions) -> (Self, Running) {
-        let [stdout, stderr] = [OutputStream::Stdout, OutputStream::Stderr].map(|stream| Stream {
+        let streams = [OutputStream::Stdout, OutputStream::Stderr].map(|stream| Stream {
             masker: Masker::default(),
             log: Some(Log::new(&options.log_dir, task_id, stream, options.settings.max_log_bytes)),
             excerpt: Excerpt::default(),
@@ -60,8 +60,7 @@ impl Capture {
         let now = Instant::now();
         let capture = Self {
             task_id,
-            stdout,
-            stderr,
+            streams,
             transcript: Transcript::default(),
             transcript_log: Some(Log::of_transcript(&options.log_dir, task_id, options.settings.max_log_bytes)),
             live,
@@ -76,26 +75,25 @@ impl Capture {
     pub fn for_terminal(&mut self) -> watch::Receiver<u64> {
         self.live_budget = 0;
         let (sender, logged_bytes) = watch::channel(0);
-        if let Some(log) = &mut self.stdout.log {
+        if let Some(log) = &mut self.stream(OutputStream::Stdout).log {
             log.announce_to(sender);
         }
         logged_bytes
     }
 
     pub fn mask(&self) -> &Mask {
-        self.stdout.masker.mask()
+        self.streams[OutputStream::Stdout as usize].masker.mask()
     }
 
     pub fn set_mask(&mut self, mask: &Mask) {
-        self.stdout.masker.set_mask(mask.clone());
-        self.stderr.masker.set_mask(mask.clone());
+        self.streams.iter_mut().for_each(|stream| stream.masker.set_mask(mask.clone()));
         self.transcript.set_mask(mask);
     }
 
     /// All output comes through here, and is masked before it goes anywhere else.
     pub async fn push(&mut self, which: OutputStream, bytes: Bytes) {
         self.last_output = Instant::now();
-        let masker = self.masker(which);
+        let masker = &mut self.stream(which).masker;
         let is_idle = masker.mask().is_empty() && masker.held().is_empty();
         let masked = if is_idle { bytes } else { masker.push(&bytes).into() };
         self.record(which, masked).await;
@@ -105,7 +103,7 @@ impl Capture {
     /// a session with a token that starts with `github_pat_`, a recalled `git log` would lack its last letter, and typing
     /// `github` would show nothing.
     pub async fn show_on_terminal(&mut self, was_typed: impl FnOnce(&[u8]) -> bool) {
-        let masker = &mut self.stdout.masker;
+        let masker = &mut self.stream(OutputStream::Stdout).masker;
         if masker.begun() <= MAX_UNHELD_BYTES || was_typed(masker.held()) {
             let shown = masker.show_held();
             self.record(OutputStream::Stdout, shown.into()).await;
@@ -115,17 +113,14 @@ impl Capture {
     /// At the end of the output: lets out what the masks hold back.
     pub async fn flush(&mut self) {
         for which in [OutputStream::Stdout, OutputStream::Stderr] {
-            let rest = self.masker(which).finish();
+            let rest = self.stream(which).masker.finish();
             self.record(which, rest.into()).await;
         }
         append(&mut self.transcript_log, self.transcript.finish().into()).await;
     }
 
-    fn masker(&mut self, which: OutputStream) -> &mut Masker {
-        match which {
-            OutputStream::Stdout => &mut self.stdout.masker,
-            OutputStream::Stderr => &mut self.stderr.masker,
-        }
+    fn stream(&mut self, which: OutputStream) -> &mut Stream {
+        &mut self.streams[which as usize]
     }
 
     /// Output is logged before anyone is shown it.
@@ -133,10 +128,7 @@ impl Capture {
         if bytes.is_empty() {
             return;
         }
-        let stream = match which {
-            OutputStream::Stdout => &mut self.stdout,
-            OutputStream::Stderr => &mut self.stderr,
-        };
+        let stream = &mut self.streams[which as usize];
         let plain = self.transcript.push(which, &bytes).into();
         tokio::join!(append(&mut stream.log, bytes.clone()), append(&mut self.transcript_log, plain));
         stream.excerpt.push(&bytes);
@@ -161,7 +153,7 @@ impl Capture {
 
     /// The task as it runs, as far as the server can tell by itself.
     pub fn view(&mut self) -> Task {
-        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr].map(|stream| stream.excerpt.text(text::left_out));
+        let [stdout, stderr] = self.streams.each_mut().map(|stream| stream.excerpt.text(text::left_out));
         let output = self.transcript.text(self.task_id);
         Task {
             task_id: self.task_id,
@@ -177,7 +169,7 @@ impl Capture {
 
     /// Delivers the ending; with none, the task is lost.
     pub fn end(mut self, ending: Option<CommandEnd>, facts: &Facts) {
-        let (stdout, stderr) = (self.stdout.decoder.finish(), self.stderr.decoder.finish());
+        let [stdout, stderr] = self.streams.each_mut().map(|stream| stream.decoder.finish());
         self.show(OutputStream::Stdout, stdout);
         self.show(OutputStream::Stderr, stderr);
         let view = self.view();

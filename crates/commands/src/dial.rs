@@ -7,32 +7,27 @@ use std::{
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::fd::OwnedFd,
-    pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, Interest, ReadBuf},
+    io::Interest,
     net::{TcpSocket, TcpStream, UnixStream},
     sync::Mutex,
     time::timeout,
 };
 
-use crate::{
-    handover,
-    network::{Client, Ledger},
-};
+use crate::{guarded_stream::GuardedStream, handover, network::Ledger};
 
 /// A server that is told to listen on `localhost` may take either.
 pub const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 
-/// A serial number of four bytes, the port, and a place in [`LOOPBACKS`].
+/// What the server asks the supervisor for: a serial number of four bytes, the port, and an index into [`LOOPBACKS`].
 pub type Question = [u8; 7];
-/// In place of a place, it asks for the control socket of a [program](crate::peer).
+/// As the index, it asks for the control socket of a [program](crate::peer).
 pub const CONTROL: u8 = u8::MAX;
 /// The question's serial number, and one of the verdicts below. With [`GRANTED`] comes the socket.
 pub type Answer = [u8; 5];
@@ -64,10 +59,7 @@ pub struct Dialer {
 }
 
 /// A connection to a session's port. While it is open, no command's reach is `workspace`.
-pub struct PortStream {
-    stream: TcpStream,
-    _entry: Option<Client>,
-}
+pub type PortStream = GuardedStream<TcpStream>;
 
 impl Dialer {
     pub fn new(channel: std::os::unix::net::UnixStream, ledger: Option<Arc<Ledger>>) -> io::Result<Arc<Self>> {
@@ -75,12 +67,12 @@ impl Dialer {
         Ok(Arc::new(Self { channel: Mutex::new((UnixStream::from_std(channel)?, 0)), ledger }))
     }
 
-    /// Cancel-safe.
+    /// Connects to `port` on the first loopback address that answers. Cancel-safe.
     pub async fn dial(&self, port: u16) -> Result<PortStream, PortError> {
         let each = async {
             let mut reason = PortError::NotListening;
-            for (place, address) in (0..).zip(LOOPBACKS) {
-                match async { self.connect(self.ask(port, place).await?, (address, port).into()).await }.await {
+            for (index, address) in (0..).zip(LOOPBACKS) {
+                match async { self.connect(self.ask(port, index).await?, (address, port).into()).await }.await {
                     Ok(stream) => return Ok(stream),
                     Err(error) => reason = reason.max(error),
                 }
@@ -95,11 +87,11 @@ impl Dialer {
         self.ask(0, CONTROL).await.ok()
     }
 
-    async fn ask(&self, port: u16, place: u8) -> Result<OwnedFd, PortError> {
+    async fn ask(&self, port: u16, index: u8) -> Result<OwnedFd, PortError> {
         let (channel, serial) = &mut *self.channel.lock().await;
         *serial = serial.wrapping_add(1);
         let ([a, b, c, d], [high, low]) = (serial.to_be_bytes(), port.to_be_bytes());
-        let question: Question = [a, b, c, d, high, low, place];
+        let question: Question = [a, b, c, d, high, low, index];
         // A supervisor that has gone has taken the session's processes with it.
         let gone = |_: io::Error| PortError::NotListening;
         channel.async_io(Interest::WRITABLE, || handover::send(&*channel, &question, None)).await.map_err(gone)?;
@@ -128,7 +120,7 @@ impl Dialer {
         })?;
         match &entry {
             Some(entry) if !entry.let_in().await => Err(host_fault(io::Error::other("it could not be recorded"))),
-            _ => Ok(PortStream { stream, _entry: entry }),
+            _ => Ok(PortStream::new(stream, entry)),
         }
     }
 }
@@ -136,24 +128,4 @@ impl Dialer {
 fn host_fault(error: io::Error) -> PortError {
     tracing::warn!(%error, "a preview could not connect to its session");
     PortError::Host
-}
-
-impl AsyncRead for PortStream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
-    }
-}
-
-impl AsyncWrite for PortStream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
-    }
 }

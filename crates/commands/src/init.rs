@@ -1,4 +1,4 @@
-//! What a container's first process owes the others.
+//! Running as a container's process 1, which has to forward signals and reap orphans.
 
 use std::{
     env, io,

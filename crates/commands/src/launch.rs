@@ -24,10 +24,7 @@ use crate::{
     dial::Dialer,
     handover,
     network::{Network, Shown},
-    sandbox,
-    supervisor_handle::SupervisorHandle,
-    survivors, text,
-    tracker::Occupancy,
+    sandbox, survivors, text,
     wire::{self, Frame, Inbox, Outbox, Setup, SupervisorMessage, Unenforced},
 };
 
@@ -122,15 +119,6 @@ pub async fn launch(options: &Arc<ShellOptions>) -> Result<Supervisor, Failure> 
         _ => "it gave no answer".into(),
     };
     Err(Failure { advice: options.sandbox.as_ref().map(|_| sandbox::advice(&cause)), cause })
-}
-
-/// Starts a supervisor as a session would, to see which of its limits hold. The error is why it could not start.
-pub async fn check_limits(options: ShellOptions) -> Result<Unenforced, String> {
-    let options = Arc::new(options);
-    let supervisor = launch(&options).await.map_err(|failure| failure.cause)?;
-    let unenforced = supervisor.unenforced.clone();
-    SupervisorHandle::new(supervisor, options, Occupancy::default()).close().await;
-    Ok(unenforced)
 }
 
 fn spawn(

@@ -4,21 +4,15 @@
 //! description on a control socket from the supervisor, and gets back a socket that is the program's standard input
 //! and output. To close the control socket stops the program.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    os::fd::OwnedFd,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{collections::BTreeMap, io, os::fd::OwnedFd};
 
 use serde::{Deserialize, Serialize};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::UnixStream,
 };
 
-use crate::{StartError, handover};
+use crate::{StartError, guarded_stream::GuardedStream, handover};
 
 /// The supervisor's one byte of answer. With [`STARTED`] comes the socket.
 pub const STARTED: u8 = 0;
@@ -65,21 +59,11 @@ impl From<StartError> for PeerError {
     }
 }
 
-trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// A connection to a program or a host. Dropping it ends the program.
-pub struct PeerStream {
-    stream: Box<dyn Duplex>,
-    _held: Box<dyn Send>,
-}
-
-impl PeerStream {
-    /// `held` is dropped with it.
-    pub(crate) fn new(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, held: impl Send + 'static) -> Self {
-        Self { stream: Box::new(stream), _held: Box::new(held) }
-    }
-}
+pub type PeerStream = GuardedStream<Box<dyn Duplex>>;
 
 /// Has the supervisor at the other end of `control` start `program`.
 pub async fn start(control: OwnedFd, program: &Program) -> io::Result<Result<PeerStream, PeerError>> {
@@ -87,7 +71,7 @@ pub async fn start(control: OwnedFd, program: &Program) -> io::Result<Result<Pee
     control.write_u64(json.len() as u64).await?;
     control.write_all(&json).await?;
     Ok(match handover::receive(&control).await? {
-        ([STARTED], Some(stdio)) => Ok(PeerStream::new(to_stream(stdio)?, control)),
+        ([STARTED], Some(stdio)) => Ok(PeerStream::new(Box::new(to_stream(stdio)?), control)),
         ([NOT_FOUND], _) => Err(PeerError::NotFound),
         _ => Err(PeerError::NotStarted),
     })
@@ -97,24 +81,4 @@ fn to_stream(socket: OwnedFd) -> io::Result<UnixStream> {
     let socket = std::os::unix::net::UnixStream::from(socket);
     socket.set_nonblocking(true)?;
     UnixStream::from_std(socket)
-}
-
-impl AsyncRead for PeerStream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
-    }
-}
-
-impl AsyncWrite for PeerStream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
-    }
 }

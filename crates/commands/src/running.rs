@@ -32,18 +32,18 @@ pub struct Running {
     released: usize,
     next_release: Instant,
     ended: Option<Task>,
-    _room: Option<Permit>,
+    _permit: Option<Permit>,
 }
 
 impl Running {
     pub(crate) fn new(task_id: TaskId, updates: mpsc::UnboundedReceiver<Progress>) -> Self {
         let (gathered, next_release) = (VecDeque::new(), Instant::now());
-        Self { task_id, updates, gathered, released: 0, next_release, ended: None, _room: None }
+        Self { task_id, updates, gathered, released: 0, next_release, ended: None, _permit: None }
     }
 
     /// Keeps the command's place in a pool for as long as it is followed.
-    pub fn holding(self, room: Option<Permit>) -> Self {
-        Self { _room: room, ..self }
+    pub fn holding(self, permit: Option<Permit>) -> Self {
+        Self { _permit: permit, ..self }
     }
 
     /// Waits for output or the ending, which it repeats if asked again. Cancel-safe.

@@ -7,20 +7,11 @@ use std::{
     env, fs, io,
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
 };
 
-use candor_protocol::TaskId;
 use rustix::fs::{CWD, fstat};
 
-use crate::{
-    CommandSettings, Progress, SandboxSettings, ShellOptions,
-    launch::{self, Failure},
-    settings::megabytes,
-    supervisor_handle::SupervisorHandle,
-    tracker::Occupancy,
-    wire::{Limits, Start},
-};
+use crate::{SandboxSettings, launch::Failure, settings::megabytes, wire::Limits};
 
 pub const USER: &str = "sandbox";
 pub const HOME: &str = "/home/sandbox";
@@ -245,43 +236,4 @@ pub fn settle() -> io::Result<()> {
     fs::write(accounts.join("passwd"), format!("{USER}:x:{USER_ID}:{USER_ID}::{HOME}:/bin/sh\n"))?;
     fs::write(accounts.join("group"), format!("{USER}:x:{USER_ID}:\n"))?;
     fs::write(accounts.join("hosts"), "127.0.0.1 localhost\n::1 localhost\n")
-}
-
-/// Runs a command in a sandbox with these settings. The error says what went wrong and how to mend it.
-pub async fn check_sandbox(program: &Path, settings: &SandboxSettings) -> Result<(), String> {
-    let folder = || tempfile::tempdir().map_err(|error| format!("No temporary folder could be made: {error}."));
-    let (workspace, logs) = (folder()?, folder()?);
-    let options = Arc::new(ShellOptions {
-        program: program.into(),
-        workspace: workspace.path().canonicalize().map_err(|error| format!("{error}."))?,
-        tenant: String::new(),
-        log_dir: logs.path().into(),
-        settings: Arc::new(CommandSettings { shell: "/bin/sh".into(), ..CommandSettings::default() }),
-        sandbox: Some(settings.clone()),
-        hidden_variables: Arc::new([]),
-        lease: None,
-    });
-    let supervisor = launch::launch(&options).await.map_err(|Failure { advice, cause }| {
-        format!("The sandbox cannot start ({cause}). {}", advice.unwrap_or_default()).trim_end().to_owned()
-    })?;
-    let timeout = options.settings.timeout(None, false);
-    let handle = SupervisorHandle::new(supervisor, options, Occupancy::default());
-    let script = "/bin/sh -c 'echo ok' > probe".into();
-    let (env, hidden, secrets) = Default::default();
-    let start = Start { task: TaskId(1), script, cwd: None, env, hidden, secrets, timeout, terminal: None };
-    let started = handle.start(start).await;
-    let mut worked = false;
-    if let Ok(Ok(mut running)) = started.await {
-        worked = loop {
-            if let Progress::Ended(task) = running.next().await {
-                break task.succeeded();
-            }
-        };
-    }
-    handle.close().await;
-    worked.then_some(()).ok_or_else(|| {
-        "The sandbox starts, but /bin/sh cannot run in it. Raise `sandbox.max_memory_mb`, `max_processes` or \
-         `max_file_mb`, or add the system's tools to `sandbox.read_only_paths`."
-            .to_owned()
-    })
 }

@@ -141,7 +141,7 @@ impl Shell {
 
     /// Starts a command. If this future is dropped, the command may have started all the same: follow with `stop`.
     pub async fn start(&self, command: Command) -> Result<Running, StartError> {
-        let options = &self.0.options.borrow().clone();
+        let options = &self.options();
         command.check().map_err(StartError::Mistake)?;
         let terminal_timeout = command.terminal.map(|_| options.settings.terminal_timeout_seconds);
         let hidden = command.env.values().filter(|_| command.hide_env).cloned().collect();
@@ -158,14 +158,18 @@ impl Shell {
         };
         let answer = {
             let mut current = self.0.current.lock().await;
-            self.connect(&mut current).await?.start(start).await
+            self.supervisor(&mut current).await?.start(start).await
         };
         answer.await.unwrap_or(Err(StartError::Supervisor))
     }
 
+    fn options(&self) -> Arc<ShellOptions> {
+        self.0.options.borrow().clone()
+    }
+
     /// The supervisor, started or replaced if need be, with the current list of hosts.
-    async fn connect<'a>(&self, current: &'a mut Option<Current>) -> Result<&'a SupervisorHandle, StartError> {
-        let options = &self.0.options.borrow().clone();
+    async fn supervisor<'a>(&self, current: &'a mut Option<Current>) -> Result<&'a SupervisorHandle, StartError> {
+        let options = &self.options();
         if options.lease_has_ended() {
             return Err(StartError::LeaseLost);
         }
@@ -239,9 +243,9 @@ impl Shell {
 
     /// Starts a program in the workspace, and connects to its standard input and output. It counts as a daemon.
     pub async fn start_program(&self, program: Program) -> Result<PeerStream, PeerError> {
-        let options = &self.0.options.borrow().clone();
+        let options = &self.options();
         let program = Program { env: environment::for_command(options, program.env, false), ..program };
-        let dialer = self.connect(&mut *self.0.current.lock().await).await?.dialer.clone();
+        let dialer = self.supervisor(&mut *self.0.current.lock().await).await?.dialer.clone();
         let control = dialer.control().await.ok_or(PeerError::Supervisor)?;
         peer::start(control, &program).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "a supervisor did not answer when asked to start a program");
@@ -251,10 +255,11 @@ impl Shell {
 
     /// Connects to a host, if a command could. It starts no supervisor.
     pub async fn connect_to(&self, destination: &Destination) -> Result<PeerStream, PeerError> {
-        let options = &self.0.options.borrow().clone();
+        let options = &self.options();
         let allowed = options.sandbox.as_ref().filter(|it| !it.shares_network()).map(|it| &it.allowed_hosts);
         if allowed.is_some_and(|allowed| outbound::is_sandbox_itself(&destination.host, allowed)) {
-            return Ok(PeerStream::new(self.dial(destination.port).await.or(Err(PeerError::NotListening))?, ()));
+            let stream = self.dial(destination.port).await.or(Err(PeerError::NotListening))?;
+            return Ok(PeerStream::new(Box::new(stream), ()));
         }
         outbound::connect(destination, allowed, &options.tenant).await
     }

@@ -1,4 +1,4 @@
-//! The one way that a command can open out of a sandbox with a private network, and the proof of whether a command took it.
+//! The proxy that is the only way out of a sandbox with a private network, and the record of which commands used it.
 //!
 //! ```text
 //!  sandbox's network │ the process that owns the shell
@@ -8,6 +8,7 @@
 //!
 //! The supervisor opens the port and hands it over, so it closes when this process dies.
 
+mod addresses;
 mod ledger;
 pub mod outbound;
 pub mod port;
@@ -23,7 +24,7 @@ use tokio::{net::TcpListener, task::JoinHandle};
 
 use self::record::{Fact, Record};
 pub use self::{
-    ledger::{Client, Ledger},
+    ledger::Ledger,
     record::{Facts, recover},
     shown::Shown,
 };

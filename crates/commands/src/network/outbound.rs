@@ -7,7 +7,7 @@ use std::{sync::LazyLock, time::Duration};
 use candor_protocol::hosts::{AllowedHosts, Destination, Host};
 use candor_share::{Limits, Pool};
 
-use super::proxy::{first_to_answer, resolve};
+use super::addresses::{first_to_answer, resolve};
 use crate::{PeerError, PeerStream};
 
 /// Apart from the proxy's, since an idle session may keep one open for each of its MCP servers.
@@ -34,10 +34,16 @@ pub async fn connect(
         return Err(PeerError::NotAllowed);
     }
     let permit = CONNECTIONS.acquire(tenant).await.or(Err(PeerError::Busy))?;
-    let addresses = resolve(destination, tenant).await.or(Err(PeerError::NoAddress))?;
+    let addresses = resolve(destination, tenant).await.map_err(|cause| failed(PeerError::NoAddress, &cause))?;
     if allowed.is_some() && !addresses.iter().all(|address| destination.may_resolve_to(address.ip())) {
         return Err(PeerError::NotPublic);
     }
-    let stream = first_to_answer(destination, addresses).await.or(Err(PeerError::NoAnswer))?;
-    Ok(PeerStream::new(stream, permit))
+    let stream = first_to_answer(addresses).await.map_err(|cause| failed(PeerError::NoAnswer, &cause))?;
+    Ok(PeerStream::new(Box::new(stream), permit))
+}
+
+/// Logs the cause, which a [`PeerError`] cannot carry.
+fn failed(error: PeerError, cause: &str) -> PeerError {
+    tracing::debug!(%error, cause, "a host could not be reached for a session");
+    error
 }

@@ -1,25 +1,18 @@
 //! Accepts a sandbox's connections within bounds, and decides where each may go.
 
 use std::{
-    net::{SocketAddr, ToSocketAddrs},
+    net::SocketAddr,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
-use candor_protocol::{
-    HostContact,
-    hosts::{Destination, Host},
-};
+use candor_protocol::{HostContact, hosts::Destination};
 use candor_share::{Limits, Pool, idle};
-use futures_util::{StreamExt, stream::FuturesUnordered};
 use hyper::StatusCode;
-use tokio::{
-    net::TcpStream,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use tokio::{net::TcpStream, task::JoinSet, time::sleep};
 
 use super::{
+    addresses::{first_to_answer, resolve},
     ledger::{Client, Denied, Ledger},
     relay::{self, Refusal},
 };
@@ -29,16 +22,8 @@ const MAX_SANDBOX_CONNECTIONS: usize = 128;
 static CONNECTIONS: LazyLock<Pool> = LazyLock::new(|| {
     Pool::new("proxy connections", Limits { total: 2048, share: 256, deadline: Duration::from_secs(10) })
 });
-/// Each holds a thread for as long as the system's resolver takes.
-static LOOKUPS: LazyLock<Pool> =
-    LazyLock::new(|| Pool::new("name lookups", Limits { total: 64, share: 8, deadline: LOOKUP_WAIT }));
 
 const IDLE_LIMIT: Duration = Duration::from_secs(600);
-const LOOKUP_WAIT: Duration = Duration::from_secs(30);
-const CONNECT_WAIT: Duration = Duration::from_secs(30);
-/// The head start that each of a name's addresses has over the next.
-const CONNECT_STAGGER: Duration = Duration::from_millis(250);
-const MAX_ADDRESSES: usize = 8;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Runs until it is dropped. Connections past a bound wait in the port's queue.
@@ -82,7 +67,9 @@ async fn connect(client: &Client, options: &ShellOptions, asked: relay::Asked) -
     let outcome = if admitted.is_ok() { "allowed" } else { "refused" };
     metrics::counter!("candor_proxy_connections_total", "outcome" => outcome).increment(1);
     match admitted {
-        Ok((destination, addresses)) => first_to_answer(&destination, addresses).await,
+        Ok((destination, addresses)) => first_to_answer(addresses).await.map_err(|cause| {
+            Refusal::new(StatusCode::BAD_GATEWAY, format!("{destination} could not be reached: {cause}"))
+        }),
         Err(refusal) => {
             client.turn_away(refusal.contact.clone()).await;
             Err(refusal)
@@ -114,37 +101,4 @@ async fn admit(
         Err(Denied::NoLongerListed) => Err(unlisted()),
         _ => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the connection could not be recorded")),
     }
-}
-
-pub(super) async fn resolve(destination: &Destination, tenant: &str) -> Result<Vec<SocketAddr>, String> {
-    let name = match &destination.host {
-        Host::Address(address) => return Ok(vec![(*address, destination.port).into()]),
-        Host::Name(name) => (name.clone(), destination.port),
-    };
-    let lookup = LOOKUPS.run(tenant, move || name.to_socket_addrs());
-    let found =
-        timeout(LOOKUP_WAIT, lookup).await.map_err(|late| late.to_string())?.map_err(|busy| busy.to_string())?;
-    Ok(found.map_err(|error| error.to_string())?.collect())
-}
-
-/// Connects to the very addresses that were checked, so a second answer from DNS changes nothing.
-pub(super) async fn first_to_answer(
-    destination: &Destination,
-    addresses: Vec<SocketAddr>,
-) -> Result<TcpStream, Refusal> {
-    let attempt = |(place, address)| async move {
-        if place > 0 {
-            sleep(CONNECT_STAGGER * place).await;
-        }
-        timeout(CONNECT_WAIT, TcpStream::connect(address)).await?
-    };
-    let mut attempts: FuturesUnordered<_> = (0..).zip(addresses).take(MAX_ADDRESSES).map(attempt).collect();
-    let mut cause = "it has no address".to_owned();
-    while let Some(outcome) = attempts.next().await {
-        match outcome.and_then(|stream| stream.set_nodelay(true).map(|()| stream)) {
-            Ok(stream) => return Ok(stream),
-            Err(error) => cause = error.to_string(),
-        }
-    }
-    Err(Refusal::new(StatusCode::BAD_GATEWAY, format!("{destination} could not be reached: {cause}")))
 }

@@ -8,7 +8,7 @@ use super::syntax;
 /// goes on.
 pub fn is_guarded(node: Node, script: &str) -> bool {
     let at = node.start_byte();
-    std::iter::successors(node.parent(), Node::parent).any(|outer| match outer.kind() {
+    syntax::ancestors(node).any(|outer| match outer.kind() {
         "if_statement" => syntax::children(outer).iter().any(|part| part.kind() == "then" && part.end_byte() <= at),
         "case_item" => true,
         // A redirection at the end of a list is parsed as the whole list's.

@@ -41,10 +41,10 @@ pub enum Dialect {
 
 impl Dialect {
     pub fn of(shell: &str) -> Self {
-        match shell.rsplit('/').next() {
-            Some("bash") => Self::Bash,
-            Some("sh" | "dash" | "ash") => Self::Sh,
-            Some("pwsh") => Self::PowerShell,
+        match syntax::base_name(shell) {
+            "bash" => Self::Bash,
+            "sh" | "dash" | "ash" => Self::Sh,
+            "pwsh" => Self::PowerShell,
             _ => Self::Other,
         }
     }

@@ -11,7 +11,7 @@ use tree_sitter::{Node, Tree};
 
 use super::{
     stages::Words,
-    syntax::{self, RESERVED},
+    syntax::{self, RESERVED, ancestors, stays_on_its_line},
 };
 
 /// The status of a program that SIGPIPE killed.
@@ -224,17 +224,4 @@ fn redirections(command: Node) -> Vec<Node> {
     let statement = ancestors(command).find(|outer| outer.end_byte() > command.end_byte());
     let parts = statement.filter(|it| it.kind() == "redirected_statement").map(syntax::named_children);
     parts.into_iter().flatten().filter(|part| part.start_byte() >= command.end_byte()).collect()
-}
-
-fn ancestors(node: Node) -> impl Iterator<Item = Node> {
-    std::iter::successors(node.parent(), Node::parent)
-}
-
-/// Whether no bare line break lies between a command's words. The grammar sometimes reads two commands as one.
-pub fn stays_on_its_line(command: Node, script: &str) -> bool {
-    let words = syntax::children(command);
-    let breaks = |text: &str| text.replace("\\\n", "").contains('\n');
-    let gap = |(word, next): (&Node, &Node)| script.get(word.end_byte()..next.start_byte()).is_none_or(breaks);
-    !words.iter().zip(words.iter().skip(1)).any(gap)
-        && !words.iter().any(|&w| syntax::text(w, script).starts_with('\n'))
 }

@@ -120,9 +120,9 @@ impl Reader<'_> {
     fn visit_command(&mut self, command: Node) {
         let script = self.script;
         let text = |word: &Node| syntax::text(*word, script);
-        let words = [syntax::fields(command, "name"), syntax::fields(command, "argument")].concat();
+        let words = syntax::words(command);
         // A shell may stand behind `nohup`, `timeout` or the like.
-        let is_shell = |word: &Node| matches!(text(word).rsplit('/').next(), Some("sh" | "bash" | "dash" | "zsh"));
+        let is_shell = |word: &Node| matches!(syntax::base_name(text(word)), "sh" | "bash" | "dash" | "zsh");
         let takes_script = |word: &Node| text(word).starts_with('-') && text(word).ends_with('c');
         let nested = words.iter().skip_while(|word| !is_shell(word)).skip_while(|word| !takes_script(word)).nth(1);
         let (flags, operands): (Vec<Node>, Vec<Node>) =
@@ -133,7 +133,7 @@ impl Reader<'_> {
                 .map(text)
                 .any(|flag| flag.starts_with(long) || (!flag.starts_with("--") && flag.contains(short)))
         };
-        match (words.first().and_then(|name| text(name).rsplit('/').next()), words.last(), nested) {
+        match (words.first().map(|name| syntax::base_name(text(name))), words.last(), nested) {
             (Some("cd" | "pushd"), Some(folder), _) if words.len() > 1 => {
                 let folder = self.path(*folder);
                 if !folder.to_string_lossy().contains(UNKNOWN) {

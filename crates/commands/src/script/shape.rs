@@ -6,9 +6,8 @@ pub use candor_protocol::stored::Shape;
 use tree_sitter::Node;
 
 use super::{
-    pipelines::stays_on_its_line,
     subcommands::subcommand,
-    syntax::{self, RESERVED},
+    syntax::{self, RESERVED, base_name, lists, literal, stays_on_its_line},
 };
 
 const MAX_SCRIPT_BYTES: usize = 8 << 10;
@@ -172,10 +171,6 @@ fn is_inert(word: Node, script: &str) -> bool {
     }
 }
 
-fn literal(word: Node, script: &str) -> Option<String> {
-    syntax::value(word, script, &|_| None)
-}
-
 /// Whether another command may stand among this program's arguments.
 pub(super) fn may_run_its_arguments(program: &str) -> bool {
     is_opaque(program) || lists(WRAPPERS, base_name(program)) || base_name(program) == "find"
@@ -183,12 +178,4 @@ pub(super) fn may_run_its_arguments(program: &str) -> bool {
 
 fn is_opaque(program: &str) -> bool {
     lists(OPAQUE, base_name(program))
-}
-
-pub(super) fn base_name(program: &str) -> &str {
-    program.rsplit('/').next().unwrap_or(program)
-}
-
-pub(super) fn lists(names: &str, program: &str) -> bool {
-    names.split(' ').any(|name| name == program)
 }

@@ -5,8 +5,8 @@
 use tree_sitter::Node;
 
 use super::{
-    shape::{base_name, lists, may_run_its_arguments},
-    syntax::{self, RESERVED},
+    shape::may_run_its_arguments,
+    syntax::{self, RESERVED, base_name, lists},
 };
 
 const MAX_TOTAL_BYTES: usize = 1 << 20;
@@ -98,7 +98,7 @@ impl Spellings {
 impl<'t> Parts<'t> {
     fn collect(&mut self, node: Node<'t>) {
         match node.kind() {
-            "command" => self.commands.push([syntax::fields(node, "name"), syntax::fields(node, "argument")].concat()),
+            "command" => self.commands.push(syntax::words(node)),
             "declaration_command" | "unset_command" => self.commands.push(syntax::children(node)),
             // The grammar gives the words after a target to the redirection, where bash gives them to the program.
             "file_redirect" => {
@@ -114,7 +114,7 @@ impl<'t> Parts<'t> {
 }
 
 fn value(word: Node, script: &str) -> String {
-    syntax::value(word, script, &|_| None).unwrap_or_else(|| unquoted(syntax::text(word, script)))
+    syntax::literal(word, script).unwrap_or_else(|| unquoted(syntax::text(word, script)))
 }
 
 fn unquoted(word: &str) -> String {

@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::syntax;
+use super::syntax::{self, base_name};
 
 /// Programs that exit with 1 when they find nothing.
 const SEARCHES: [&str; 8] = ["ack", "ag", "egrep", "fgrep", "grep", "pgrep", "rg", "zgrep"];
@@ -30,18 +30,18 @@ impl Words {
         if let Some(inner) = inner {
             return Self::of(inner, script);
         }
-        let words = syntax::fields(stage, "name").into_iter().chain(syntax::fields(stage, "argument"));
-        let mut words: Vec<_> = words.map(|word| syntax::value(word, script, &|_| None).unwrap_or_default()).collect();
+        let words = syntax::words(stage).into_iter();
+        let mut words: Vec<_> = words.map(|word| syntax::literal(word, script).unwrap_or_default()).collect();
         if stage.kind() == "test_command" {
             words = vec!["test".into()];
         }
         let mut is_under_xargs = false;
         while let Some(start) = launched(&words) {
-            is_under_xargs |= name(&words[0]) == "xargs";
+            is_under_xargs |= base_name(&words[0]) == "xargs";
             words.drain(..start);
         }
         let mut words = words.into_iter();
-        let program = name(&words.next().unwrap_or_default()).to_owned();
+        let program = base_name(&words.next().unwrap_or_default()).to_owned();
         Self { program, arguments: words.take_while(|word| word != "--").collect(), is_under_xargs }
     }
 
@@ -90,15 +90,11 @@ impl Words {
 
 /// Where the program begins that the first word runs, if it runs another.
 fn launched(words: &[String]) -> Option<usize> {
-    let is_program = |pair: &[String]| match name(&words[0]) {
+    let is_program = |pair: &[String]| match base_name(&words[0]) {
         // Only with `+` does `find` fail when its program does.
         "find" => pair[0] == "-exec" && words.last().is_some_and(|end| end == "+"),
         "git" if pair[0] == "-C" => false,
         launcher => LAUNCHERS.contains(&launcher) && pair[1].starts_with(char::is_alphabetic) && !pair[1].contains('='),
     };
     words.windows(2).position(is_program).map(|before| before + 1)
-}
-
-fn name(program: &str) -> &str {
-    program.rsplit('/').next().unwrap_or(program)
 }

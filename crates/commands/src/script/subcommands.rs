@@ -1,6 +1,6 @@
 //! Which of a command's words name its subcommand, for an approval with the scope `subcommand`.
 
-use super::shape::{base_name, lists};
+use super::syntax::{base_name, lists};
 
 /// Everyday programs whose arguments are only options and things to work on.
 const WITHOUT_SUBCOMMANDS: &str = "cat cd cp cut date df diff du echo false file find grep head jq ls mkdir mv printf \

@@ -131,3 +131,36 @@ pub fn variable_name<'s>(expansion: Node, script: &'s str) -> Option<&'s str> {
     let name = name.strip_prefix('{').and_then(|name| name.strip_suffix('}')).unwrap_or(name);
     super::is_variable_name(name).then_some(name)
 }
+
+/// The nodes around `node`, innermost first.
+pub fn ancestors(node: Node) -> impl Iterator<Item = Node> {
+    std::iter::successors(node.parent(), Node::parent)
+}
+
+/// Whether no bare line break lies between a command's words. The grammar sometimes reads two commands as one.
+pub fn stays_on_its_line(command: Node, script: &str) -> bool {
+    let words = children(command);
+    let breaks = |text: &str| text.replace("\\\n", "").contains('\n');
+    let gap = |(word, next): (&Node, &Node)| script.get(word.end_byte()..next.start_byte()).is_none_or(breaks);
+    !words.iter().zip(words.iter().skip(1)).any(gap) && !words.iter().any(|&w| text(w, script).starts_with('\n'))
+}
+
+/// A command's name, and then its arguments.
+pub fn words(command: Node) -> Vec<Node> {
+    [fields(command, "name"), fields(command, "argument")].concat()
+}
+
+/// As [`value`], for a word that needs no variable.
+pub fn literal(word: Node, script: &str) -> Option<String> {
+    value(word, script, &|_| None)
+}
+
+/// A program without its folder.
+pub fn base_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}
+
+/// Whether `program` is among `names`, which have a space between them.
+pub fn lists(names: &str, program: &str) -> bool {
+    names.split(' ').any(|name| name == program)
+}

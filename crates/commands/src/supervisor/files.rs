@@ -14,8 +14,8 @@ use candor_protocol::Redirected;
 use rustix::process::Pid;
 
 use super::{
-    mask::Mask,
     own_output::{Baseline, OpenFile, Written},
+    report_mask::ReportMask,
 };
 use crate::{
     plain_text,
@@ -87,7 +87,7 @@ impl OutputFiles {
         }
     }
 
-    pub fn tails(&self, mask: &Mask) -> Tails {
+    pub fn tails(&self, mask: &ReportMask) -> Tails {
         let mut seen = Vec::from_iter(self.mark);
         let named = Vec::from_iter(self.named.iter().map(|target| self.find(target)));
         let mut found = Vec::from_iter(named.iter().flatten().filter_map(|target| self.read(target, &mut seen, mask)));
@@ -108,7 +108,7 @@ impl OutputFiles {
         (path == target.path || is_recent()).then(|| Target { path, ..target.clone() })
     }
 
-    fn read(&self, target: &Target, seen: &mut Vec<Identity>, mask: &Mask) -> Option<(SystemTime, Redirected)> {
+    fn read(&self, target: &Target, seen: &mut Vec<Identity>, mask: &ReportMask) -> Option<(SystemTime, Redirected)> {
         let file = OpenFile::open(&target.path).filter(|file| !seen.contains(&identity(&file.about)))?;
         seen.push(identity(&file.about));
         // An older file is not this command's output: the redirection was never reached.
@@ -156,7 +156,7 @@ fn fitting(path: &Path) -> Vec<PathBuf> {
     found.into_iter().rev().take(MAX_FITTING).map(|(_, path)| path).collect()
 }
 
-fn tail_text(file: &OpenFile, start: u64, mask: &Mask) -> Option<String> {
+fn tail_text(file: &OpenFile, start: u64, mask: &ReportMask) -> Option<String> {
     let length = file.about.len().saturating_sub(start);
     let bytes = file.last_bytes(start..file.about.len(), MAX_TAIL_BYTES + mask.longest())?;
     let bytes = mask.apply(&bytes, bytes.len().saturating_sub(MAX_TAIL_BYTES)..usize::MAX);

@@ -7,12 +7,12 @@
 
 mod files;
 mod limits;
-mod mask;
 mod own_output;
 mod processes;
 mod programs;
 mod pty;
 mod pump;
+mod report_mask;
 mod shell_process;
 mod sockets;
 mod spawn;
@@ -39,7 +39,7 @@ use tokio::{
 
 use self::{
     processes::{Orphans, Table},
-    programs::{Controls, Programs, Wanted},
+    programs::{Controls, ProgramRequest, Programs},
     pty::Pty,
     pump::Pumps,
     shell_process::ShellProcess,
@@ -91,7 +91,7 @@ async fn run() -> io::Result<()> {
     if setup.opens_port {
         network::port::open_and_send(io::stdin())?;
     }
-    let (controls, wanted) = mpsc::channel(1);
+    let (controls, program_requests) = mpsc::channel(1);
     sockets::serve(io::stdin(), setup.opens_port, Controls(controls))?;
     outbox.send(&SupervisorMessage::Ready(confine(&mut setup)?));
 
@@ -104,14 +104,14 @@ async fn run() -> io::Result<()> {
         lease: None,
         shells: HashMap::new(),
         programs: Programs::default(),
-        wanted,
+        program_requests,
         orphans: Orphans::default(),
         endings: JoinSet::new(),
     };
     let cause = supervisor.serve(&mut inbox, exits).await;
     supervisor.kill_everything(cause).await;
     let _ = timeout(FAREWELL_WAIT, async {
-        supervisor.take_leave().await;
+        supervisor.send_last_reports().await;
         writer.await
     })
     .await;
@@ -149,7 +149,7 @@ struct Supervisor {
     lease: Option<Instant>,
     shells: HashMap<TaskId, ShellProcess>,
     programs: Programs,
-    wanted: mpsc::Receiver<Wanted>,
+    program_requests: mpsc::Receiver<ProgramRequest>,
     orphans: Orphans,
     endings: JoinSet<(TaskId, CommandEnd)>,
 }
@@ -185,7 +185,7 @@ impl Supervisor {
                     Err(_panicked) => return TaskStatus::Lost,
                 },
                 _ = exits.recv() => self.reap(),
-                Some(wanted) = self.wanted.recv() => self.start_program(wanted),
+                Some(request) = self.program_requests.recv() => self.start_program(request),
             }
         }
     }
@@ -238,10 +238,10 @@ impl Supervisor {
         Ok(())
     }
 
-    fn start_program(&mut self, wanted: Wanted) {
+    fn start_program(&mut self, request: ProgramRequest) {
         if self.occupy().is_ok() {
             self.outbox.send(&SupervisorMessage::Occupied);
-            self.programs.start(&self.setup, wanted);
+            self.programs.start(&self.setup, request);
         }
         self.reap();
     }
@@ -318,7 +318,7 @@ impl Supervisor {
         }
     }
 
-    async fn take_leave(mut self) {
+    async fn send_last_reports(mut self) {
         while let Some(ended) = self.endings.join_next().await {
             if let Ok((task, ending)) = ended {
                 self.report_end(task, ending);

@@ -10,7 +10,7 @@ use candor_os::ProcessState;
 use candor_protocol::{Process, task_text::DAEMON_LABEL};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
-use super::mask::Mask;
+use super::report_mask::ReportMask;
 use crate::{
     text,
     wire::{MAX_COMMAND_LINE_BYTES, MAX_PROCESSES},
@@ -84,7 +84,7 @@ pub fn signal_all(entries: &[Entry], signal: Signal) {
 }
 
 /// A command's processes for people to read. The shell and its copies are left out unless they are all there is.
-pub fn list(tree: &[Entry], shell: Pid, mask: &Mask) -> Vec<Process> {
+pub fn list(tree: &[Entry], shell: Pid, mask: &ReportMask) -> Vec<Process> {
     let named = tree.iter().map(|entry| (entry, command_line(entry.pid, mask))).filter(|(_, line)| !line.is_empty());
     let (shells, programs): (Vec<_>, Vec<_>) = named.partition(|(_, line)| line.contains(crate::script::VARIABLE));
     let mut listed: Vec<_> = match shells.into_iter().next() {
@@ -100,7 +100,7 @@ pub fn list(tree: &[Entry], shell: Pid, mask: &Mask) -> Vec<Process> {
     listed.into_iter().take(MAX_PROCESSES).map(process).collect()
 }
 
-fn command_line(pid: Pid, mask: &Mask) -> String {
+fn command_line(pid: Pid, mask: &ReportMask) -> String {
     let bytes = candor_os::command_line(pid, MAX_COMMAND_LINE_BYTES + mask.longest()).unwrap_or_default();
     let bytes = mask.apply(&bytes, 0..MAX_COMMAND_LINE_BYTES);
     text::lossy(text::whole_end(&bytes)).replace(char::is_control, " ").trim_end().to_owned()

@@ -22,7 +22,7 @@ use tokio::{
 
 use super::{
     shell_process::kill_tree,
-    spawn::{isolate, launch},
+    spawn::{isolate, spawn_isolated},
 };
 use crate::{
     handover,
@@ -34,19 +34,19 @@ use crate::{
 const GRACE: Duration = Duration::from_millis(500);
 
 /// A program that the server wants started, with its control socket.
-pub struct Wanted(Program, UnixStream);
+pub struct ProgramRequest(Program, UnixStream);
 
 /// Makes control sockets, and passes on what the server asks for on them.
-pub struct Controls(pub mpsc::Sender<Wanted>);
+pub struct Controls(pub mpsc::Sender<ProgramRequest>);
 
 impl Controls {
     /// Gives the server's end of a new one.
     pub fn open(&self) -> io::Result<OwnedFd> {
-        let ((mut control, theirs), wanted) = (UnixStream::pair()?, self.0.clone());
+        let ((mut control, theirs), requests) = (UnixStream::pair()?, self.0.clone());
         tokio::spawn(async move {
             // It fails only if the server has changed its mind.
             if let Ok(program) = read_program(&mut control).await {
-                let _ = wanted.send(Wanted(program, control)).await;
+                let _ = requests.send(ProgramRequest(program, control)).await;
             }
         });
         Ok(theirs.into_std()?.into())
@@ -65,13 +65,13 @@ pub struct Programs(HashMap<Pid, oneshot::Sender<WaitStatus>>);
 
 impl Programs {
     /// Answers the server either way. If it has left, the program is stopped again.
-    pub fn start(&mut self, setup: &Setup, Wanted(program, control): Wanted) {
+    pub fn start(&mut self, setup: &Setup, ProgramRequest(program, control): ProgramRequest) {
         match spawn(setup, &program) {
             Ok((pid, stdio, for_server)) => {
                 let _ = handover::send(&control, &[STARTED], Some(for_server.as_fd()));
                 let (exit, exited) = oneshot::channel();
                 self.0.insert(pid, exit);
-                tokio::spawn(see_out(pid, control, stdio, exited));
+                tokio::spawn(watch_until_end(pid, control, stdio, exited));
             }
             Err(error) => {
                 let answer = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_STARTED };
@@ -100,12 +100,17 @@ fn spawn(setup: &Setup, program: &Program) -> io::Result<(Pid, BlockingStream, B
     command.env_clear().envs(&program.env).env("PWD", &setup.workspace);
     command.stdin(copy()?).stdout(copy()?).stderr(Stdio::null());
     isolate(&mut command, setup.limits, setup.cpu_group);
-    Ok((launch(&mut command)?, stdio, for_server))
+    Ok((spawn_isolated(&mut command)?, stdio, for_server))
 }
 
 /// Waits until the program exits or the server lets go of it, and then ends its process group. What has left the group
 /// of a program that exited by itself is a daemon of the session, like any other.
-async fn see_out(pid: Pid, mut control: UnixStream, stdio: BlockingStream, mut exited: oneshot::Receiver<WaitStatus>) {
+async fn watch_until_end(
+    pid: Pid,
+    mut control: UnixStream,
+    stdio: BlockingStream,
+    mut exited: oneshot::Receiver<WaitStatus>,
+) {
     let is_let_go = tokio::select! {
         biased;
         _ = &mut exited => false,

@@ -12,10 +12,10 @@ use tokio::{
 
 use super::{
     files::{OutputFiles, Tails},
-    mask::Mask,
     processes::{self, Entry, Table},
     pty::Pty,
     pump::{Pump, Pumps},
+    report_mask::ReportMask,
     spawn::Spawned,
     stage_reports::StageReports,
 };
@@ -33,7 +33,7 @@ pub struct ShellProcess {
     /// Its terminal, until the shell exits.
     pub pty: Option<Pty>,
     files: OutputFiles,
-    mask: Mask,
+    mask: ReportMask,
     stage_reports: Option<StageReports>,
     /// `None` once the shell is reaped, after which its number may be another process's.
     exit: Option<oneshot::Sender<WaitStatus>>,

@@ -49,11 +49,11 @@ struct Holder {
 
 impl Sockets {
     async fn answer(&mut self, channel: &UnixStream) -> io::Result<()> {
-        let ([a, b, c, d, high, low, place], _): (Question, _) = handover::receive(channel).await?;
-        let socket = if place == CONTROL {
+        let ([a, b, c, d, high, low, index], _): (Question, _) = handover::receive(channel).await?;
+        let socket = if index == CONTROL {
             self.controls.open().or(Err(FAILED))
         } else {
-            let address = LOOPBACKS.get(usize::from(place)).ok_or(io::ErrorKind::InvalidData)?;
+            let address = LOOPBACKS.get(usize::from(index)).ok_or(io::ErrorKind::InvalidData)?;
             self.socket_for((*address, u16::from_be_bytes([high, low])).into())
         };
         let answer: Answer = [a, b, c, d, *socket.as_ref().err().unwrap_or(&GRANTED)];

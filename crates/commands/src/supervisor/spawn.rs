@@ -20,8 +20,8 @@ use tokio::net::unix::pipe;
 use super::{
     files::OutputFiles,
     limits,
-    mask::Mask,
     pty::Pty,
+    report_mask::ReportMask,
     stage_reports::{ReportPipe, StageReports},
 };
 use crate::{
@@ -34,7 +34,7 @@ use crate::{
 pub struct Prepared {
     command: Command,
     files: OutputFiles,
-    mask: Mask,
+    mask: ReportMask,
     stages: Vec<Stage>,
     report: Option<ReportPipe>,
 }
@@ -47,7 +47,7 @@ pub struct Spawned {
     pub stderr: Option<pipe::Receiver>,
     pub pty: Option<Pty>,
     pub files: OutputFiles,
-    pub mask: Mask,
+    pub mask: ReportMask,
     /// Absent if the script has no pipeline.
     pub stage_reports: Option<StageReports>,
 }
@@ -63,7 +63,7 @@ pub fn prepare(setup: &Setup, start: &Start, mark: &File) -> Result<Prepared, Re
     Ok(Prepared {
         command,
         files: OutputFiles::new(targets, &setup.workspace, mark),
-        mask: Mask::new(&start.hidden, start.secrets.patterns()),
+        mask: ReportMask::new(&start.hidden, start.secrets.patterns()),
         report: report.filter(|_| !stages.is_empty()),
         stages,
     })
@@ -81,7 +81,7 @@ impl Prepared {
             self.command.stdout(out).stderr(err);
             (stdout, Some(stderr), None)
         };
-        match launch(&mut self.command) {
+        match spawn_isolated(&mut self.command) {
             Ok(pid) => {
                 let Self { files, mask, stages, report, .. } = self;
                 let stage_reports = report.map(|pipe| pipe.listen(stages));
@@ -122,7 +122,7 @@ pub fn isolate(command: &mut Command, limits: Option<Limits>, cpu_group: Option<
 }
 
 /// Starts a command that has been [isolated](isolate). The supervisor's loop reaps it.
-pub fn launch(command: &mut Command) -> io::Result<Pid> {
+pub fn spawn_isolated(command: &mut Command) -> io::Result<Pid> {
     let pid = Pid::from_child(&command.spawn()?);
     candor_os::follow_session(pid);
     Ok(pid)

@@ -8,7 +8,7 @@ use std::{
 use candor_protocol::FailedStage;
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 
-use super::mask::Mask;
+use super::report_mask::ReportMask;
 use crate::{
     script::Stage,
     text,
@@ -52,7 +52,7 @@ impl ReportPipe {
 
 impl StageReports {
     /// Each stage that failed, once, in the order of the script.
-    pub fn failed(self, mask: &Mask) -> Vec<FailedStage> {
+    pub fn failed(self, mask: &ReportMask) -> Vec<FailedStage> {
         let mut bytes = vec![0; MAX_REPORT_BYTES];
         let length = rustix::io::read(&self.pipe, &mut bytes[..]).unwrap_or(0);
         let parse = |line: &str| {

@@ -12,9 +12,9 @@ use candor_protocol::{
 
 /// The values to hide, each with what stands in for it.
 #[derive(Clone, Default)]
-pub struct Mask(Vec<(String, &'static str)>);
+pub struct ReportMask(Vec<(String, &'static str)>);
 
-impl Mask {
+impl ReportMask {
     /// Each of a client's `values` is also hidden word by word, since the shell splits one that is not quoted.
     pub fn new(values: &[String], secrets: &[String]) -> Self {
         let parts = values.iter().flat_map(|value| value.split_whitespace().chain([value.as_str()]));
