@@ -15,15 +15,15 @@ use crate::seen::Version;
 use crate::workspace::{check_size, open_file, or_dot, read_all};
 use crate::{FileError, Workspace};
 
-/// Writers take turns by folder, which also covers two spellings of one name on a case-blind disk. These are not file
+/// Writers lock a folder, which also covers two spellings of one name on a case-blind disk. These are not file
 /// locks, because a command could hold one of those for ever.
-static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
+static FOLDER_LOCKS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
 
 /// A name in a folder, which no other thread of this process changes while the value lives.
 pub(crate) struct Slot<'a> {
     pub(crate) folder: Dir,
     pub(crate) name: &'a OsStr,
-    _turn: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
 }
 
 /// A file as it was found.
@@ -59,11 +59,11 @@ impl Original {
         }
     }
 
-    /// Gives `heir` this file's owner, mode and extended attributes, access lists among them.
-    fn bequeath(&self, heir: &File) -> Result<(), FileError> {
-        let (old, new) = (&self.metadata, heir.metadata().map_err(FileError::Io)?);
+    /// Gives `draft` this file's owner, mode and extended attributes, access lists among them.
+    fn copy_metadata_to(&self, draft: &File) -> Result<(), FileError> {
+        let (old, new) = (&self.metadata, draft.metadata().map_err(FileError::Io)?);
         if (old.uid(), old.gid()) != (new.uid(), new.gid()) {
-            std::os::unix::fs::fchown(heir, Some(old.uid()), Some(old.gid())).map_err(|error| match error.kind() {
+            std::os::unix::fs::fchown(draft, Some(old.uid()), Some(old.gid())).map_err(|error| match error.kind() {
                 // The second is for an owner that this user namespace cannot name.
                 std::io::ErrorKind::PermissionDenied | std::io::ErrorKind::InvalidInput => {
                     FileError::Protected(OTHER_OWNER)
@@ -71,21 +71,21 @@ impl Original {
                 _ => FileError::Io(error),
             })?;
         }
-        candor_os::copy_attributes(&self.file, heir).map_err(FileError::Io)?;
-        heir.set_permissions(old.permissions()).map_err(FileError::Io)
+        candor_os::copy_attributes(&self.file, draft).map_err(FileError::Io)?;
+        draft.set_permissions(old.permissions()).map_err(FileError::Io)
     }
 }
 
 impl Workspace {
-    /// Waits for the turn to change a resolved path, whose folder must exist.
+    /// Locks the folder of a resolved path. That folder must exist.
     pub(crate) fn slot<'a>(&self, path: &'a Path) -> Result<Slot<'a>, FileError> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(FileError::NotAFile)?;
         let folder = self.folder(parent)?;
         let identity = folder.dir_metadata().map_err(FileError::Io)?;
         let mut hasher = DefaultHasher::new();
         (identity.dev(), identity.ino()).hash(&mut hasher);
-        let turn = candor_share::lock(&TURNS[hasher.finish() as usize % TURNS.len()]);
-        Ok(Slot { folder, name, _turn: turn })
+        let lock = candor_share::lock(&FOLDER_LOCKS[hasher.finish() as usize % FOLDER_LOCKS.len()]);
+        Ok(Slot { folder, name, _lock: lock })
     }
 
     /// Makes `bytes` the content of a resolved path, if what is there now (`None`: nothing) is `expected`.
@@ -163,7 +163,7 @@ impl Slot<'_> {
             .open_with(name, OpenOptions::new().write(true).create_new(true).mode(mode))
             .map_err(FileError::of_path)?;
         draft.write_all(bytes).map_err(FileError::Io)?;
-        model.map_or(Ok(()), |model| model.bequeath(&draft))?;
+        model.map_or(Ok(()), |model| model.copy_metadata_to(&draft))?;
         draft.sync_all().map_err(FileError::Io)
     }
 
@@ -175,7 +175,7 @@ impl Slot<'_> {
         }
     }
 
-    /// Other processes take no turns, so this looks once more, now that the slow flush is over.
+    /// Other processes ignore our lock, so this checks the file once more, now that the slow flush is over.
     fn publish_over(&self, original: &Original, draft: &str) -> Result<(), FileError> {
         let stamp = |m: &Metadata| (m.ino(), m.size(), m.ctime(), m.ctime_nsec());
         if !self.folder.symlink_metadata(self.name).is_ok_and(|now| stamp(&now) == stamp(&original.metadata)) {

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use crate::atomic::{Original, flush};
 use crate::seen::Version;
-use crate::workspace::{names, shown};
+use crate::workspace::{names, or_dot, shown};
 use crate::{FileError, Workspace};
 
 /// The most entries or matches in one page.
@@ -167,7 +167,7 @@ impl Workspace {
         let mut found = folder.symlink_metadata(name).ok();
         let link = found.as_ref().is_some_and(Metadata::is_symlink);
         if link {
-            found = self.resolve(path).ok().and_then(|target| self.dir.metadata(Path::new(".").join(target)).ok());
+            found = self.resolve(path).ok().and_then(|target| self.dir.metadata(or_dot(&target)).ok());
         }
         let (kind, size) = match found {
             Some(found) if found.is_file() => (EntryKind::File, Some(found.len())),

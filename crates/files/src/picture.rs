@@ -16,11 +16,11 @@ pub const MAX_IMAGE_SIDE: u32 = 2000;
 pub const MAX_IMAGE_BYTES: usize = 2 << 20;
 /// The most that an image may take once decoded: 33 megapixels, or 25 with transparency.
 const MAX_DECODED_BYTES: u64 = 96 << 20;
-/// Images that decode to more than this take turns, so that their memory does not add up.
+/// Images that decode to more than this do so one at a time, so that their memory does not add up.
 const LARGE_DECODED_BYTES: u64 = 8 << 20;
 const JPEG_QUALITY: u8 = 85;
 
-static LARGE_TURN: Mutex<()> = Mutex::new(());
+static LARGE_DECODING: Mutex<()> = Mutex::new(());
 
 /// A PNG or JPEG image that every vendor takes.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,10 +83,10 @@ pub fn picture(bytes: &[u8], max_side: u32) -> Result<Picture, BadImage> {
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     reader.limits(limits);
     let mut decoder = reader.into_decoder().map_err(BadImage::of)?;
-    let _turn = match decoder.total_bytes() {
+    let _lock = match decoder.total_bytes() {
         0 => return Err(BadImage::Damaged),
         size if size > MAX_DECODED_BYTES => return Err(BadImage::TooLarge),
-        size => (size > LARGE_DECODED_BYTES).then(|| candor_share::lock(&LARGE_TURN)),
+        size => (size > LARGE_DECODED_BYTES).then(|| candor_share::lock(&LARGE_DECODING)),
     };
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).map_err(BadImage::of)?;

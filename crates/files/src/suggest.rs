@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::read::MAX_NAMES;
-use crate::workspace::{names, shown};
+use crate::workspace::{MAX_NAMES, names, shown};
 use crate::{FileError, Mistake, Workspace};
 
 /// How many of a path's names may be wrong.

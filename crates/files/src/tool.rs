@@ -149,3 +149,11 @@ impl Mistake {
 pub(crate) fn clip(text: &str, max: usize) -> Cow<'_, str> {
     if text.len() <= max { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(max)]).into() }
 }
+
+/// Appends a remark of the tool's own, on a line of its own.
+pub(crate) fn add_note(text: &mut String, note: &str) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.extend(["[", note, "]"]);
+}

@@ -12,6 +12,8 @@ use crate::{FileError, PathGlobs, WorkspaceGone};
 
 /// The largest file that is read, searched or written.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
+/// The most names of one folder that are listed, or compared with a name that is missing.
+pub(crate) const MAX_NAMES: usize = 10_000;
 const MAX_PATH_BYTES: usize = 4096;
 /// The most links that one path may go through, as on Linux.
 const MAX_LINKS: usize = 40;

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use crate::document::Splice;
-use crate::read::add_note;
-use crate::tool::clip;
+use crate::tool::{add_note, clip};
 
 /// Past this a comparison gets coarser, and stays correct.
 const MAX_DURATION: Duration = Duration::from_secs(1);

@@ -31,7 +31,12 @@ pub(super) enum Action<'a> {
     MoveTo(&'a str),
 }
 
-impl FilePatch<'_> {
+impl<'a> FilePatch<'a> {
+    /// The file's new name, if the patch moves it.
+    pub(super) fn moved_to(&self) -> Option<&'a str> {
+        if let Action::MoveTo(name) = self.action { Some(name) } else { None }
+    }
+
     /// Whether its header may mean one of `paths`. A placeholder means any file.
     pub(super) fn may_name(&self, paths: [&Path; 2]) -> bool {
         // A name with escapes is not plain.

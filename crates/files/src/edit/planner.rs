@@ -80,8 +80,7 @@ impl<'a> Planner<'a> {
     /// The file of each part of a patch, and where any of them is moved to.
     pub(super) fn all_names<'p>(&self, args: &'p PatchArgs) -> Result<Vec<&'p str>, Mistake> {
         let parts = parse(&args.patch)?;
-        let target = |part: &FilePatch<'p>| if let Action::MoveTo(name) = part.action { Some(name) } else { None };
-        Ok(self.names(&args.path, &parts)?.into_iter().chain(parts.iter().filter_map(target)).collect())
+        Ok(self.names(&args.path, &parts)?.into_iter().chain(parts.iter().filter_map(FilePatch::moved_to)).collect())
     }
 
     /// The file of each part of a patch. `path` is that of a patch for one file, and otherwise may only agree.
@@ -89,8 +88,7 @@ impl<'a> Planner<'a> {
         let resolved = self.workspace.resolve(path).map_err(|error| Mistake::at(path, error))?;
         let path = Some(path).filter(|_| resolved != Path::new(""));
         let is_path = |name: &str| self.workspace.resolve(name).is_ok_and(|other| other == resolved);
-        let target = |part: &FilePatch<'p>| if let Action::MoveTo(name) = part.action { Some(name) } else { None };
-        let has_path = |part: &FilePatch<'p>| part.name.is_none_or(is_path) || target(part).is_some_and(is_path);
+        let has_path = |part: &FilePatch<'p>| part.name.is_none_or(is_path) || part.moved_to().is_some_and(is_path);
         match (path, parts) {
             // Which file goes is never left to a likeness of names.
             (Some(path), [only @ FilePatch { action: Action::Update | Action::Add, .. }])
@@ -107,7 +105,7 @@ impl<'a> Planner<'a> {
         }
         let name = |part: &FilePatch<'p>| match part.name.or(path) {
             None => Err(Mistake::new("the patch names no file. Give `path`, or a line `*** Update File: PATH`.")),
-            Some(name) if name.contains('\\') || target(part).is_some_and(|name| name.contains('\\')) => {
+            Some(name) if name.contains('\\') || part.moved_to().is_some_and(|name| name.contains('\\')) => {
                 Err(Mistake::at(name, "write the names in a patch with `/`, and with no escapes."))
             }
             Some(name) => Ok(name),

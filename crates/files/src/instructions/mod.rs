@@ -9,15 +9,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Document, Encoding};
-use crate::read::{MAX_NAMES, add_note};
-use crate::workspace::{names, shown};
+use crate::tool::add_note;
+use crate::workspace::{MAX_NAMES, names, shown};
 use crate::{FileError, Workspace};
 #[cfg(test)]
 pub(crate) use skills::MAX_SKILLS;
 
-const RULES_FILE: &str = "AGENTS.md";
+const AGENTS_FILE: &str = "AGENTS.md";
 /// The most of one `AGENTS.md` that is given unasked.
-pub(crate) const MAX_RULES_BYTES: usize = 16_000;
+pub(crate) const MAX_AGENTS_FILE_BYTES: usize = 16_000;
 /// The most `AGENTS.md` files below the root for one path, and again above the root. The innermost are kept.
 const MAX_NESTED: usize = 8;
 
@@ -54,9 +54,9 @@ impl Workspace {
     /// a folder above the root, or with `None`, outside the workspace.
     pub fn introduction(&self, ceiling: Option<&Path>) -> Introduction {
         let repository = self.repository(ceiling);
-        let above = repository.iter().flat_map(|repository| repository.rules());
+        let above = repository.iter().flat_map(|repository| repository.agents_files());
         let (mut parts, mut problems) = (Vec::new(), Vec::new());
-        for Instructions { path, text, problem } in above.chain(self.own_rules(Path::new(""))) {
+        for Instructions { path, text, problem } in above.chain(self.own_agents_file(Path::new(""))) {
             parts.push(format!("# Project instructions ({path})\n\n{text}"));
             problems.extend(problem);
         }
@@ -69,19 +69,19 @@ impl Workspace {
     pub fn nested_instructions(&self, path: &str) -> Vec<Instructions> {
         let path = self.resolve(path).unwrap_or_default();
         let folders = path.ancestors().filter(|folder| !folder.as_os_str().is_empty() && self.is_folder(folder));
-        let mut found: Vec<_> = folders.filter_map(|folder| self.own_rules(folder)).take(MAX_NESTED).collect();
+        let mut found: Vec<_> = folders.filter_map(|folder| self.own_agents_file(folder)).take(MAX_NESTED).collect();
         found.reverse();
         found
     }
 
-    fn own_rules(&self, folder: &Path) -> Option<Instructions> {
-        self.rules(folder, folder)
+    fn own_agents_file(&self, folder: &Path) -> Option<Instructions> {
+        self.agents_file(folder, folder)
     }
 
-    /// The rules in `folder`, which the agent knows as `known_as`. Those that exist but cannot be read are reported, so
-    /// that nobody takes them to be in force.
-    fn rules(&self, folder: &Path, known_as: &Path) -> Option<Instructions> {
-        let file = self.in_any_case(folder, RULES_FILE)?;
+    /// The `AGENTS.md` in `folder`, which the agent knows as `known_as`. One that exists but cannot be read is reported,
+    /// so that nobody takes it to be in force.
+    fn agents_file(&self, folder: &Path, known_as: &Path) -> Option<Instructions> {
+        let file = self.in_any_case(folder, AGENTS_FILE)?;
         let path = shown(&known_as.join(file.file_name()?));
         let (text, problem) = match self.load_text(&file) {
             Ok(text) if text.trim().is_empty() => return None,
@@ -119,11 +119,11 @@ fn not_loaded(path: &str, error: &FileError) -> String {
     }
 }
 
-fn head_of(rules: &str, is_outside: bool) -> String {
-    if rules.len() <= MAX_RULES_BYTES {
-        return rules.to_owned();
+fn head_of(text: &str, is_outside: bool) -> String {
+    if text.len() <= MAX_AGENTS_FILE_BYTES {
+        return text.to_owned();
     }
-    let head = &rules[..rules.floor_char_boundary(MAX_RULES_BYTES)];
+    let head = &text[..text.floor_char_boundary(MAX_AGENTS_FILE_BYTES)];
     let mut head = head.rfind('\n').map_or(head, |end| &head[..=end]).to_owned();
     let next = head.matches('\n').count() + 1;
     let how = if is_outside { "a command, from line " } else { "file_read and offset=" };

@@ -43,12 +43,12 @@ impl Workspace {
 
 impl Repository {
     /// The `AGENTS.md` files above the workspace, outermost first.
-    pub(super) fn rules(&self) -> Vec<Instructions> {
+    pub(super) fn agents_files(&self) -> Vec<Instructions> {
         let above = self.inner.ancestors().enumerate().skip(1);
-        let rules = above.filter_map(|(steps, folder)| self.top.rules(folder, Path::new(&"../".repeat(steps))));
-        let mut rules: Vec<_> = rules.take(MAX_NESTED).collect();
-        rules.reverse();
-        rules
+        let files = above.filter_map(|(steps, folder)| self.top.agents_file(folder, Path::new(&"../".repeat(steps))));
+        let mut files: Vec<_> = files.take(MAX_NESTED).collect();
+        files.reverse();
+        files
     }
 
     pub(super) fn branch(&self, ceiling: Option<&Path>) -> Option<String> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::front_matter::{self, FrontMatter};
 use super::not_loaded;
-use crate::read::add_note;
+use crate::tool::add_note;
 use crate::workspace::{names, shown};
 use crate::{FileError, Workspace};
 

@@ -12,14 +12,13 @@ use crate::document::{Document, Encoding, SNIFF_BYTES};
 use crate::formats::{is_pdf, is_text_with_nuls, lossy_text, way_to_read, without_base64};
 use crate::large::{MAX_SCAN_BYTES, Pieces};
 use crate::seen::Version;
-use crate::workspace::{open_file, read_head, shown};
+use crate::tool::add_note;
+use crate::workspace::{MAX_NAMES, open_file, read_head, shown};
 use crate::{BadImage, EntryKind, FileError, MAX_IMAGE_SIDE, Mistake, Output, ReadArgs, Seen, Workspace, picture};
 use page::{Page, first_line};
 
 /// The most text that one read gives: about 6,000 tokens.
 pub(crate) const MAX_READ_BYTES: usize = 24_000;
-/// The most names of one folder that are listed, or compared with a name that is missing.
-pub(crate) const MAX_NAMES: usize = 10_000;
 
 impl Workspace {
     /// Reads a file or lists a folder. An image is known by its content, not by its name.
@@ -156,12 +155,4 @@ fn output(path: &Path, Page { text, lines, total }: Page, encoding: Encoding) ->
         "encoding": encoding.name(),
     });
     Output::new(text, result)
-}
-
-/// Appends a remark of the tool's own, on a line of its own.
-pub(crate) fn add_note(text: &mut String, note: &str) {
-    if !text.is_empty() && !text.ends_with('\n') {
-        text.push('\n');
-    }
-    let _ = write!(text, "[{note}]");
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{MAX_READ_BYTES, add_note};
-use crate::tool::clip;
+use super::MAX_READ_BYTES;
+use crate::tool::{add_note, clip};
 use crate::{Mistake, ReadArgs};
 
 /// Lines as they are, with no numbers: those cost tokens, and models copy them into edits.

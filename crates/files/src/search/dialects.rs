@@ -3,8 +3,8 @@
 use grep_regex::RegexMatcher;
 use unicode_normalization::UnicodeNormalization;
 
-use super::lines::bounded_regex;
-use crate::{FileError, Search};
+use super::matching::{self, bounded_regex};
+use crate::FileError;
 
 /// One way to read a pattern.
 pub(super) struct Reading {
@@ -25,14 +25,13 @@ pub(super) struct Pattern {
 
 impl Pattern {
     pub(super) fn new(pattern: &str) -> Result<Self, FileError> {
-        let compile = |query: &str, regex, case_sensitive| {
-            Search { query: query.to_owned(), regex, case_sensitive, ..Search::default() }.matcher()
-        };
         let (text, case_counts) = pattern.strip_prefix("(?i)").map_or((pattern, true), |text| (text, false));
         // Code such as `parse(` is no regular expression, and can only be meant as it stands.
-        let (matcher, fault) = match compile(pattern, true, true) {
+        let (matcher, fault) = match matching::matcher(pattern, true, true) {
             Ok(matcher) => (matcher, None),
-            Err(error) => (compile(text, false, case_counts)?, Some(error.to_string().replace("`query`", "it"))),
+            Err(error) => {
+                (matching::matcher(text, false, case_counts)?, Some(error.to_string().replace("`query`", "it")))
+            }
         };
         let is_regex = fault.is_none();
         let changed = |other: String| Some(other).filter(|other| other != pattern);
@@ -46,7 +45,7 @@ impl Pattern {
             (Some(pattern.to_owned()), is_regex, false, "in another letter case"),
         ];
         let others = others.into_iter().filter_map(|(query, regex, case_sensitive, how)| {
-            Some(Reading { matcher: compile(&query?, regex, case_sensitive).ok()?, how, spans_lines: false })
+            Some(Reading { matcher: matching::matcher(&query?, regex, case_sensitive).ok()?, how, spans_lines: false })
         });
         Ok(Self { matcher, fault, others: others.chain(across_lines(pattern)).collect() })
     }

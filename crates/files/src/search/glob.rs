@@ -9,7 +9,7 @@ use serde_json::json;
 use super::filter::{Filter, Fit};
 use super::walk::{Found, Gaps, MAX_NAMED, remember};
 use super::{Results, named, note_gaps, note_unsearched};
-use crate::read::add_note;
+use crate::tool::add_note;
 use crate::workspace::shown;
 use crate::{FileError, GlobArgs, Mistake, Output, Workspace};
 

@@ -12,12 +12,12 @@ use serde_json::json;
 use super::dialects::{Pattern, Reading};
 use super::filter::Filter;
 use super::hits::{FileHits, Hits};
-use super::lines::searcher;
+use super::matching::searcher;
 use super::walk::{Found, Gaps, MAX_NAMED, remember};
 use super::{named, note_gaps, note_unsearched};
 use crate::formats::{is_pdf, lossy_text};
 use crate::large::Pieces;
-use crate::read::add_note;
+use crate::tool::add_note;
 use crate::workspace::{open_file, read_head, shown};
 use crate::{FileError, GrepArgs, Mistake, Output, Workspace};
 

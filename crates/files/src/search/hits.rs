@@ -6,7 +6,7 @@ use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
 
 use super::Results;
-use super::lines::excerpt;
+use super::matching::excerpt;
 
 const MAX_MATCHES: usize = 100;
 const MAX_FILES: usize = 200;

@@ -5,19 +5,19 @@ mod filter;
 mod glob;
 mod grep;
 mod hits;
+mod ignore_rules;
 mod lines;
-mod rules;
+mod matching;
 mod walk;
 
+pub(crate) use ignore_rules::IgnoreRules;
 pub use lines::{Match, Matches, Search};
-pub(crate) use rules::Rules;
 pub(crate) use walk::Next;
 
 use std::path::{Path, PathBuf};
 
 use crate::Workspace;
-use crate::read::add_note;
-use crate::tool::clip;
+use crate::tool::{add_note, clip};
 use crate::workspace::shown;
 use walk::{Found, Gaps, MAX_NAMED, remember};
 

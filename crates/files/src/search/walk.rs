@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use cap_std::fs::{Dir, FileType};
 
-use super::Rules;
+use super::IgnoreRules;
 use crate::{FileError, PathGlobs, Workspace};
 
 const MAX_DEPTH: usize = 64;
@@ -76,7 +76,7 @@ struct Walk<'a, F> {
     deadline: Instant,
     entries_left: usize,
     /// `None` to visit what is ignored too.
-    rules: Option<Rules<'a>>,
+    rules: Option<IgnoreRules<'a>>,
     hidden: &'a PathGlobs,
     gaps: Gaps,
 }
@@ -91,9 +91,9 @@ impl Workspace {
         stop: &AtomicBool,
         visit: impl FnMut(Found<'_>) -> ControlFlow<()>,
     ) -> Result<Gaps, FileError> {
-        let is_all_ignored = start.parent().is_some() && Rules::new(self).ignore(&start.join("any name"), false);
+        let is_all_ignored = start.parent().is_some() && IgnoreRules::new(self).ignores(&start.join("any name"), false);
         let rules = (!is_all_ignored).then(|| self.rules_above(start));
-        self.walk_path(start, Walk::new(self, rules, from, stop, MAX_DURATION, going_on(visit)))
+        self.walk_path(start, Walk::new(self, rules, from, stop, MAX_DURATION, never_skipping(visit)))
     }
 
     /// Visits what an earlier walk ignored, for a short time. Gives the paths that it did not see to their end.
@@ -107,7 +107,7 @@ impl Workspace {
         for path in ignored.iter().filter(|path| !self.is_link(path)) {
             // Half of the time that is left, so that one huge folder does not hide the others.
             let time = MAX_LOOK.saturating_sub(began.elapsed()) / 2;
-            let walk = Walk::new(self, None, Path::new(""), stop, time, going_on(&mut visit));
+            let walk = Walk::new(self, None, Path::new(""), stop, time, never_skipping(&mut visit));
             if time.is_zero() || !self.walk_path(path, walk).is_ok_and(|gaps| !gaps.unfinished) {
                 unseen.push(path.as_path());
             }
@@ -141,8 +141,8 @@ impl Workspace {
         Ok(walk.gaps)
     }
 
-    fn rules_above(&self, path: &Path) -> Rules<'_> {
-        let mut rules = Rules::new(self);
+    fn rules_above(&self, path: &Path) -> IgnoreRules<'_> {
+        let mut rules = IgnoreRules::new(self);
         if let Some(outer) = path.parent() {
             rules.go_to(outer);
         }
@@ -150,14 +150,14 @@ impl Workspace {
     }
 }
 
-fn going_on(mut visit: impl FnMut(Found<'_>) -> ControlFlow<()>) -> impl FnMut(Found<'_>) -> Next {
+fn never_skipping(mut visit: impl FnMut(Found<'_>) -> ControlFlow<()>) -> impl FnMut(Found<'_>) -> Next {
     move |found| if visit(found).is_break() { Next::Stop } else { Next::Continue }
 }
 
 impl<'a, F: FnMut(Found<'_>) -> Next> Walk<'a, F> {
     fn new(
         workspace: &'a Workspace,
-        rules: Option<Rules<'a>>,
+        rules: Option<IgnoreRules<'a>>,
         from: &'a Path,
         stop: &'a AtomicBool,
         time: Duration,
@@ -201,7 +201,7 @@ impl<'a, F: FnMut(Found<'_>) -> Next> Walk<'a, F> {
                 continue;
             }
             let (is_file, is_folder, is_link) = (kind.is_file(), kind.is_dir(), kind.is_symlink());
-            if self.rules.as_ref().is_some_and(|rules| rules.ignore_here(&path, is_folder)) {
+            if self.rules.as_ref().is_some_and(|rules| rules.ignores_here(&path, is_folder)) {
                 remember(&mut self.gaps.ignored, &path, MAX_IGNORED);
                 continue;
             }

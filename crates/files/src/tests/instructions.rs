@@ -1,7 +1,7 @@
 //! `AGENTS.md` and skills.
 
 use super::*;
-use crate::instructions::{MAX_RULES_BYTES, MAX_SKILLS};
+use crate::instructions::{MAX_AGENTS_FILE_BYTES, MAX_SKILLS};
 
 #[test]
 fn the_root_file_is_read_however_it_was_saved() {
@@ -64,7 +64,7 @@ fn long_instructions_say_where_the_rest_is() {
     let instructions = project.workspace.instructions();
     has(&instructions, "123456789\n[The file goes on. Read the rest with file_read and offset=1601.]");
     has(&instructions, "[There are more in .agents/skills.]");
-    assert!(instructions.len() < MAX_RULES_BYTES + MAX_SKILLS * 2200);
+    assert!(instructions.len() < MAX_AGENTS_FILE_BYTES + MAX_SKILLS * 2200);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use super::events::Events;
 use super::{MAX_PATHS, is_opaque};
-use crate::search::{Next, Rules};
+use crate::search::{IgnoreRules, Next};
 use crate::workspace::shown;
 use crate::{FileError, Workspace};
 
@@ -106,9 +106,9 @@ impl Notifier {
             }
             folders.append(&mut touched);
         }
-        let mut rules = Rules::new(workspace);
-        files.retain(|path| !rules.ignore(path, false));
-        folders.retain(|path| !rules.ignore(path, true));
+        let mut rules = IgnoreRules::new(workspace);
+        files.retain(|path| !rules.ignores(path, false));
+        folders.retain(|path| !rules.ignores(path, true));
 
         let mut changed = files.iter().chain(&folders).chain(&opaque).map(|path| shown(path)).collect();
         let is_followed = !has_lost_track && self.follow(workspace, &folders, &mut changed, stop).is_ok();

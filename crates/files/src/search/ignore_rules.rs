@@ -13,24 +13,24 @@ use crate::workspace::{open_file, read_head};
 /// The most of one ignore file that is heeded.
 const MAX_IGNORE_BYTES: usize = 64 << 10;
 
-/// The rules in force for one path after another. Paths in their order need each ignore file read only once.
-pub(crate) struct Rules<'a> {
+/// Says which paths are ignored. If they are asked about in sorted order, each ignore file is read only once.
+pub(crate) struct IgnoreRules<'a> {
     root: &'a Dir,
     exclude: Gitignore,
     /// Those of the folders above the last path, outermost first.
     files: Vec<(PathBuf, Gitignore)>,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> IgnoreRules<'a> {
     pub(crate) fn new(workspace: &'a Workspace) -> Self {
         let root = &workspace.dir;
         Self { root, exclude: read(root, Path::new(".git/info/exclude"), Path::new("")), files: Vec::new() }
     }
 
     /// Whether a rule names the path itself, or it is `.git`. The folders above it are taken not to be ignored.
-    pub(crate) fn ignore(&mut self, path: &Path, is_folder: bool) -> bool {
+    pub(crate) fn ignores(&mut self, path: &Path, is_folder: bool) -> bool {
         self.go_to(path.parent().unwrap_or(path));
-        path.ends_with(".git") || self.ignore_here(path, is_folder)
+        path.ends_with(".git") || self.ignores_here(path, is_folder)
     }
 
     /// Puts the rules of this folder and of those above it in force, and no others.
@@ -53,7 +53,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Of the files in force, the innermost that has a rule for the path decides.
-    pub(super) fn ignore_here(&self, path: &Path, is_folder: bool) -> bool {
+    pub(super) fn ignores_here(&self, path: &Path, is_folder: bool) -> bool {
         let (files, path) = (self.files.iter().rev().map(|(_, rules)| rules), Path::new("/").join(path));
         let mut verdicts = files.chain([&self.exclude]).map(|rules| rules.matched(&path, is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
