@@ -9,8 +9,8 @@ use std::os::unix::fs::fchown;
 
 use rustix::fs::{FileType, Stat};
 
-use crate::folder::{Folder, Parent, changed_at, display, is_in_the_way, join, name_of, size_of, type_of};
-use crate::manifest::{Difference, Entry, FileId, Manifest, SYMLINK, Version};
+use crate::folder::{Folder, Parent, changed_at, display, is_in_the_way, join, length_of, name_of, type_of};
+use crate::manifest::{Difference, Entry, FileId, Manifest, SYMLINK, Version, same_exactly, same_to_git};
 use crate::present::{Present, trace_at};
 use crate::store::Store;
 use crate::{SnapshotError, Stop};
@@ -236,6 +236,7 @@ impl Leaving<'_> {
     }
 }
 
+/// Whether a difference has been applied, going by what the workspace holds now.
 fn progress(workspace: &Folder, Difference { path, from, to }: &Difference) -> io::Result<Progress> {
     let largest = [from, to].into_iter().flatten().map(|side| side.blob.size).max();
     let (present, stat) = match Present::at(workspace, path, largest.unwrap_or(0))? {
@@ -243,11 +244,10 @@ fn progress(workspace: &Folder, Difference { path, from, to }: &Difference) -> i
         Present::NoFile => (None, None),
         Present::Foreign => return Ok(Progress::Conflict),
     };
-    let identity = |side: &Option<Version>| side.map(|version| version.identity());
-    Ok(match identity(&present) {
-        _ if present.map(|version| version.exactly()) == to.map(|version| version.exactly()) => Progress::Done,
-        present if present == identity(from) => Progress::ToDo(stat),
-        present if present == identity(to) => Progress::Done,
+    Ok(match present {
+        _ if same_exactly(present, *to) => Progress::Done,
+        _ if same_to_git(present, *from) => Progress::ToDo(stat),
+        _ if same_to_git(present, *to) => Progress::Done,
         _ => Progress::Conflict,
     })
 }
@@ -275,7 +275,7 @@ fn replace(workspace: &Folder, path: &[u8], old: Option<Stat>, version: &Version
         file.write_all(bytes)?;
         file.sync_all()?;
         // The sync took long enough for someone to have saved the file.
-        let state = |stat: Stat| (stat.st_ino, size_of(&stat), changed_at(&stat));
+        let state = |stat: Stat| (stat.st_ino, length_of(&stat), changed_at(&stat));
         if parent.stat(name)?.map(state) == old.map(state) { Ok(()) } else { Err(rustix::io::Errno::EXIST.into()) }
     })?;
     parent.sync()

@@ -128,7 +128,7 @@ impl Folder {
     pub fn read_file(&self, name: &[u8], limit: u64, buffer: &mut Vec<u8>) -> io::Result<Stat> {
         let (file, stat) = self.open_file(name)?;
         buffer.clear();
-        buffer.reserve(size_of(&stat).min(limit) as usize);
+        buffer.reserve(length_of(&stat).min(limit) as usize);
         file.take(limit).read_to_end(buffer)?;
         Ok(stat)
     }
@@ -230,7 +230,7 @@ pub(crate) fn mode_of(stat: &Stat) -> u32 {
     u32::from(stat.st_mode) & 0o777
 }
 
-pub(crate) fn size_of(stat: &Stat) -> u64 {
+pub(crate) fn length_of(stat: &Stat) -> u64 {
     stat.st_size.unsigned_abs()
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rustix::fs::{FileType, Stat};
 
 use crate::LeftOutReason::{self, Git, Ignored, Special, TooDeep, TooLarge, Unreadable};
-use crate::folder::{Folder, ancestors, changed_at, size_of, type_of};
-use crate::store::{Blob, Hash};
+use crate::folder::{Folder, ancestors, changed_at, length_of, type_of};
+use crate::store::Blob;
 
 /// Git's modes, which are all that a diff shows of a file's permissions.
 pub(crate) const PLAIN: u32 = 0o100_644;
@@ -57,7 +57,7 @@ pub(crate) type FileId = (u64, u64);
 impl Trace {
     pub fn of(folder: &Folder, name: &[u8], stat: &Stat) -> Self {
         let (born, is_folder) = (folder.born_at(name).unwrap_or(0), type_of(stat) == FileType::Directory);
-        Self { inode: stat.st_ino, born, size: size_of(stat), changed: changed_at(stat), is_folder }
+        Self { inode: stat.st_ino, born, size: length_of(stat), changed: changed_at(stat), is_folder }
     }
 
     pub fn file_id(&self) -> Option<FileId> {
@@ -80,22 +80,22 @@ pub(crate) fn git_mode(mode: u32) -> u32 {
     }
 }
 
-impl Version {
-    /// What git would compare.
-    pub fn identity(&self) -> (u32, Hash) {
-        (git_mode(self.mode), self.blob.hash)
-    }
+/// Whether git would see no change: the same content and the same [`git_mode`], or no file on either side.
+pub(crate) fn same_to_git(a: Option<Version>, b: Option<Version>) -> bool {
+    let compared = |version: Version| (git_mode(version.mode), version.blob.hash);
+    a.map(compared) == b.map(compared)
+}
 
-    /// The same, with all of the permissions.
-    pub fn exactly(&self) -> (u32, Hash) {
-        (self.mode, self.blob.hash)
-    }
+/// As [`same_to_git`], and with all of the permissions alike.
+pub(crate) fn same_exactly(a: Option<Version>, b: Option<Version>) -> bool {
+    let compared = |version: Version| (version.mode, version.blob.hash);
+    a.map(compared) == b.map(compared)
 }
 
 impl Difference {
     /// False if only permissions differ, in a way that a patch cannot say.
     pub fn shows_in_git(&self) -> bool {
-        self.from.map(|old| old.identity()) != self.to.map(|new| new.identity())
+        !same_to_git(self.from, self.to)
     }
 }
 
@@ -152,7 +152,7 @@ impl Manifest {
     /// that stopped being ignored would pass for a new one, and a revert would delete it.
     pub fn differences(&self, to: &Self) -> Vec<Difference> {
         let changed = self.files().filter_map(|(path, old)| match to.file(path) {
-            Some(new) => (new.exactly() != old.exactly()).then_some((path, Some(old), Some(new))),
+            Some(new) => (!same_exactly(Some(old), Some(new))).then_some((path, Some(old), Some(new))),
             None => to.knows(path).then_some((path, Some(old), None)),
         });
         let added = to.files().filter(|(path, _)| self.file(path).is_none() && self.knows(path));
@@ -171,7 +171,7 @@ impl Manifest {
         for Difference { path, .. } in &absent {
             self.entries.remove(path);
             for folder in ancestors(path).collect::<Vec<_>>().into_iter().rev() {
-                if !self.has_any_in(folder) && !matches!(other.entries.get(folder), Some(Entry::Folder { .. })) {
+                if !self.has_any_in(folder) && other.folder(folder).is_none() {
                     self.entries.remove(folder);
                 }
             }
@@ -194,7 +194,7 @@ impl Manifest {
             }
         }
         for (path, mode) in other.folders_not_in(&self).into_iter().filter(|(path, _)| chosen(path)) {
-            if ancestors(path).all(|folder| matches!(self.entries.get(folder), Some(Entry::Folder { .. }))) {
+            if ancestors(path).all(|folder| self.folder(folder).is_some()) {
                 self.entries.entry(path.to_vec()).or_insert(Entry::Folder { mode });
             }
         }
@@ -212,8 +212,7 @@ impl Manifest {
             Entry::Folder { mode } => Some((path.as_slice(), *mode)),
             _ => None,
         });
-        let is_shared = |path: &[u8]| matches!(other.entries.get(path), Some(Entry::Folder { .. }));
-        folders.filter(|(path, _)| !is_shared(path) && other.knows(path)).collect()
+        folders.filter(|(path, _)| other.folder(path).is_none() && other.knows(path)).collect()
     }
 
     /// The folders that both have, but with other permissions: each with its mode here, and in `other`.

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 
 use rustix::fs::{FileType, Stat};
 
-use crate::folder::{Folder, Parent, is_in_the_way, mode_of, name_of, size_of, type_of};
+use crate::folder::{Folder, Parent, is_in_the_way, length_of, mode_of, name_of, type_of};
 use crate::manifest::{SYMLINK, Trace, Version};
 use crate::store::Blob;
 
@@ -45,7 +45,7 @@ impl Present {
                 bytes = parent.read_link(name)?;
                 (SYMLINK, stat)
             }
-            FileType::RegularFile if size_of(&stat) <= limit => {
+            FileType::RegularFile if length_of(&stat) <= limit => {
                 let stat = parent.read_file(name, limit.saturating_add(1), &mut bytes)?;
                 if bytes.len() as u64 > limit {
                     return Ok(Self::Foreign);

@@ -1,6 +1,6 @@
 //! Takes a snapshot. A survey finds what may have changed since the last one, and only those folders are walked.
 
-mod rules;
+mod ignore_rules;
 mod stamps;
 mod survey;
 
@@ -11,11 +11,11 @@ use std::time::{Instant, SystemTime};
 use rustix::fs::{FileType, Stat};
 
 use crate::LeftOutReason::{self, Git, Ignored, Special, TooDeep, TooLarge, Unreadable};
-use crate::folder::{Folder, is_too_deep, join, mode_of, size_of, type_of};
+use crate::folder::{Folder, is_too_deep, join, length_of, mode_of, type_of};
 use crate::manifest::{Entry, SYMLINK, Trace, Version};
 use crate::store::{Child, Hash, Rank, Store, Writer, Writing, id_of};
 use crate::{SnapshotError, SnapshotId, SnapshotSettings, Stop};
-use rules::{GITIGNORE, Rules};
+use ignore_rules::{GITIGNORE, IgnoreRules};
 use stamps::{NewStamps, SUBFOLDER, Stamp, Stamps, UNTRUSTED, settled_stamp};
 use survey::{Finding, survey};
 
@@ -74,7 +74,7 @@ fn attempt(
         writer: Writer::new(store, settings, writing),
         stamps: NewStamps::new(settings.max_file_bytes),
         room: settings.max_files,
-        rules: Rules::default(),
+        rules: IgnoreRules::default(),
         buffer: Vec::new(),
     };
     let root = match scan.reuse(b"")? {
@@ -123,7 +123,7 @@ struct Scan<'a> {
     stamps: NewStamps<'a>,
     /// How many more files and folders there may be.
     room: usize,
-    rules: Rules,
+    rules: IgnoreRules,
     buffer: Vec<u8>,
 }
 
@@ -213,7 +213,7 @@ impl Scan<'_> {
     ) -> Result<Option<Seen>, SnapshotError> {
         self.limits.check()?;
         match earlier {
-            Some((entry @ Entry::File(_), stamp)) if !self.rules.ignore(path, false) => {
+            Some((entry @ Entry::File(_), stamp)) if !self.rules.ignores(path, false) => {
                 return Ok(Some((entry, None, stamp)));
             }
             Some((entry @ Entry::Folder { .. }, _)) if !has_new_rules => {
@@ -232,7 +232,7 @@ impl Scan<'_> {
         let kind = type_of(&stat);
         let held = match kind {
             _ if name.eq_ignore_ascii_case(b".git") => Err(Git),
-            _ if self.rules.ignore(path, kind == FileType::Directory) => Err(Ignored),
+            _ if self.rules.ignores(path, kind == FileType::Directory) => Err(Ignored),
             FileType::Directory => self.folder(folder, name, path, &stat, has_new_rules)?,
             FileType::RegularFile => self.file(folder, name, &stat, now)?,
             FileType::Symlink => match folder.read_link(name) {
@@ -284,7 +284,7 @@ impl Scan<'_> {
         now: SystemTime,
     ) -> Result<Result<Seen, LeftOutReason>, SnapshotError> {
         let limit = self.limits.settings.max_file_bytes;
-        if size_of(stat) > limit {
+        if length_of(stat) > limit {
             return Ok(Err(TooLarge));
         }
         Ok(match folder.read_file(name, limit.saturating_add(1), &mut self.buffer) {

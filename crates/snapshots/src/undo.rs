@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::apply::Plan;
 use crate::folder::{Folder, ancestors, changed_at, display, join, mode_of, name_of, written_at};
 use crate::left_out::LeftOutList;
-use crate::manifest::{Entry, Manifest, Version, git_mode};
+use crate::manifest::{Entry, Manifest, Version, git_mode, same_exactly};
 use crate::present::{Present, PresentFile, stat_at, trace_at};
 use crate::store::{Common, Hash, Rank, Store, Writer, Writing, id_of};
 use crate::{LeftOut, SnapshotError, SnapshotId, SnapshotSettings, Stop};
@@ -173,7 +173,7 @@ impl Planner<'_> {
             }
         };
         let (present, goal) = (file.as_ref().map(|file| file.version), goal(trail, file.as_deref()));
-        if present.map(|version| version.exactly()) == goal.map(|version| version.exactly()) {
+        if same_exactly(present, goal) {
             return Ok(());
         }
         let is_later_work = match trail.unseen_since {

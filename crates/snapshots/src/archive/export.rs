@@ -9,9 +9,9 @@ use std::path::Path;
 use rustix::fs::{FileType, Stat};
 use tar::{Builder, EntryType, Header};
 
-use super::stage::{Item, Listing};
+use super::stage::{Item, Items};
 use super::{ArchiveError, MAX_ENTRIES, invalid};
-use crate::folder::{Folder, is_too_deep, join, mode_of, name_of, size_of, type_of};
+use crate::folder::{Folder, is_too_deep, join, length_of, mode_of, name_of, type_of};
 
 const BLOCK: u64 = 512;
 /// A longer name or link target takes an entry of its own.
@@ -37,11 +37,11 @@ type Filter = fn(path: &[u8]) -> bool;
 
 fn export_only(workspace: &Path, out: impl Write, limit: u64, wanted: Filter) -> Result<(), ArchiveError> {
     let root = Folder::open(workspace).map_err(ArchiveError::Io)?;
-    walk(&root, b"", wanted, &mut Room::new(limit), &mut |_, _, _| Ok(()))?;
+    walk(&root, b"", wanted, &mut Remaining::new(limit), &mut |_, _, _| Ok(()))?;
 
-    let mut tar = Builder::new(Valve(Some(BufWriter::with_capacity(BUFFER_BYTES, out))));
+    let mut tar = Builder::new(Closable(Some(BufWriter::with_capacity(BUFFER_BYTES, out))));
     let mut add = |folder: &Folder, path: &[u8], stat: &Stat| append(&mut tar, folder, path, stat);
-    if let Err(error) = walk(&root, b"", wanted, &mut Room::new(limit), &mut add) {
+    if let Err(error) = walk(&root, b"", wanted, &mut Remaining::new(limit), &mut add) {
         tar.get_mut().0 = None;
         return Err(error);
     }
@@ -49,12 +49,12 @@ fn export_only(workspace: &Path, out: impl Write, limit: u64, wanted: Filter) ->
 }
 
 /// What is left of the limits.
-struct Room {
+struct Remaining {
     bytes: u64,
     entries: usize,
 }
 
-impl Room {
+impl Remaining {
     fn new(limit: u64) -> Self {
         Self { bytes: limit.saturating_sub(2 * BLOCK), entries: MAX_ENTRIES }
     }
@@ -65,8 +65,8 @@ impl Room {
             false => BLOCK + (bytes + 1).next_multiple_of(BLOCK),
         };
         let body = match type_of(stat) {
-            FileType::RegularFile => size_of(stat).next_multiple_of(BLOCK),
-            FileType::Symlink => long(size_of(stat)),
+            FileType::RegularFile => length_of(stat).next_multiple_of(BLOCK),
+            FileType::Symlink => long(length_of(stat)),
             _ => 0,
         };
         let needed = BLOCK + long(path.len() as u64) + body;
@@ -79,23 +79,23 @@ fn walk(
     folder: &Folder,
     path: &[u8],
     wanted: Filter,
-    room: &mut Room,
+    remaining: &mut Remaining,
     visit: &mut impl FnMut(&Folder, &[u8], &Stat) -> io::Result<()>,
 ) -> Result<(), ArchiveError> {
-    let names = folder.names(room.entries).map_err(ArchiveError::Io)?;
-    room.entries = room.entries.checked_sub(names.len()).ok_or(ArchiveError::TooLarge)?;
+    let names = folder.names(remaining.entries).map_err(ArchiveError::Io)?;
+    remaining.entries = remaining.entries.checked_sub(names.len()).ok_or(ArchiveError::TooLarge)?;
     for name in names {
         let path = join(path, &name);
         let Some(stat) = folder.stat(&name).map_err(ArchiveError::Io)?.filter(|_| wanted(&path)) else {
             continue;
         };
-        room.take(&path, &stat)?;
+        remaining.take(&path, &stat)?;
         visit(folder, &path, &stat).map_err(ArchiveError::Io)?;
         if type_of(&stat) == FileType::Directory {
             if is_too_deep(&path) {
                 return Err(invalid(&path, "is nested too deeply; move or remove it"));
             }
-            walk(&folder.child(&name).map_err(ArchiveError::Io)?, &path, wanted, room, visit)?;
+            walk(&folder.child(&name).map_err(ArchiveError::Io)?, &path, wanted, remaining, visit)?;
         }
     }
     Ok(())
@@ -111,8 +111,8 @@ fn append(tar: &mut Builder<impl Write>, folder: &Folder, path: &[u8], stat: &St
         }
         FileType::Symlink => append_link(tar, header, path, &folder.read_link(name)?),
         FileType::RegularFile => {
-            header.set_size(size_of(stat));
-            let mut content = folder.open_file(name)?.0.take(size_of(stat));
+            header.set_size(length_of(stat));
+            let mut content = folder.open_file(name)?.0.take(length_of(stat));
             tar.append_data(&mut header, path, &mut content)?;
             // A file that shrank meanwhile has left the tar out of step with its header.
             match content.limit() {
@@ -125,9 +125,9 @@ fn append(tar: &mut Builder<impl Write>, folder: &Folder, path: &[u8], stat: &St
 }
 
 /// Writes a staged archive as a tar again.
-pub(super) fn repack(listing: &Listing, mut spool: &File, out: impl Write) -> io::Result<()> {
+pub(super) fn repack(items: &Items, mut spool: &File, out: impl Write) -> io::Result<()> {
     let mut tar = Builder::new(BufWriter::with_capacity(BUFFER_BYTES, out));
-    for (path, item) in listing {
+    for (path, item) in items {
         let path = OsStr::from_bytes(path);
         match item {
             Item::Folder { mode } => {
@@ -168,10 +168,10 @@ fn append_link(tar: &mut Builder<impl Write>, mut header: Header, path: &OsStr, 
     }
 }
 
-/// Can be shut, because a dropped `Builder` writes the end marker.
-struct Valve<W>(Option<W>);
+/// A writer that can be closed early, which keeps a dropped `Builder` from writing the end marker.
+struct Closable<W>(Option<W>);
 
-impl<W: Write> Write for Valve<W> {
+impl<W: Write> Write for Closable<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.as_mut().ok_or(ErrorKind::BrokenPipe)?.write(bytes)
     }

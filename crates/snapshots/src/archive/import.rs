@@ -7,14 +7,14 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::FileType;
 
-use super::stage::{Item, Listing, Spooled, stage};
+use super::stage::{Item, Items, Spooled, stage};
 use super::{ArchiveError, Imported, invalid};
 use crate::Stop;
 use crate::folder::{Folder, Parent, name_of, type_of};
 
 /// An archive that has been read to its end and checked, and that has changed nothing yet.
 pub struct Staged {
-    listing: Listing,
+    items: Items,
     spool: File,
 }
 
@@ -24,12 +24,12 @@ impl Staged {
         // The file has no name, so not even a crash leaves it behind.
         let spool = std::fs::create_dir_all(staging).and_then(|()| tempfile::tempfile_in(staging));
         let spool = spool.map_err(ArchiveError::Io)?;
-        Ok(Self { listing: stage(input, &spool, limit)?, spool })
+        Ok(Self { items: stage(input, &spool, limit)?, spool })
     }
 
     /// Writes it as a plain tar, to be unpacked on another machine.
     pub fn repack(&self, out: impl io::Write) -> io::Result<()> {
-        super::export::repack(&self.listing, &self.spool, out)
+        super::export::repack(&self.items, &self.spool, out)
     }
 
     /// Replaces files of the same name and leaves all others.
@@ -43,12 +43,12 @@ impl Staged {
     /// As [`Self::unpack`]. If it is stopped, some files are new and the rest old.
     pub fn unpack_until(self, workspace: &Path, stop: &Stop) -> Result<Imported, ArchiveError> {
         let root = Folder::open(workspace).map_err(ArchiveError::Io)?;
-        for (path, item) in &self.listing {
+        for (path, item) in &self.items {
             if let Some(problem) = clash(&root, path, item).map_err(ArchiveError::Io)? {
                 return Err(invalid(path, problem));
             }
         }
-        unpack(&root, &self.listing, &self.spool, stop).map_err(ArchiveError::Io)
+        unpack(&root, &self.items, &self.spool, stop).map_err(ArchiveError::Io)
     }
 }
 
@@ -66,9 +66,9 @@ fn clash(root: &Folder, path: &[u8], item: &Item) -> io::Result<Option<&'static 
     }))
 }
 
-fn unpack(root: &Folder, listing: &Listing, spool: &File, stop: &Stop) -> io::Result<Imported> {
+fn unpack(root: &Folder, items: &Items, spool: &File, stop: &Stop) -> io::Result<Imported> {
     let mut imported = Imported::default();
-    for (path, item) in listing {
+    for (path, item) in items {
         stop.check().map_err(|stopped| io::Error::new(io::ErrorKind::Interrupted, stopped))?;
         let (parent, name) = (root.make_parent_of(path)?, name_of(path));
         match item {

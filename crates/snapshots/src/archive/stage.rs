@@ -24,7 +24,7 @@ const OTHER_FORMATS: [(&[u8], &str); 4] =
     [(b"PK\x03\x04", "zip"), (b"\xfd7zXZ\0", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"BZh9", "bzip2")];
 
 /// Every path of an archive, implied folders included. A folder sorts before what it holds.
-pub(super) type Listing = BTreeMap<Vec<u8>, Item>;
+pub(super) type Items = BTreeMap<Vec<u8>, Item>;
 
 pub(super) enum Item {
     Folder { mode: u32 },
@@ -41,7 +41,7 @@ pub(super) struct Spooled {
     pub modified: u64,
 }
 
-pub(super) fn stage(input: impl Read, spool: &File, limit: u64) -> Result<Listing, ArchiveError> {
+pub(super) fn stage(input: impl Read, spool: &File, limit: u64) -> Result<Items, ArchiveError> {
     let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
     let mut start = Vec::new();
     input.by_ref().take(8).read_to_end(&mut start).map_err(ArchiveError::Io)?;
@@ -59,11 +59,11 @@ pub(super) fn stage(input: impl Read, spool: &File, limit: u64) -> Result<Listin
         spool: BufWriter::with_capacity(BUFFER_BYTES, spool),
         spooled: 0,
         list_bytes: 0,
-        listing: Listing::new(),
+        items: Items::new(),
     };
     stage.read_all(Archive::new(Unpacked { tar, meter: &meter }))?;
     stage.spool.flush().map_err(ArchiveError::Io)?;
-    Ok(stage.listing)
+    Ok(stage.items)
 }
 
 /// Shared with the readers below the `tar` crate, which would blur why a read failed.
@@ -140,7 +140,7 @@ struct Stage<'a> {
     spool: BufWriter<&'a File>,
     spooled: u64,
     list_bytes: usize,
-    listing: Listing,
+    items: Items,
 }
 
 impl Stage<'_> {
@@ -187,7 +187,7 @@ impl Stage<'_> {
             }
             EntryType::Symlink => return Err(invalid(&written, "is a symlink with no usable target")),
             // A hard link becomes a copy, and only of a file that this archive has brought.
-            EntryType::Link => match self.listing.get(&normalize(&target)?) {
+            EntryType::Link => match self.items.get(&normalize(&target)?) {
                 Some(&Item::File(file)) => self.meter.spend(file.size).map(|()| Item::File(file))?,
                 _ => return Err(invalid(&written, "is a hard link to no earlier file of the archive")),
             },
@@ -224,7 +224,7 @@ impl Stage<'_> {
         let is_folder = |item: &Item| matches!(item, Item::Folder { .. });
         let implied = ancestors(path).map(|folder| (folder, Item::Folder { mode: 0o777 }, true));
         for (path, item, is_implied) in implied.chain([(path, item, false)]) {
-            match self.listing.get(path) {
+            match self.items.get(path) {
                 Some(earlier) if is_folder(earlier) != is_folder(&item) => {
                     return Err(invalid(path, "is a folder in one entry, and a file or link in another"));
                 }
@@ -238,9 +238,9 @@ impl Stage<'_> {
                 Item::Symlink { target } => path.len() + target.len(),
                 _ => path.len(),
             };
-            self.listing.insert(path.to_vec(), item);
+            self.items.insert(path.to_vec(), item);
         }
-        match self.listing.len() <= MAX_ENTRIES && self.list_bytes <= MAX_LIST_BYTES {
+        match self.items.len() <= MAX_ENTRIES && self.list_bytes <= MAX_LIST_BYTES {
             true => Ok(()),
             false => Err(ArchiveError::TooLarge),
         }

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use flate2::Crc;
 use rustix::fs::Stat;
 
-use crate::folder::{changed_at, size_of, written_at};
+use crate::folder::{changed_at, length_of, written_at};
 use crate::store::{Hash, take, take_number};
 
 const FILE: &str = "stamps";
@@ -35,7 +35,7 @@ pub(super) const SUBFOLDER: Stamp = 1;
 
 #[allow(clippy::useless_conversion, reason = "the field's type differs between systems")]
 pub(super) fn stamp(stat: &Stat) -> Stamp {
-    let parts = [stat.st_ino, size_of(stat), u64::from(stat.st_mode), written_at(stat), changed_at(stat)];
+    let parts = [stat.st_ino, length_of(stat), u64::from(stat.st_mode), written_at(stat), changed_at(stat)];
     let mix = |digest: u64, part: u64| {
         let digest = (digest ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         digest ^ (digest >> 32)

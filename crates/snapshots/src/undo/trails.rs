@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::Span;
 use crate::LeftOutReason;
 use crate::folder::name_of;
-use crate::manifest::{FileId, Manifest, Trace, Version};
+use crate::manifest::{FileId, Manifest, Trace, Version, same_to_git};
 use crate::store::Hash;
 
 /// What the changes did to one file.
@@ -55,12 +55,8 @@ impl FileTrail {
     /// Whether `found` is what the last change left. A revert that a full disk cut short leaves what it found, which
     /// holds nothing new either.
     pub fn accounts_for(&self, found: Option<Version>) -> bool {
-        is_same(found, self.expected) || is_same(found, self.previous)
+        same_to_git(found, self.expected) || same_to_git(found, self.previous)
     }
-}
-
-fn is_same(a: Option<Version>, b: Option<Version>) -> bool {
-    a.map(|version| version.identity()) == b.map(|version| version.identity())
 }
 
 pub(super) fn at_or_below<'a, T>(
@@ -135,7 +131,7 @@ impl Trails {
     /// Aims at `target`, which is from before the first change. A path that it does not hold is left alone.
     pub fn aim_at(&mut self, target: &Manifest) {
         self.files.retain(|path, trail| {
-            trail.is_shared |= !is_same(trail.wanted, target.file(path));
+            trail.is_shared |= !same_to_git(trail.wanted, target.file(path));
             trail.wanted = target.file(path);
             target.knows(path)
         });

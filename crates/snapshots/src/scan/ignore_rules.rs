@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 128 * 1024;
 
 /// One item for each folder that the scan is in, outermost first.
 #[derive(Default)]
-pub(super) struct Rules(Vec<Option<IgnoreFile>>);
+pub(super) struct IgnoreRules(Vec<Option<IgnoreFile>>);
 
 struct IgnoreFile {
     patterns: Gitignore,
@@ -22,7 +22,7 @@ struct IgnoreFile {
     bytes: usize,
 }
 
-impl Rules {
+impl IgnoreRules {
     pub fn enter(&mut self, folder: &Folder, path: &[u8], has_file: bool) {
         let used: usize = self.0.iter().flatten().map(|file| file.bytes).sum();
         self.0.push(has_file.then(|| IgnoreFile::read(folder, path, MAX_BYTES - used)).flatten());
@@ -32,7 +32,7 @@ impl Rules {
         self.0.pop();
     }
 
-    pub fn ignore(&self, path: &[u8], is_folder: bool) -> bool {
+    pub fn ignores(&self, path: &[u8], is_folder: bool) -> bool {
         let files = self.0.iter().flatten().rev();
         let mut verdicts = files.map(|file| file.patterns.matched(OsStr::from_bytes(&path[file.prefix..]), is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
