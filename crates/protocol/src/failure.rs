@@ -1,3 +1,5 @@
+//! Why a turn failed, as an `Error` event and a failure record say it.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -1,6 +1,7 @@
 //! What Candor's clients send and receive, as plain data. This crate does no I/O.
 
 mod check;
+mod choice;
 mod effects;
 pub mod encoding;
 mod environment;
@@ -27,6 +28,7 @@ mod view;
 mod webhook;
 
 pub use check::*;
+pub use choice::*;
 pub use effects::*;
 pub use environment::*;
 pub use event::*;

@@ -1,3 +1,5 @@
+//! A command that a session runs, and its output.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

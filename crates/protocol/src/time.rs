@@ -1,3 +1,5 @@
+//! Moments, as the journal and the API write them.
+
 use std::{
     borrow::Cow,
     fmt,

@@ -1,3 +1,5 @@
+//! What a model request cost, in tokens.
+
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
