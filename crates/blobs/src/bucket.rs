@@ -12,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use candor_share::{Limits, Pool, blocking};
 use candor_store::Blobs;
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::{TryStreamExt, stream};
 use object_store::{
     ObjectMeta, ObjectStoreExt,
     aws::AmazonS3,
@@ -28,7 +28,7 @@ const KEYS_PER_PAGE: usize = 1000;
 const REQUESTS: u32 = 64;
 const REQUESTS_PER_TENANT: u32 = 16;
 /// How many requests one copy or erasure has under way.
-pub(crate) const AT_ONCE: usize = 8;
+const AT_ONCE: usize = 8;
 
 /// The S3 bucket and prefix that `blobs.url` names. Clones share one client.
 #[derive(Clone)]
@@ -120,23 +120,19 @@ impl Bucket {
         work: impl Fn(Listed) -> Work,
     ) -> Result<(), BlobError> {
         // A page is read only between batches of work, so its request is never left waiting to be polled.
-        let mut pages = std::pin::pin!(self.pages(folder));
-        while let Some(page) = pages.try_next().await? {
-            stream::iter(page.into_iter().map(Ok)).try_for_each_concurrent(AT_ONCE, &work).await?;
+        let mut token = None;
+        loop {
+            let (page, next) = self.page(folder, token).await?;
+            a_few_at_a_time(page, &work).await?;
+            if next.is_none() {
+                return Ok(());
+            }
+            token = next;
         }
-        Ok(())
     }
 
     pub(crate) async fn is_empty(&self, folder: &str) -> Result<bool, BlobError> {
         Ok(self.page(folder, None).await?.0.is_empty())
-    }
-
-    fn pages(&self, folder: &str) -> impl Stream<Item = Result<Vec<Listed>, BlobError>> {
-        stream::try_unfold(Some(None), move |token| async move {
-            let Some(token) = token else { return Ok(None) };
-            let (page, next) = self.page(folder, token).await?;
-            Ok(Some((page, next.map(Some))))
-        })
     }
 
     /// Also gives the token of the next page, if there is one.
@@ -181,4 +177,12 @@ impl Bucket {
         }
         outcome
     }
+}
+
+/// Runs `work` on each item, [`AT_ONCE`] at a time, until one fails.
+pub(crate) async fn a_few_at_a_time<T, Work: Future<Output = Result<(), BlobError>>>(
+    items: Vec<T>,
+    work: impl Fn(T) -> Work,
+) -> Result<(), BlobError> {
+    stream::iter(items.into_iter().map(Ok)).try_for_each_concurrent(AT_ONCE, work).await
 }

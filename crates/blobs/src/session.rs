@@ -4,9 +4,8 @@ use std::path::Path;
 
 use candor_share::blocking;
 use candor_store::Blobs;
-use futures_util::{TryStreamExt, stream};
 
-use crate::{BlobError, Bucket, bucket::AT_ONCE};
+use crate::{BlobError, Bucket, bucket::a_few_at_a_time};
 
 pub(crate) const SESSIONS: &str = "sessions";
 pub(crate) const BLOBS: &str = "blobs";
@@ -71,7 +70,7 @@ impl SessionBlobs {
             return Err(BlobError::Missing);
         };
         let copy = |id: String| async move { bucket.copy(&format!("{from}{id}"), &format!("{to}{id}")).await };
-        stream::iter(ids.into_iter().map(Ok)).try_for_each_concurrent(AT_ONCE, copy).await
+        a_few_at_a_time(ids, copy).await
     }
 
     /// Removes what the bucket has of these. Their folder on disk is the caller's to remove.

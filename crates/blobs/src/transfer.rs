@@ -8,11 +8,10 @@ use std::{
 
 use candor_share::lock;
 use candor_store::Blobs;
-use futures_util::{TryStreamExt, stream};
 
 use crate::{
     BlobError, Bucket,
-    bucket::AT_ONCE,
+    bucket::a_few_at_a_time,
     session::{BLOBS, SESSIONS, STAGED, folder_of},
 };
 
@@ -81,7 +80,7 @@ impl Bucket {
             let Some(bytes) = disk.get(&id).await? else { return Ok(()) };
             self.put(&format!("{folder}{id}"), bytes.into()).await
         };
-        stream::iter(ids.into_iter().map(Ok)).try_for_each_concurrent(AT_ONCE, upload).await.map(|()| count)
+        a_few_at_a_time(ids, upload).await.map(|()| count)
     }
 }
 
