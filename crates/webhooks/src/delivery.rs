@@ -17,7 +17,7 @@ use crate::{
     OutboxSettings, Receivers,
     receiver::{MAX_RECEIVERS, Receiver, is_operators},
     sender::{Fault, Sender},
-    signature::Secret,
+    signature::SigningKey,
 };
 
 /// How many of a queue's messages are on their way at once, each of another session.
@@ -103,7 +103,8 @@ impl Delivery {
         Attempted { session: message.session, event: message.event, retry_at }
     }
 
-    /// As it is now, so that a new secret signs the next attempt. `None` if the tenant's policy no longer has it.
+    /// The queue's receiver as it is now, so that a new secret signs the next attempt. `None` if the tenant's policy no
+    /// longer has it.
     async fn receiver(&self, Queue { tenant, receiver: id }: &Queue) -> Result<Option<Receiver>, String> {
         if is_operators(id) {
             // Another node may have it, while the settings are being changed.
@@ -115,7 +116,7 @@ impl Delivery {
         let secret = self.vault.as_ref().and_then(|vault| vault.unseal_webhook(tenant, &url, &sealed));
         let secret = secret.ok_or("its secret was stored under a CANDOR_SECRET_KEY that this node does not have")?;
         let url = Url::parse(&url).map_err(|error| error.to_string())?;
-        Ok(Some(Receiver { id: id.clone(), url, secret: Secret::parse(&secret)? }))
+        Ok(Some(Receiver { id: id.clone(), url, secret: SigningKey::parse(&secret)? }))
     }
 
     async fn send(&self, queue: &Queue, receiver: &Receiver, message: &Message) -> Result<(), Fault> {
@@ -130,12 +131,10 @@ impl Delivery {
 
     /// Logs the failure, and says when to try again, if at all.
     fn after_failure(&self, queue: &Queue, origin: &str, message: &Message, fault: &Fault) -> Option<Timestamp> {
+        let asked = if let Fault::Status { retry_after, .. } = fault { *retry_after } else { None };
         let (retry_at, reason) = match fault {
             Fault::Status { status: StatusCode::GONE, .. } => (None, "gone"),
-            Fault::Status { retry_after, .. } => {
-                (self.settings.retry_at(message, Timestamp::now(), *retry_after), "expired")
-            }
-            _ => (self.settings.retry_at(message, Timestamp::now(), None), "expired"),
+            _ => (self.settings.retry_at(message, Timestamp::now(), asked), "expired"),
         };
         let (tenant, event_id, attempts) = (&queue.tenant, message.event, message.failures.saturating_add(1));
         match retry_at {

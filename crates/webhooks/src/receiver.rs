@@ -6,7 +6,7 @@ use candor_protocol::{Webhook, WebhookEvent, hosts::Host};
 use candor_store::TenantId;
 use reqwest::Url;
 
-use crate::{WebhookSettings, short_digest, signature::Secret};
+use crate::{WebhookSettings, short_digest, signature::SigningKey};
 
 /// In the settings, and in one tenant's policy.
 pub const MAX_RECEIVERS: usize = 8;
@@ -20,7 +20,7 @@ pub struct Receiver {
     /// Made from the URL, so that the outbox holds none and a new secret keeps the queue.
     pub id: String,
     pub url: Url,
-    pub secret: Secret,
+    pub secret: SigningKey,
 }
 
 /// A wrong value in a list of webhooks. It quotes neither a URL nor a secret.
@@ -67,7 +67,7 @@ impl Receivers {
         let receivers = settings.iter().zip(urls).enumerate().map(|(place, (each, url))| {
             // The name is not quoted, in case it is the secret itself.
             let text = variable(each.secret_env.trim()).ok_or("expected the name of a variable that is set");
-            let secret = text.and_then(|text| Secret::parse(&text));
+            let secret = text.and_then(|text| SigningKey::parse(&text));
             let secret = secret.map_err(|fix| Mistake::at(place, "secret_env", fix))?;
             let id = format!("{OPERATOR}{}", short_digest("", url.as_str()));
             Ok((Receiver { id, url, secret }, each.events.clone()))
@@ -94,7 +94,11 @@ impl TenantWebhook {
     pub fn check_all(tenant: &TenantId, webhooks: &[Webhook]) -> Result<Vec<Self>, Mistake> {
         let urls = check_list(webhooks.iter().map(|each| (each.url.as_str(), each.events.as_slice())))?;
         let checked = webhooks.iter().zip(urls).enumerate().map(|(place, (each, url))| {
-            each.secret.as_deref().map(Secret::parse).transpose().map_err(|fix| Mistake::at(place, "secret", fix))?;
+            each.secret
+                .as_deref()
+                .map(SigningKey::parse)
+                .transpose()
+                .map_err(|fix| Mistake::at(place, "secret", fix))?;
             Ok(Self { receiver: short_digest(tenant.as_str(), url.as_str()), url: url.into() })
         });
         checked.collect()

@@ -99,7 +99,7 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// The reply's body is never read.
+    /// Posts `body`, signed. Only a 2xx is a success, and the reply's body is never read.
     pub async fn send(&self, receiver: &Receiver, body: &str, timeout: Duration) -> Result<(), Fault> {
         let is_for_operator = is_operators(&receiver.id);
         let client = self.client(is_for_operator).await?;

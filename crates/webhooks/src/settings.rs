@@ -1,4 +1,4 @@
-//! What the operator decides.
+//! The `[[webhooks]]` and `[outbox]` tables of the configuration.
 
 use candor_protocol::WebhookEvent;
 use serde::Deserialize;

@@ -10,9 +10,9 @@ const SECRET_BYTES: RangeInclusive<usize> = 24..=64;
 
 /// The key that a receiver's messages are signed with.
 #[derive(Clone)]
-pub struct Secret(hmac::Key);
+pub struct SigningKey(hmac::Key);
 
-impl Secret {
+impl SigningKey {
     /// The error never quotes `text`.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let bytes = text.trim().strip_prefix(PREFIX).and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
@@ -35,7 +35,7 @@ mod tests {
 
     #[test]
     fn it_signs_the_example_that_the_reference_libraries_test() {
-        let secret = Secret::parse("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").unwrap();
+        let secret = SigningKey::parse("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").unwrap();
         let signature = secret.sign("msg_p5jXN8AQM9LWM0D4loKWxJek", 1_614_265_330, r#"{"test": 2432232314}"#);
         assert_eq!(signature, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
     }
@@ -44,6 +44,6 @@ mod tests {
     fn a_secret_has_the_prefix_and_24_to_64_bytes() {
         let of = |bytes| format!("whsec_{}", BASE64_STANDARD.encode(vec![7; bytes]));
         let verdicts = [of(23), of(24), of(64), of(65), of(32).replace(PREFIX, ""), "whsec_!".repeat(8)];
-        assert_eq!(verdicts.map(|text| Secret::parse(&text).is_ok()), [false, true, true, false, false, false]);
+        assert_eq!(verdicts.map(|text| SigningKey::parse(&text).is_ok()), [false, true, true, false, false, false]);
     }
 }

@@ -7,7 +7,7 @@ use candor_share::{Limits, Permit, Pool};
 
 /// From one request to the next: answers, notifications and logs together.
 const MAX_BYTES: usize = 4 << 20;
-/// A server gets this much for nothing, and then takes a unit of [`MEMORY`] for each as much again.
+/// A server may send this much for free. Each further amount of this size takes one permit of [`MEMORY`].
 const UNIT_BYTES: usize = 256 << 10;
 static MEMORY: LazyLock<Pool> =
     LazyLock::new(|| Pool::new("MCP message buffers", Limits { total: 4096, share: 1024, deadline: Duration::ZERO }));

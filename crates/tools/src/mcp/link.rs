@@ -1,4 +1,4 @@
-//! One life of a connection: from a handshake until the first sign of trouble.
+//! A link to a server: one handshake, and the calls made after it. At the first fault, its `Connection` opens another.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

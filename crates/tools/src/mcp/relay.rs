@@ -21,11 +21,11 @@ const BUFFER_BYTES: usize = 16 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const SENT_TOO_MUCH: &str = "it sent more than the size limit";
 
-/// Past this much since its last request, a server waits for its tenant's turn at each read. Parsing is done on the threads
-/// that run every session, and a flood of small messages would leave them no time for anything else.
+/// Past this much since its last request, each read of a server pauses, and a tenant's pauses do not overlap. Parsing is
+/// done on the threads that run every session, and a flood of small messages would leave them no time for anything else.
 const UNPACED_BYTES: usize = 64 << 10;
-const TURN: Duration = Duration::from_millis(2);
-static TURNS: LazyLock<Pool> = LazyLock::new(|| {
+const READ_PAUSE: Duration = Duration::from_millis(2);
+static PACED_READS: LazyLock<Pool> = LazyLock::new(|| {
     Pool::new("turns to read MCP servers", Limits { total: u32::MAX, share: 1, deadline: Duration::from_secs(60) })
 });
 
@@ -164,8 +164,8 @@ impl Shared {
             (allowance.take(bytes), allowance.sent())
         };
         if is_allowed && sent > UNPACED_BYTES {
-            let Ok(_turn) = TURNS.acquire(&self.tenant).await else { return false };
-            tokio::time::sleep(TURN).await;
+            let Ok(_permit) = PACED_READS.acquire(&self.tenant).await else { return false };
+            tokio::time::sleep(READ_PAUSE).await;
         }
         is_allowed
     }

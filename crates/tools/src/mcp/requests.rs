@@ -84,8 +84,8 @@ fn failed(fault: FaultKind) -> Error {
 pub(super) struct Requests {
     pub client: Arc<LazyClient>,
     pub url: Url,
-    /// It must outlive the goodbye, which comes after the connection is dropped. The name of its socket is then free for
-    /// any process to take.
+    /// Held so that it outlives the final DELETE, which is sent after the connection is dropped. Otherwise any process
+    /// could take the name of its socket, and get that request.
     pub relay: Option<Arc<Relay>>,
 }
 
@@ -174,7 +174,7 @@ impl StreamableHttpClient for Requests {
         }
     }
 
-    /// A goodbye, whose answer changes nothing.
+    /// Ends the MCP session. The answer changes nothing.
     async fn delete_session(
         &self,
         _: Arc<str>,
