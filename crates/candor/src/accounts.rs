@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     ConfigFile,
     config::{Config, read_text},
-    print,
+    terminal::print,
 };
 
 const PAGE: usize = 1000;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 
-use crate::{ConfigFile, print};
+use crate::{ConfigFile, terminal::print};
 
 #[derive(Args)]
 pub struct Blobs {

@@ -27,7 +27,7 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::config::Config;
+use crate::{config::Config, terminal::print};
 
 /// An HTTP/SSE session server for coding agents that tells the truth about failure.
 #[derive(Parser)]
@@ -148,11 +148,4 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Unlike `println!`, it does not panic when the reader has gone, as `head` does.
-fn print(line: impl std::fmt::Display) -> std::io::Result<()> {
-    use std::io::{ErrorKind, Write};
-    writeln!(std::io::stdout(), "{line}")
-        .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }

@@ -67,7 +67,7 @@ impl Serve {
         let (model, keys_required) = (&server.manager.settings().model, config.access()?.required);
         tracing::info!(model, keys_required, "listening on http://{}", server.address);
         if demo.is_some() {
-            crate::print(demo::welcome(server.address, keys_required, self.demo_dir.as_deref()))?;
+            crate::terminal::print(demo::welcome(server.address, keys_required, self.demo_dir.as_deref()))?;
         }
         server.run(stop).await
     }

@@ -152,6 +152,11 @@ pub fn end_text() -> io::Result<()> {
     if shares_screen && !LINE_IS_OPEN.load(Relaxed) { Ok(()) } else { show_text("\n") }
 }
 
+/// Prints a line of the program's own, as it is. Unlike `println!`, it does not panic when the reader has gone.
+pub fn print(line: impl std::fmt::Display) -> io::Result<()> {
+    to_stdout(&format!("{line}\n"))
+}
+
 /// A reader that has gone, as `head` does, is no error.
 fn to_stdout(text: &str) -> io::Result<()> {
     to_stderr("");

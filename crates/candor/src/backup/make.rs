@@ -23,7 +23,7 @@ use super::{
     mirror::{Mirror, remove},
     sync_disk,
 };
-use crate::{ConfigFile, print};
+use crate::{ConfigFile, terminal::print};
 
 const SESSIONS_PER_PAGE: usize = 1000;
 

@@ -20,7 +20,7 @@ use super::{
     mirror::{Mirror, remove},
     sync_disk,
 };
-use crate::{ConfigFile, print};
+use crate::{ConfigFile, terminal::print};
 
 /// In `data_dir`, so that its contents can be renamed into place.
 const STAGING: &str = "restoring";

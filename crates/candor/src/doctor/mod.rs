@@ -15,7 +15,7 @@ use candor_tools::mcp::{Connection, ServerSettings};
 use clap::Args;
 use futures_util::future::join_all;
 
-use crate::{ConfigFile, config::Config, print, telemetry};
+use crate::{ConfigFile, config::Config, telemetry, terminal::print};
 
 #[derive(Args)]
 pub struct Doctor {
