@@ -63,9 +63,12 @@ impl<'a> IgnoreRules<'a> {
 /// The rules in `file`, for paths under `base`. Like git, this passes over a file or a line that it cannot read.
 fn read(dir: &Dir, file: &Path, base: &Path) -> Gitignore {
     let bytes = open_file(dir, file).and_then(|file| read_head(&file, MAX_IGNORE_BYTES)).unwrap_or_default();
+    let text = Document::decode(&bytes).unwrap_or(Document::EMPTY).text;
+    // The limit may have cut the last line, and half a pattern could match far more than the whole.
+    let end = if bytes.len() == MAX_IGNORE_BYTES { text.rfind('\n').unwrap_or(0) } else { text.len() };
     // The leading `/` only anchors the comparison of paths. Nothing is opened by it.
     let mut builder = GitignoreBuilder::new(Path::new("/").join(base));
-    for line in Document::decode(&bytes).unwrap_or(Document::EMPTY).text.lines().filter(|line| glob_is_modest(line)) {
+    for line in text[..end].lines().filter(|line| glob_is_modest(line)) {
         let _ = builder.add_line(None, line);
     }
     builder.build().unwrap_or_else(|_| Gitignore::empty())

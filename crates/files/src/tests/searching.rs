@@ -57,6 +57,14 @@ fn an_unusable_ignore_rule_is_passed_over() {
 }
 
 #[test]
+fn a_rule_that_the_limit_on_an_ignore_file_cuts_is_passed_over() {
+    // The first 64 KiB end in `*`, which would hide every file.
+    let rules = format!("b\n{}\n*.log\n", "#".repeat((64 << 10) - 4));
+    let project = Project::with(&[(".gitignore", &rules), ("a", ""), ("b", "")]);
+    assert_eq!(project.glob("?", None).unwrap(), "a\n");
+}
+
+#[test]
 fn grep_finds_lines() {
     let project = tree();
     let main = "main.rs:2:    parse(needle)\n";
