@@ -10,6 +10,10 @@ use crate::folder::{Folder, join};
 pub(super) const GITIGNORE: &[u8] = b".gitignore";
 /// For all that are in force in one folder, together. Rules past it have no effect.
 const MAX_BYTES: usize = 128 * 1024;
+/// A pattern past either is passed over, as in the file tools. One that is too complex to compile would otherwise take
+/// all the others of its file with it.
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_BRACES: usize = 32;
 
 /// One item for each folder that the scan is in, outermost first.
 #[derive(Default)]
@@ -48,7 +52,8 @@ impl IgnoreFile {
             text.truncate(text.iter().rposition(|&byte| byte == b'\n')?);
         }
         let mut patterns = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
+        let is_modest = |line: &&str| line.len() <= MAX_PATTERN_BYTES && line.matches('{').count() <= MAX_BRACES;
+        for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines().filter(is_modest) {
             // As in git, a broken pattern matches nothing.
             let _ = patterns.add_line(None, line);
         }

@@ -41,6 +41,17 @@ fn what_is_left_out_is_listed() {
 }
 
 #[test]
+fn a_pattern_that_is_too_complex_leaves_the_others_in_force() {
+    let nested = |depth| format!("{}c{}", "{a,b".repeat(depth), "}".repeat(depth));
+    for pattern in [nested(99), nested(20_000), "*a".repeat(60_000)] {
+        let fixture = Fixture::new("touch .env kept");
+        fs::write(fixture.workspace.join(".gitignore"), format!("{pattern}\n.env\n")).unwrap();
+        let left_out = fixture.snapshots.left_out_of(&fixture.take()).unwrap();
+        assert_eq!(Vec::from_iter(left_out.iter().map(|it| &it.path)), [".env"], "{pattern:.20}");
+    }
+}
+
+#[test]
 fn a_bottomless_folder_is_left_out() {
     let fixture = Fixture::new(&format!("mkdir -p {}", "d/".repeat(300)));
     let left_out = fixture.snapshots.left_out(&fixture.take(), &fixture.take(), &[].into()).unwrap();
