@@ -10,10 +10,14 @@ use crate::folder::{Folder, join};
 pub(super) const GITIGNORE: &[u8] = b".gitignore";
 /// For all that are in force in one folder, together. Rules past it have no effect.
 const MAX_BYTES: usize = 128 * 1024;
+/// A pattern past either is passed over, as in the file tools. One that is too complex to compile would otherwise take
+/// all the others of its file with it.
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_BRACES: usize = 32;
 
 /// One item for each folder that the scan is in, outermost first.
 #[derive(Default)]
-pub(super) struct Rules(Vec<Option<IgnoreFile>>);
+pub(super) struct IgnoreRules(Vec<Option<IgnoreFile>>);
 
 struct IgnoreFile {
     patterns: Gitignore,
@@ -22,7 +26,7 @@ struct IgnoreFile {
     bytes: usize,
 }
 
-impl Rules {
+impl IgnoreRules {
     pub fn enter(&mut self, folder: &Folder, path: &[u8], has_file: bool) {
         let used: usize = self.0.iter().flatten().map(|file| file.bytes).sum();
         self.0.push(has_file.then(|| IgnoreFile::read(folder, path, MAX_BYTES - used)).flatten());
@@ -32,7 +36,7 @@ impl Rules {
         self.0.pop();
     }
 
-    pub fn ignore(&self, path: &[u8], is_folder: bool) -> bool {
+    pub fn ignores(&self, path: &[u8], is_folder: bool) -> bool {
         let files = self.0.iter().flatten().rev();
         let mut verdicts = files.map(|file| file.patterns.matched(OsStr::from_bytes(&path[file.prefix..]), is_folder));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
@@ -48,7 +52,8 @@ impl IgnoreFile {
             text.truncate(text.iter().rposition(|&byte| byte == b'\n')?);
         }
         let mut patterns = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
+        let is_modest = |line: &&str| line.len() <= MAX_PATTERN_BYTES && line.matches('{').count() <= MAX_BRACES;
+        for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines().filter(is_modest) {
             // As in git, a broken pattern matches nothing.
             let _ = patterns.add_line(None, line);
         }
