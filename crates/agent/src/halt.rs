@@ -1,4 +1,4 @@
-//! A run's stop signal. It is a *latch*: once tripped, it stays so.
+//! A run's stop signal. Once tripped, it stays so.
 //!
 //! The first cause wins, but a tool's fatal failure overrules an ending that is no failure.
 
@@ -80,7 +80,7 @@ impl Halt {
         self.token.cancelled()
     }
 
-    /// Runs `work`, which must be safe to drop at any point, until the latch trips.
+    /// Runs `work`, which must be safe to drop at any point, until the stop signal trips.
     pub async fn unless_tripped<T>(&self, work: impl Future<Output = T>) -> Result<T, Halted> {
         tokio::select! {
             biased;

@@ -93,6 +93,8 @@ fn main() -> ExitCode {
         return status;
     }
     let command = Cli::parse_from(arguments()).command;
+    #[cfg(target_env = "gnu")]
+    memory::limit_arenas();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().on_thread_park(candor_agent::coalesce_wakeups).build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {

@@ -10,11 +10,18 @@ const LARGE_BLOCK_BYTES: c_int = 1 << 20;
 /// Parameters of `mallopt`, from `malloc.h`.
 const M_TRIM_THRESHOLD: c_int = -1;
 const M_MMAP_THRESHOLD: c_int = -3;
+const M_ARENA_MAX: c_int = -8;
 
 #[expect(unsafe_code, reason = "only the C library can do this, and neither function takes a pointer")]
 unsafe extern "C" {
     safe fn malloc_trim(pad: usize) -> c_int;
     safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+}
+
+/// One heap for each core. glibc would allow eight, and each thread that ever blocked would leave one half empty. Call it
+/// before any thread starts.
+pub fn limit_arenas() {
+    mallopt(M_ARENA_MAX, std::thread::available_parallelism().map_or(1, |cores| cores.get() as c_int));
 }
 
 pub fn keep_trimming() {

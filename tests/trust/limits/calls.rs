@@ -83,8 +83,7 @@ fn an_edits_preview() {
         let opening = format!("--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+");
         format!("{opening}{}\n", text(bytes - opening.len() - 1))
     };
-    // The line's `+` is not counted, so the first cut comes one byte later.
-    assert_contains(preview(&[adding(0, 64_002)]), "The preview ends here.");
+    assert_contains(preview(&[adding(0, 64_001)]), "The preview ends here.");
     let mut diffs = Vec::from_iter((0..512_000 / 64_000).map(|name| adding(name, 64_000)));
     diffs.push(adding(8, 100));
     let shown = preview(&diffs);

@@ -23,14 +23,14 @@ const STRICT_ROLES: Mends =
     Mends { fields: BTreeSet::new(), tools: BTreeSet::new(), images: false, strict_roles: true };
 
 /// Whether a tool is one of Candor's own.
-pub type IsBuiltIn = fn(&str) -> bool;
+pub type IsBuiltinTool = fn(&str) -> bool;
 
 /// What to try next. Nothing, unless the request would differ from all that were tried.
 pub fn mend(
     fault: &Fault,
     conversation: &Conversation,
     known: &LearntLimits,
-    is_built_in: IsBuiltIn,
+    is_builtin_tool: IsBuiltinTool,
 ) -> Option<LearntLimits> {
     let unknown = Blame::default();
     let blame = fault.blame.as_deref().unwrap_or(&unknown);
@@ -43,19 +43,19 @@ pub fn mend(
     let may_guess = conversation.was_refused() && !fault.is_outage_without_retry();
     let trial = known.trial.clone().unwrap_or_default();
     if mends != known.mends {
-        let built_in = mends.tools.iter().filter(|name| is_built_in(name)).count();
+        let built_in = mends.tools.iter().filter(|name| is_builtin_tool(name)).count();
         let is_bounded = mends.len() <= MAX_MENDS && built_in <= MAX_BUILT_IN_LEFT_OUT;
-        let may_be_all_tools = blame.names_first_tool && blame.mends.tools.iter().any(|name| is_built_in(name));
+        let may_be_all_tools = blame.names_first_tool && blame.mends.tools.iter().any(|name| is_builtin_tool(name));
         let is_worth_trying = is_bounded && (may_guess || !may_be_all_tools);
         return is_worth_trying.then(|| LearntLimits { mends, trial: Some(trial), ..known.clone() });
     }
-    let guesses = may_guess.then(|| guesses(&blame.suspects, conversation, &known.mends, is_built_in))?;
+    let guesses = may_guess.then(|| guesses(&blame.suspects, conversation, &known.mends, is_builtin_tool))?;
     let guess = guesses.into_iter().nth(trial.guesses)?;
     Some(LearntLimits { trial: Some(Trial { guesses: trial.guesses + 1, guess }), ..known.clone() })
 }
 
 /// What might get past a refusal that names nothing, the least loss first.
-fn guesses(suspects: &Mends, conversation: &Conversation, made: &Mends, is_built_in: IsBuiltIn) -> Vec<Mends> {
+fn guesses(suspects: &Mends, conversation: &Conversation, made: &Mends, is_builtin_tool: IsBuiltinTool) -> Vec<Mends> {
     let has_images = conversation.images().next().is_some() && !made.images;
     let fields = &suspects.fields - &made.fields;
     let name = |path: &str| path.rsplit('.').next().unwrap_or_default().to_owned();
@@ -63,7 +63,7 @@ fn guesses(suspects: &Mends, conversation: &Conversation, made: &Mends, is_built
         fields: fields.iter().filter(|path| name(path) == wanted).cloned().collect(),
         ..Mends::default()
     };
-    let tools = Vec::from_iter(suspects.tools.difference(&made.tools).filter(|name| !is_built_in(name)).cloned());
+    let tools = Vec::from_iter(suspects.tools.difference(&made.tools).filter(|name| !is_builtin_tool(name)).cloned());
     let without_tools = |group: &[String]| Mends { tools: group.iter().cloned().collect(), ..Mends::default() };
 
     let mut guesses = Vec::from_iter((suspects.strict_roles && !made.strict_roles).then_some(STRICT_ROLES));

@@ -8,7 +8,7 @@ use candor_session::{
 
 use super::{
     ContextLimits, RequestSize, allowance,
-    mend::{IsBuiltIn, mend},
+    mend::{IsBuiltinTool, mend},
     plan,
 };
 
@@ -32,13 +32,13 @@ pub fn repair(
     conversation: &Conversation,
     limits: &ContextLimits,
     repaired: u32,
-    is_built_in: IsBuiltIn,
+    is_builtin_tool: IsBuiltinTool,
 ) -> Option<RequestRepair> {
     let known = &limits.learnt;
     // Mends have bounds of their own.
     let mended = known.trial.as_ref().map_or(0, |trial| known.mends.len() + trial.guesses);
     let shrunk = || repair_size(&fault.kind, conversation, limits, &RequestSize::of(conversation, limits));
-    let learnt = mend(fault, conversation, known, is_built_in).map(RequestRepair::Learn);
+    let learnt = mend(fault, conversation, known, is_builtin_tool).map(RequestRepair::Learn);
     learnt.or_else(|| shrunk().filter(|_| (repaired as usize) < MAX_REPAIRS + mended))
 }
 

@@ -51,19 +51,19 @@ struct Part {
 
 impl Committer {
     pub fn enlist(&self, journal: &Arc<Journal>, urgency: CommitUrgency) {
-        match urgency {
-            CommitUrgency::Nothing => return,
-            CommitUrgency::Now => lock(&self.schedule).hurry(journal.tenant.clone(), journal.clone()),
-            CommitUrgency::Soon => {
-                let mut schedule = lock(&self.schedule);
-                let is_alarm_set = schedule.due().is_some();
-                schedule.linger(journal.tenant.clone(), journal.clone(), Instant::now());
-                if is_alarm_set {
-                    return;
-                }
-            }
+        if urgency == CommitUrgency::Nothing {
+            return;
         }
-        self.wake.notify_one();
+        let mut schedule = lock(&self.schedule);
+        let is_alarm_set = if urgency == CommitUrgency::Now { schedule.is_resting() } else { schedule.due().is_some() };
+        match urgency {
+            CommitUrgency::Now => schedule.hurry(journal.tenant.clone(), journal.clone()),
+            _ => schedule.linger(journal.tenant.clone(), journal.clone(), Instant::now()),
+        }
+        drop(schedule);
+        if !is_alarm_set {
+            self.wake.notify_one();
+        }
     }
 
     /// Waits until some session's time has come.
@@ -130,6 +130,7 @@ impl Committer {
                 bytes += append.bytes();
                 if append.is_large() { set_aside(part, append) } else { group.push((part, append)) }
             }
+            lock(&journals.committer.schedule).begin_commit(group.len(), Instant::now());
             commit_group(&journals, group, deadline, set_aside).await;
         }
     }

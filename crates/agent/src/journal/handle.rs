@@ -140,7 +140,7 @@ impl From<Abandoned> for Refusal {
     }
 }
 
-/// Abandoning a journal has already tripped its run's latch, with the cause.
+/// Abandoning a journal has already tripped its run's stop signal, with the cause.
 impl From<Abandoned> for Halted {
     fn from(_: Abandoned) -> Self {
         Self

@@ -11,6 +11,10 @@ use tokio::time::Instant;
 /// How long a delta may wait for company. Text should be shown within 50 ms, which leaves 15 for its commit.
 const LINGER: Duration = Duration::from_millis(35);
 
+/// After a commit that sessions shared, the next waits this long for company, since a sync costs the same for one
+/// session as for many. A session that is alone never waits, and neither does text that has lingered.
+static REST: std::sync::LazyLock<Duration> = std::sync::LazyLock::new(|| Duration::from_millis(std::env::var("X_REST").map_or(8, |v| v.parse().unwrap())));
+
 /// Nothing in a commit is shown until all of it is written, so several short commits delay text less than one long one.
 pub const MAX_SESSIONS_PER_COMMIT: usize = 256;
 
@@ -23,6 +27,8 @@ pub struct Schedule<T> {
     ready: HashMap<Queue, VecDeque<T>>,
     /// The keys of `ready`, which take turns. So a tenant's backlog never stands ahead of another tenant.
     rotation: VecDeque<Queue>,
+    /// When the urgent may go, if not at once.
+    resting_until: Option<Instant>,
 }
 
 /// Each tenant has two, so that what someone waits for does not stand behind streams either.
@@ -34,7 +40,7 @@ struct Queue {
 
 impl<T> Default for Schedule<T> {
     fn default() -> Self {
-        Self { lingering: VecDeque::new(), ready: HashMap::new(), rotation: VecDeque::new() }
+        Self { lingering: VecDeque::new(), ready: HashMap::new(), rotation: VecDeque::new(), resting_until: None }
     }
 }
 
@@ -47,9 +53,20 @@ impl<T> Schedule<T> {
         self.lingering.push_back((now + LINGER, tenant, session));
     }
 
-    /// When the oldest of the lingering has waited long enough.
+    /// Notes that a commit of so many sessions begins.
+    pub fn begin_commit(&mut self, sessions: usize, now: Instant) {
+        self.resting_until = (sessions > 1 && self.rotation.is_empty()).then(|| now + *REST);
+    }
+
+    /// When the oldest of the lingering, or the urgent after a rest, have waited long enough.
     pub fn due(&self) -> Option<Instant> {
-        self.lingering.front().map(|(due, ..)| *due)
+        let rested = self.resting_until.filter(|_| !self.rotation.is_empty());
+        self.lingering.front().map(|(due, ..)| *due).into_iter().chain(rested).min()
+    }
+
+    /// Whether a session that is waiting for the end of a rest has set the alarm already.
+    pub fn is_resting(&self) -> bool {
+        self.resting_until.is_some() && !self.rotation.is_empty()
     }
 
     /// Readies those that have lingered long enough, and says whether any session is ready. They take younger ones along
@@ -63,7 +80,8 @@ impl<T> Schedule<T> {
                 self.make_ready(Queue { tenant, is_urgent: false }, session);
             }
         }
-        !self.rotation.is_empty()
+        self.resting_until.take_if(|until| due > 0 || *until <= now);
+        self.resting_until.is_none() && !self.rotation.is_empty()
     }
 
     /// The oldest session of the queue whose turn it is.
@@ -97,7 +115,7 @@ mod tests {
     }
 
     fn next_commit<T>(schedule: &mut Schedule<T>, now: Instant) -> Vec<T> {
-        schedule.advance(now);
+        assert!(schedule.advance(now));
         std::iter::from_fn(|| schedule.take()).take(MAX_SESSIONS_PER_COMMIT).collect()
     }
 
@@ -111,6 +129,25 @@ mod tests {
         assert_eq!(next_commit(&mut schedule, start + LINGER / 2), ["urgent"]);
         assert_eq!(next_commit(&mut schedule, start + LINGER), ["old", "young"]);
         assert_eq!(schedule.due(), None);
+    }
+
+    #[test]
+    fn only_a_shared_commit_is_followed_by_a_rest_and_lingering_text_ends_it() {
+        let (mut schedule, start) = (Schedule::default(), Instant::now());
+        schedule.begin_commit(1, start);
+        schedule.hurry(tenant("a"), "alone");
+        assert_eq!(next_commit(&mut schedule, start), ["alone"]);
+
+        schedule.begin_commit(2, start);
+        schedule.hurry(tenant("a"), "first");
+        schedule.hurry(tenant("b"), "second");
+        assert_eq!((schedule.advance(start + *REST / 2), schedule.due()), (false, Some(start + *REST)));
+        assert_eq!(next_commit(&mut schedule, start + *REST), ["first", "second"]);
+
+        schedule.linger(tenant("a"), "text", start);
+        schedule.begin_commit(2, start + LINGER - *REST / 2);
+        schedule.hurry(tenant("b"), "urgent");
+        assert_eq!(next_commit(&mut schedule, start + LINGER), ["urgent", "text"]);
     }
 
     #[test]

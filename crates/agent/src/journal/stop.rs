@@ -13,7 +13,7 @@ use super::JournalWriter;
 use crate::halt::{Halt, Halted};
 
 impl JournalWriter {
-    /// Stops the run of `agent`, whose latch is `halt`.
+    /// Stops the run of `agent`, whose stop signal is `halt`.
     pub fn stop_run(&mut self, agent: AgentId, halt: &Halt, ending: Ending) -> Halted {
         halt.trip(ending.clone());
         if agent.is_root() || ending.reaches_root() {
@@ -89,8 +89,8 @@ impl JournalWriter {
         self.record_stop(ending);
     }
 
-    /// Appends `Stopping` for a turn with `on_restart: continue`. The latch is only in memory, so without this record the
-    /// next server would carry on a turn that was cancelled or has failed.
+    /// Appends `Stopping` for a turn with `on_restart: continue`. The stop signal is only in memory, so without this
+    /// record the next server would carry on a turn that was cancelled or has failed.
     fn record_stop(&mut self, ending: Ending) {
         let Some(turn) = self.turns.running_id().filter(|_| self.goes_on() && self.abandoned.is_none()) else { return };
         let first = self.halt.as_ref().and_then(|halt| halt.ending(&self.origin(AgentId::ROOT)));

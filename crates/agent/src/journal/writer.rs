@@ -21,9 +21,9 @@ const MAX_MERGED_BYTES: usize = 64 * 1024;
 pub struct JournalWriter {
     state: State,
     options: Arc<SessionOptions>,
-    /// The latch of the running turn, while it has a task here.
+    /// The stop signal of the running turn, while it has a task here.
     pub halt: Option<Arc<Halt>>,
-    /// The latch of a compaction that a client asked for.
+    /// The stop signal of a compaction that a client asked for.
     pub compaction: Option<Arc<Halt>>,
     /// The session is being deleted, and admits nothing more.
     pub deleting: bool,

@@ -65,7 +65,7 @@ pub async fn build_context<'a>(
         true => Cow::Borrowed(run.turn.system_prompt.as_str()),
         false => Cow::Owned(format!("{}\n\n{CHILD_PROMPT}", run.turn.system_prompt)),
     };
-    // Under the lock that a fatal failure trips the latch under, so no request follows one.
+    // Under the lock that a fatal failure trips the stop signal under, so no request follows one.
     let (mut limits, mut tools) = run.session.journal.write(|journal| {
         run.halt.check()?;
         run.follow_switch(journal);

@@ -72,7 +72,7 @@ async fn run_to_ending(handle: &RunHandle, work: impl Future<Output = Result<Inf
             tokio::time::sleep(deadline.since(Timestamp::now())).await;
             handle.stop(journal.read(|state| state.out_of_time(agent)));
         }
-        // The work is never dropped: it sees the latch, and stops what it started.
+        // The work is never dropped: it sees the stop signal, and stops what it started.
         std::future::pending().await
     };
     let stopped_by_parent = async {

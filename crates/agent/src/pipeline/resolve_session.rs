@@ -31,7 +31,7 @@ pub async fn resolve_session(handle: &RunHandle) -> Result<Resolved, Halted> {
     }
     let tenant = services.current_tenant(&handle.session.tenant).await;
     let tenant = tenant.map_err(|error| fail(storage_failed(error)))?;
-    let options = handle.session.journal.read(|journal| journal.options().clone());
+    let options = handle.session.options();
     let first = usable_model(services, &tenant, services.settings.model_of(&options)).await.map_err(fail)?;
     let fallbacks = usable_fallbacks(handle, &tenant, &options).await.map_err(fail)?;
     Ok(Resolved { tenant, options, models: ModelChain { first, fallbacks } })

@@ -1,5 +1,5 @@
-//! The stage `save_state`: the ending. The latch has tripped, so nothing new starts: wait for what runs, then close
-//! what is open.
+//! The stage `save_state`: the ending. The stop signal has tripped, so nothing new starts: wait for what runs,
+//! then close what is open.
 
 use std::time::Duration;
 

@@ -19,7 +19,7 @@ use crate::{halt::Halted, journal::JournalWriter, run::Run, tools::ResultHooks};
 /// is spared the cost of waking it.
 const PARK_AFTER: Duration = Duration::from_secs(2);
 
-/// Goes on until the run's latch trips, which is also how it ends well.
+/// Goes on until the run's stop signal trips, which is also how it ends well.
 pub async fn take_steps(run: &Run) -> Result<Infallible, Halted> {
     let mut calls = CallsInFlight::new(run);
     let halted = repeat(run, &mut calls).await;

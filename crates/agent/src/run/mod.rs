@@ -92,7 +92,7 @@ impl RunHandle {
         });
     }
 
-    /// Returns once all that `write` appended is durable. A session that cannot commit has already tripped the latch.
+    /// Returns once all that `write` appended is durable. If it cannot be, the stop signal has tripped.
     pub async fn commit<T>(&self, write: impl FnOnce(&mut JournalWriter) -> T) -> Result<T, Halted> {
         Ok(self.session.journal.commit(write).await?)
     }
@@ -142,7 +142,7 @@ impl Run {
         Self { handle, turn: Arc::new(turn), depth: 0, model_place: 0.into() }
     }
 
-    /// A child works under its parent's latch, budget and rights.
+    /// A child works under its parent's stop signal, budget and rights.
     pub fn child(&self, agent: AgentId) -> Self {
         let handle = RunHandle::new(&self.session, Author { agent, ..self.by }, self.halt.child());
         Self { handle, turn: self.turn.clone(), depth: self.depth + 1, model_place: self.model_place().into() }

@@ -119,7 +119,7 @@ impl Comparison<'_> {
                 let sides =
                     if step.tag() == DiffTag::Equal { [(' ', old), (' ', &[])] } else { [('-', old), ('+', new)] };
                 for (sign, line) in sides.into_iter().flat_map(|(sign, lines)| lines.iter().map(move |l| (sign, l))) {
-                    let room = limit.checked_sub(out.len())?;
+                    let room = limit.checked_sub(out.len() + 1)?;
                     let _ = write!(out, "{sign}{}", clip(line, room));
                     if line.len() > room {
                         return None;

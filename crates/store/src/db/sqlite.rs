@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
-use rusqlite::{Connection, OpenFlags, Result, types::Value};
+use rusqlite::{Connection, OpenFlags, Result, config::DbConfig, types::Value};
 
 use super::{
     connection::BUSY_TIMEOUT,
@@ -46,6 +46,8 @@ impl Options {
         let connection = Connection::open_with_flags(&self.file, flags)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+        // Otherwise a statement with a `LIMIT`, or on a partly indexed column, is compiled again for each new argument.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         // With temporary files, a statement's undo log would put records in the system's temporary folder.
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")?;
         connection.execute_batch(&match self.is_writer {
