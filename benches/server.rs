@@ -41,10 +41,8 @@ impl Server {
         let folder = scratch()?;
         let (data_dir, workspace) = (folder.path().join("data"), folder.path().join("workspace"));
         fs::create_dir(&workspace)?;
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let database = Database::new(bench.engine, &data_dir).await?;
         let mut settings = vec![
-            ("CANDOR_LISTEN", address.to_string()),
             ("CANDOR_DATA_DIR", data_dir.display().to_string()),
             ("CANDOR_MODEL", "scripted/model".to_owned()),
             ("CANDOR_PROVIDERS__SCRIPTED__API", "openai-chat".to_owned()),
@@ -52,16 +50,22 @@ impl Server {
         ];
         settings.extend((bench.engine == Engine::Postgres).then(|| ("CANDOR_DATABASE_URL", database.url.clone())));
         settings.extend(overrides.iter().map(|&(name, value)| (name, value.to_owned())));
-        let mut server = Self { address, database, workspace, is_log_read: true, settings, process: None, folder };
-        server.restart().await?;
-        Ok(server)
+        Self::start(database, workspace, settings, folder).await
     }
 
     /// Another node, with the same database and folders. It must not outlive this one.
     pub async fn beside(&self) -> Result<Self> {
+        Self::start(self.database.clone(), self.workspace.clone(), self.settings.clone(), scratch()?).await
+    }
+
+    async fn start(
+        database: Database,
+        workspace: PathBuf,
+        mut settings: Vec<(&'static str, String)>,
+        folder: TempDir,
+    ) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        let settings = [self.settings.as_slice(), &[("CANDOR_LISTEN", address.to_string())]].concat();
-        let (database, workspace, folder) = (self.database.clone(), self.workspace.clone(), scratch()?);
+        settings.push(("CANDOR_LISTEN", address.to_string()));
         let mut server = Self { address, database, workspace, is_log_read: true, settings, process: None, folder };
         server.restart().await?;
         Ok(server)

@@ -28,7 +28,8 @@ pub async fn run(bench: &Bench) -> Result<Vec<Figure>> {
     let second = first.beside().await?;
     let (nodes, time) = ([first, second], Duration::from_millis(bench.size(8000, 300) as u64));
     let mut figures = Vec::new();
-    for (name, cores) in [("the whole machine", None), ("0.2 cores each", Some(SMALL_NODE_CORES))] {
+    for cores in [None, Some(SMALL_NODE_CORES)] {
+        let name = cores.map_or("the whole machine".to_owned(), |cores| format!("{cores} cores each"));
         let (one, two) = (measure(&nodes[..1], cores, time).await?, measure(&nodes, cores, time).await?);
         for (count, Throughput { turns_per_second, node_cpu_per_turn, database_cpu_per_turn }) in [(1, &one), (2, &two)]
         {

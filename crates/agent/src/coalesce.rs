@@ -8,8 +8,7 @@ use std::{
 };
 
 /// For the whole process. Below it, nothing ever pauses.
-static X: std::sync::LazyLock<[u64; 4]> = std::sync::LazyLock::new(|| [("X_FLOOD", 10000), ("X_PAUSE", 1000), ("X_OWN", 0), ("X_SAMPLE", 10)].map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap())));
-thread_local! { static OWN: Cell<bool> = const { Cell::new(false) }; }
+const FLOOD_PER_SECOND: f64 = 10_000.0;
 const SAMPLE: Duration = Duration::from_millis(10);
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -27,7 +26,6 @@ thread_local! {
 }
 
 pub(crate) fn count_delta() {
-    OWN.set(true);
     DELTAS.fetch_add(1, Relaxed);
 }
 
@@ -35,13 +33,13 @@ pub(crate) fn count_delta() {
 pub fn coalesce_wakeups() {
     let mut last = LAST.get();
     let elapsed = last.at.elapsed();
-    if elapsed >= Duration::from_millis(X[3]) {
+    if elapsed >= SAMPLE {
         let deltas = DELTAS.load(Relaxed);
-        let is_flood = deltas.wrapping_sub(last.deltas) as f64 >= X[0] as f64 * elapsed.as_secs_f64();
+        let is_flood = deltas.wrapping_sub(last.deltas) as f64 >= FLOOD_PER_SECOND * elapsed.as_secs_f64();
         last = Sample { at: last.at + elapsed, deltas, is_flood };
         LAST.set(last);
     }
-    if last.is_flood && (OWN.replace(false) || X[2] == 0) {
-        std::thread::sleep(Duration::from_micros(X[1]));
+    if last.is_flood {
+        std::thread::sleep(PAUSE);
     }
 }

@@ -51,17 +51,12 @@ struct Part {
 
 impl Committer {
     pub fn enlist(&self, journal: &Arc<Journal>, urgency: CommitUrgency) {
-        if urgency == CommitUrgency::Nothing {
-            return;
-        }
-        let mut schedule = lock(&self.schedule);
-        let is_alarm_set = if urgency == CommitUrgency::Now { schedule.is_resting() } else { schedule.due().is_some() };
-        match urgency {
-            CommitUrgency::Now => schedule.hurry(journal.tenant.clone(), journal.clone()),
-            _ => schedule.linger(journal.tenant.clone(), journal.clone(), Instant::now()),
-        }
-        drop(schedule);
-        if !is_alarm_set {
+        let is_covered = match urgency {
+            CommitUrgency::Nothing => return,
+            CommitUrgency::Now => lock(&self.schedule).hurry(journal.tenant.clone(), journal.clone()),
+            CommitUrgency::Soon => lock(&self.schedule).linger(journal.tenant.clone(), journal.clone(), Instant::now()),
+        };
+        if !is_covered {
             self.wake.notify_one();
         }
     }

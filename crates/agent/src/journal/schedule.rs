@@ -13,7 +13,7 @@ const LINGER: Duration = Duration::from_millis(35);
 
 /// After a commit that sessions shared, the next waits this long for company, since a sync costs the same for one
 /// session as for many. A session that is alone never waits, and neither does text that has lingered.
-static REST: std::sync::LazyLock<Duration> = std::sync::LazyLock::new(|| Duration::from_millis(std::env::var("X_REST").map_or(8, |v| v.parse().unwrap())));
+const REST: Duration = Duration::from_millis(8);
 
 /// Nothing in a commit is shown until all of it is written, so several short commits delay text less than one long one.
 pub const MAX_SESSIONS_PER_COMMIT: usize = 256;
@@ -45,28 +45,28 @@ impl<T> Default for Schedule<T> {
 }
 
 impl<T> Schedule<T> {
-    pub fn hurry(&mut self, tenant: TenantId, session: T) {
+    /// Gives whether another session is [due](Self::due) no later, so that the committer need not be woken.
+    pub fn hurry(&mut self, tenant: TenantId, session: T) -> bool {
+        let is_covered = self.resting_until.is_some() && !self.rotation.is_empty();
         self.make_ready(Queue { tenant, is_urgent: true }, session);
+        is_covered
     }
 
-    pub fn linger(&mut self, tenant: TenantId, session: T, now: Instant) {
+    /// As [`Self::hurry`], for a session that can wait.
+    pub fn linger(&mut self, tenant: TenantId, session: T, now: Instant) -> bool {
         self.lingering.push_back((now + LINGER, tenant, session));
+        self.lingering.len() > 1
     }
 
     /// Notes that a commit of so many sessions begins.
     pub fn begin_commit(&mut self, sessions: usize, now: Instant) {
-        self.resting_until = (sessions > 1 && self.rotation.is_empty()).then(|| now + *REST);
+        self.resting_until = (sessions > 1 && self.rotation.is_empty()).then(|| now + REST);
     }
 
     /// When the oldest of the lingering, or the urgent after a rest, have waited long enough.
     pub fn due(&self) -> Option<Instant> {
         let rested = self.resting_until.filter(|_| !self.rotation.is_empty());
         self.lingering.front().map(|(due, ..)| *due).into_iter().chain(rested).min()
-    }
-
-    /// Whether a session that is waiting for the end of a rest has set the alarm already.
-    pub fn is_resting(&self) -> bool {
-        self.resting_until.is_some() && !self.rotation.is_empty()
     }
 
     /// Readies those that have lingered long enough, and says whether any session is ready. They take younger ones along
@@ -141,11 +141,11 @@ mod tests {
         schedule.begin_commit(2, start);
         schedule.hurry(tenant("a"), "first");
         schedule.hurry(tenant("b"), "second");
-        assert_eq!((schedule.advance(start + *REST / 2), schedule.due()), (false, Some(start + *REST)));
-        assert_eq!(next_commit(&mut schedule, start + *REST), ["first", "second"]);
+        assert_eq!((schedule.advance(start + REST / 2), schedule.due()), (false, Some(start + REST)));
+        assert_eq!(next_commit(&mut schedule, start + REST), ["first", "second"]);
 
         schedule.linger(tenant("a"), "text", start);
-        schedule.begin_commit(2, start + LINGER - *REST / 2);
+        schedule.begin_commit(2, start + LINGER - REST / 2);
         schedule.hurry(tenant("b"), "urgent");
         assert_eq!(next_commit(&mut schedule, start + LINGER), ["urgent", "text"]);
     }
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn those_left_out_of_a_full_commit_keep_their_place_and_their_time() {
         let (mut schedule, start) = (Schedule::default(), Instant::now());
-        (0..MAX_SESSIONS_PER_COMMIT).for_each(|session| schedule.linger(tenant("a"), session, start));
+        (0..MAX_SESSIONS_PER_COMMIT).for_each(|session| _ = schedule.linger(tenant("a"), session, start));
         schedule.linger(tenant("a"), 999, start + LINGER / 2);
         assert_eq!(next_commit(&mut schedule, start + LINGER), Vec::from_iter(0..MAX_SESSIONS_PER_COMMIT));
 
