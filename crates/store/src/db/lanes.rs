@@ -14,13 +14,13 @@ use std::{
 use candor_share::{Limits, Permit};
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{
-    sync::oneshot,
+    sync::{OwnedSemaphorePermit, Semaphore, oneshot},
     time::{Instant, sleep, timeout},
 };
 
 use super::{
     connection::{Connection, STATEMENT_TIMEOUT, Target},
-    pool::{ACQUIRE_TIMEOUT, Pool},
+    pool::{ACQUIRE_TIMEOUT, Pool, acquire},
     sqlite,
 };
 use crate::error::{Class, Result, StoreError};
@@ -68,6 +68,8 @@ pub struct Lanes {
     commit: Arc<Pool>,
     lease: Arc<Pool>,
     health: Arc<Pool>,
+    /// Health checks wait here, since on SQLite one that waited for the connection itself would hold a thread.
+    health_turn: Arc<Semaphore>,
     commits: Commits,
 }
 
@@ -76,6 +78,16 @@ pub struct Lanes {
 struct Commits {
     running: AtomicU64,
     ended: AtomicU64,
+}
+
+/// What a call holds while it runs, where its lane needs it.
+#[derive(Default)]
+struct Permits {
+    /// A turn at bulk writing.
+    bulk: Option<Permit>,
+    /// A place among the readers or the writers.
+    share: Option<Permit>,
+    health: Option<OwnedSemaphorePermit>,
 }
 
 struct SharedPool {
@@ -103,6 +115,7 @@ impl Lanes {
             commit: if writer.file().is_some() { writers.connections.clone() } else { single(&writer) },
             lease: single(&writer),
             health: single(&reader),
+            health_turn: Semaphore::new(1).into(),
             readers: SharedPool::new("database readers", readers, &reader, None),
             bulk: candor_share::Pool::new("bulk writers", bulk),
             writers,
@@ -129,9 +142,9 @@ impl Lanes {
                 () = caller.closed() => return,
                 room = lanes.wait_for_room(&lane, access) => room,
             };
-            let (bulk, permit) = match room {
+            let Permits { bulk, share, health } = match room {
                 Ok(room) => room,
-                Err(busy) => return drop(caller.send(Err(StoreError::with_detail(Class::Busy, busy.pool)))),
+                Err(busy) => return drop(caller.send(Err(busy))),
             };
             let done = lanes.drive(work(lanes.connections(&lane, access).clone()).boxed()).await;
             if matches!(lane, Lane::Commit) {
@@ -139,7 +152,7 @@ impl Lanes {
                 lanes.commits.ended.fetch_add(1, Relaxed);
             }
             let _ = caller.send(done);
-            drop(permit);
+            drop((share, health));
             if bulk.is_some() && lanes.writer().file().is_some() {
                 lanes.rest().await;
             }
@@ -159,22 +172,24 @@ impl Lanes {
         }
     }
 
-    /// A turn at bulk writing, and a place among the readers or writers, where `lane` needs them.
-    async fn wait_for_room(
-        &self,
-        lane: &Lane,
-        access: Access,
-    ) -> Result<(Option<Permit>, Option<Permit>), candor_share::Busy> {
+    async fn wait_for_room(&self, lane: &Lane, access: Access) -> Result<Permits> {
+        let busy = |busy: candor_share::Busy| StoreError::with_detail(Class::Busy, busy.pool);
         let (bulk, share) = match lane {
-            Lane::Bulk(share) if access == Access::Write => (Some(self.bulk.acquire(share).await?), share),
+            Lane::Bulk(share) if access == Access::Write => {
+                (Some(self.bulk.acquire(share).await.map_err(busy)?), share)
+            }
             Lane::Bulk(share) | Lane::Share(share) => (None, share),
             Lane::Commit => {
                 self.commits.running.fetch_add(1, Relaxed);
-                return Ok((None, None));
+                return Ok(Permits::default());
             }
-            Lane::Lease | Lane::Health => return Ok((None, None)),
+            Lane::Lease => return Ok(Permits::default()),
+            Lane::Health => {
+                return Ok(Permits { health: Some(acquire(&self.health_turn).await?), ..Permits::default() });
+            }
         };
-        Ok((bulk, Some(self.shared(access).shares.acquire(share).await?)))
+        let share = self.shared(access).shares.acquire(share).await.map_err(busy)?;
+        Ok(Permits { bulk, share: Some(share), health: None })
     }
 
     pub fn connections(&self, lane: &Lane, access: Access) -> &Arc<Pool> {
@@ -212,6 +227,20 @@ mod tests {
     use tokio::sync::watch;
 
     use super::*;
+
+    #[test]
+    fn health_checks_that_wait_leave_a_thread_for_the_commit() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().max_blocking_threads(2).build();
+        runtime.unwrap().block_on(async {
+            let target = Target::Sqlite(sqlite::Options::writer("never_opened.db".into()));
+            let (lanes, test) = (Arc::new(Lanes::new(target, None)), watch::Sender::new(()));
+            let until_the_end = |mut test: watch::Receiver<()>| |_| async move { Ok(test.changed().await) };
+            let stall = || Box::pin(lanes.run(&Lane::Health, Access::Read, until_the_end(test.subscribe())));
+            let mut checks: Vec<_> = (0..10).map(|_| stall()).collect();
+            assert!(checks.iter_mut().all(|check| check.now_or_never().is_none()));
+            assert_eq!(lanes.run(&Lane::Commit, Access::Write, |_| async { Ok(()) }).await, Ok(()));
+        });
+    }
 
     #[tokio::test]
     async fn a_tenant_whose_calls_all_stall_leaves_room_in_every_other_lane() {

@@ -25,7 +25,7 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long to keep trying while another process sets up the same SQLite file.
 const SETUP_PATIENCE: Duration = Duration::from_secs(10);
 
-/// PostgreSQL's code for it.
+/// PostgreSQL's SQLSTATE for a deadlock.
 const DEADLOCK: &str = "40P01";
 
 /// The name of the database in a data folder, and in a backup.
@@ -63,7 +63,11 @@ impl Db {
         let writer = target(data_dir, url)?;
         writer.file().map_or(Ok(()), create_private)?;
         let open = prepare_patiently(writer.clone(), version).boxed();
-        let connection = if writer.file().is_some() { sqlite::on_thread(open).await } else { open.await };
+        let connection = match writer {
+            // SQLite's statements block, so only a deadline outside their thread notices a disk that hangs.
+            Target::Sqlite(_) => within(MIGRATION_TIMEOUT, sqlite::on_thread(open)).await.and_then(|opened| opened),
+            Target::Postgres(_) => open.await,
+        };
         let connection = connection.map_err(|fault| explain(&writer, fault))?;
         Ok(Self::new(writer, Some(connection)))
     }

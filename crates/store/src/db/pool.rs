@@ -40,10 +40,7 @@ impl Pool {
     /// Borrows a connection and runs its first statement, which must be safe to run twice: a kept connection may have
     /// died with the database's last restart, and then the statement goes again on a new one.
     pub async fn start<T: FromRow>(self: &Arc<Self>, sql: &str, args: &[Arg<'_>]) -> Result<(Borrowed, Vec<T>)> {
-        let slot = timeout(ACQUIRE_TIMEOUT, self.slots.clone().acquire_owned())
-            .await
-            .map_err(|_elapsed| StoreError::with_detail(Class::Busy, "no connection came free"))?
-            .map_err(|_closed| StoreError::new(Class::Closed))?;
+        let slot = acquire(&self.slots).await?;
         let connection = self.idle().pop();
         let mut borrowed = Borrowed { pool: self.clone(), slot: Some(slot), connection, in_transaction: false };
         if borrowed.connection.is_some() {
@@ -73,6 +70,15 @@ impl Pool {
     }
 }
 
+/// Waits a bounded time for a turn at a connection.
+pub async fn acquire(slots: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+    timeout(ACQUIRE_TIMEOUT, slots.clone().acquire_owned())
+        .await
+        .map_err(|_elapsed| StoreError::with_detail(Class::Busy, "no connection came free"))?
+        .map_err(|_closed| StoreError::new(Class::Closed))
+}
+
+/// Gives a call to a driver a deadline, and classifies its error. The deadline cannot cut short a call to SQLite.
 pub async fn bounded<T>(call: impl Future<Output = Result<T, impl Into<DriverError>>>) -> Result<T> {
     timeout(STATEMENT_TIMEOUT, call)
         .await

@@ -77,3 +77,29 @@ async fn a_refusal_names_the_fix_and_never_the_password() {
     assert!(refusal(dir.path(), None).await.contains("Restore it from a backup"));
     assert!(refusal(&file, None).await.contains("Set data_dir"));
 }
+
+#[tokio::test]
+async fn the_first_migration_is_listed_as_the_first_release_listed_it() {
+    let checksum = "A502EFD7868F5FEF23374AE90C3C7D1C9AA245B83B3A4B4CD30A8E2E893237875F5BF651CA43545DE2E3841E13817C77";
+    let sql = "SELECT description, success, hex(checksum) FROM _sqlx_migrations
+               WHERE version = 1 AND typeof(checksum) = 'blob'";
+    let f = Fixture::sqlite().await;
+    assert_eq!(f.store.db.one(sql, &[]).await, Ok(("initial".to_owned(), true, checksum.to_owned())));
+}
+
+#[tokio::test]
+async fn sqlites_writer_has_its_settings() {
+    let f = Fixture::sqlite().await;
+    let settings =
+        [("page_size", 1024), ("auto_vacuum", 2), ("secure_delete", 1), ("foreign_keys", 1), ("temp_store", 2)];
+    for (pragma, value) in settings {
+        assert_eq!(f.store.db.write::<i64>(&format!("PRAGMA {pragma}"), &[]).await, Ok(vec![value]), "{pragma}");
+    }
+}
+
+#[tokio::test]
+async fn text_that_is_not_utf8_is_damage() {
+    let f = Fixture::sqlite().await;
+    let error = f.store.db.one::<String>("SELECT CAST(x'ff' AS TEXT)", &[]).await.unwrap_err();
+    assert_eq!(error.class, crate::error::Class::Damaged);
+}
