@@ -75,7 +75,7 @@ impl StoreError {
         self.sql_state() == Some("55P03")
     }
 
-    /// PostgreSQL's code for it.
+    /// The SQLSTATE, if PostgreSQL gave one.
     pub(crate) fn sql_state(&self) -> Option<&str> {
         if let Some(Code::SqlState(state)) = &self.code { Some(state) } else { None }
     }

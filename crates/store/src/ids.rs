@@ -1,8 +1,8 @@
-//! Names for tenants, sessions and nodes.
+//! Names for tenants, sessions and nodes, and the random bytes and hashes that other ids are made of.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use candor_protocol::EventId;
+use candor_protocol::{EventId, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{
@@ -146,6 +146,11 @@ pub(crate) fn random<const N: usize>() -> [u8; N] {
     ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
         .expect("the operating system gives random bytes");
     bytes
+}
+
+/// A random id that begins with the time, so that ids list in order of age.
+pub(crate) fn dated_id(kind: &str, at: Timestamp) -> String {
+    format!("{kind}_{:012x}{}", at.0, hex::encode(random::<6>()))
 }
 
 /// SHA-256, in lower-case hex.

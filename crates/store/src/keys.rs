@@ -6,7 +6,7 @@ use crate::{
     Scope, SessionKey, Store, TenantId,
     db::{Columns, FromRow, args, from_row, listing},
     error::Result,
-    ids::{random, sha256},
+    ids::{dated_id, random, sha256},
     tenants::{self, NO_SETTINGS},
 };
 
@@ -93,8 +93,7 @@ impl Store {
     pub async fn create_key(&self, new: NewKey) -> Result<(ApiKey, String)> {
         let NewKey { role, label, expires_at } = new;
         let (secret, created_at) = (new_secret(KEY_PREFIX), Timestamp::now());
-        // Ids begin with the time, so that they list in order of age.
-        let id = format!("key_{:012x}{}", created_at.0, hex::encode(random::<6>()));
+        let id = dated_id("key", created_at);
         let (key, hash) = (ApiKey { id, role, label, created_at, expires_at, revoked_at: None }, sha256(&secret));
         self.db
             .transact(move |mut tx| async move {

@@ -49,8 +49,7 @@ impl Labels {
 impl Store {
     /// The first tenant after this one that has an unindexed session.
     pub async fn next_unindexed_tenant(&self, after: Option<&TenantId>) -> Result<Option<TenantId>> {
-        let sql = "SELECT tenant FROM unindexed_sessions WHERE tenant > $1 ORDER BY tenant LIMIT 1";
-        self.db.optional(sql, &args![after.map_or("", TenantId::as_str)]).await
+        self.next_tenant_in("unindexed_sessions", after).await
     }
 }
 

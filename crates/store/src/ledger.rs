@@ -181,11 +181,10 @@ impl Scope {
 impl Store {
     /// Goes tenant by tenant, since the ledger's key begins with the tenant.
     pub(crate) async fn prune_ledger(&self, before: Timestamp) -> Result<()> {
-        let next = "SELECT tenant FROM ledger WHERE tenant > $1 ORDER BY tenant LIMIT 1";
-        let mut tenant: Option<TenantId> = self.db.optional(next, &args![""]).await?;
-        while let Some(current) = tenant {
-            self.delete_usage(&current, before).await?;
-            tenant = self.db.optional(next, &args![current]).await?;
+        let mut last = None;
+        while let Some(tenant) = self.next_tenant_in("ledger", last.as_ref()).await? {
+            self.delete_usage(&tenant, before).await?;
+            last = Some(tenant);
         }
         Ok(())
     }

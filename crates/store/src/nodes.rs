@@ -25,8 +25,8 @@ use crate::{
 
 const LOCK_FILE: &str = "candor.lock";
 
-/// Long enough for a server that was just killed to be gone.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait for the lock on the data folder: enough for a server that was just killed to be gone.
+const DATA_DIR_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A renewal gives up after a third of the lease, to leave time for another, but never sooner than this.
 const MIN_RENEW_TIMEOUT: Duration = Duration::from_millis(500);
@@ -104,7 +104,7 @@ impl Store {
             match try_lock(&file) {
                 Ok(()) => return Ok(file),
                 Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
-                Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_PATIENCE => {
+                Err(TryLockError::WouldBlock) if began.elapsed() < DATA_DIR_PATIENCE => {
                     sleep(Duration::from_millis(20)).await;
                 }
                 Err(TryLockError::WouldBlock) => return Err(JoinError::InUse(self.data_dir.to_path_buf())),

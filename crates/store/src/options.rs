@@ -8,7 +8,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde_json::value::RawValue;
 
-/// This never changes.
+/// The options that the first release knows. The list never changes.
 const FIRST_RELEASE_FIELDS: [&str; 14] = [
     "repo_path",
     "approval_policy",

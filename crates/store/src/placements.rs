@@ -81,13 +81,13 @@ impl Store {
         self.db.one("SELECT COUNT(*) FROM placements WHERE due_at IS NOT NULL AND erasing", &[]).await
     }
 
-    /// For a start. `None` if another node has got there first.
+    /// Locks it to start its runner. `None` if another node has got there first.
     pub async fn lock_to_start(&self, seen: &Placement, until: Timestamp) -> Result<Option<PlacementLock>> {
         let url = seen.url.as_deref().unwrap_or_default();
         self.lock_placement(&seen.session_id, until, "NOT erasing AND COALESCE(url, '') = $5", url).await
     }
 
-    /// For a stop or an erasure. `None` if it is not due any more, or another node has got there first.
+    /// Locks it for a stop or an erasure. `None` if it is not due any more, or another node has got there first.
     pub async fn lock_if_due(&self, seen: &Placement, until: Timestamp) -> Result<Option<PlacementLock>> {
         self.lock_placement(
             &seen.session_id,
@@ -134,7 +134,7 @@ impl Store {
         self.db.write::<()>(sql, &args![placement.session_id, *holder, url, due_at, placement.erasing]).await.map(drop)
     }
 
-    /// For one whose files are erased.
+    /// Deletes a placement whose files have been erased.
     pub async fn forget_placement(&self, lock: &PlacementLock) -> Result<()> {
         let sql = "DELETE FROM placements WHERE session_id = $1 AND holder = $2";
         self.db.write::<()>(sql, &args![lock.placement.session_id, lock.holder]).await.map(drop)

@@ -6,11 +6,11 @@ use crate::{
     NodeId, Scope, SessionKey, SessionRow, Store,
     db::{Columns, FromRow, ToArg, Transaction, args, from_row, listing},
     error::{Class, Result, StoreError},
-    ids::{random, sha256},
+    ids::{dated_id, random, sha256},
     sessions,
 };
 
-/// In lower-case hex.
+/// The length of a label, which is in lower-case hex.
 pub const LABEL_BYTES: usize = 32;
 /// How many hashes one query checks.
 const CHECKED_AT_ONCE: usize = 64;
@@ -113,8 +113,7 @@ impl Scope {
 
             let salt = hex::encode(random::<16>());
             let label = label_from(&salt, &key.unwrap_or_else(|| hex::encode(random::<16>())));
-            // Ids begin with the time, so that they list in order of age.
-            let (id, hash) = (format!("preview_{:012x}{}", now.0, hex::encode(random::<6>())), sha256(&label));
+            let (id, hash) = (dated_id("preview", now), sha256(&label));
             let sql = "INSERT INTO previews (hash, id, session, key_id, port, expires_at, salt, idempotency_key, request_hash)
                        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
             let number = u64::from(port);

@@ -109,7 +109,7 @@ impl Store {
         self.db.write::<()>(sql, &args![key.hash, node]).await.map(drop)
     }
 
-    /// Those about its sessions go with them.
+    /// Erases the replies about a tenant itself. Those about its sessions go with the sessions.
     pub(crate) async fn erase_replies(&self, tenant: &TenantId) -> Result<()> {
         self.db.write::<()>("DELETE FROM sealed_replies WHERE tenant = $1", &args![tenant]).await.map(drop)
     }

@@ -60,6 +60,12 @@ impl Store {
         self.db.all(sql, &args![after.map_or("", TenantId::as_str), listing(limit)]).await
     }
 
+    /// The first tenant after this one that has a row in `table`.
+    pub(crate) async fn next_tenant_in(&self, table: &str, after: Option<&TenantId>) -> Result<Option<TenantId>> {
+        let sql = format!("SELECT tenant FROM {table} WHERE tenant > $1 ORDER BY tenant LIMIT 1");
+        self.db.optional(&sql, &args![after.map_or("", TenantId::as_str)]).await
+    }
+
     /// Removes a tenant with its API keys, tokens, provider keys and webhooks, and if asked its ledger. False if there
     /// was no such tenant. Its sessions are the caller's to erase first, after [`Store::revoke_tenant_keys`].
     pub async fn erase_tenant(&self, id: &TenantId, with_ledger: bool) -> Result<bool> {

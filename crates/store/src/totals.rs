@@ -36,11 +36,10 @@ impl Store {
     /// Goes tenant by tenant, so that each transaction is short.
     pub(crate) async fn prune_totals(&self) -> Result<()> {
         let before = Timestamp(Timestamp::now().0.saturating_sub(KEPT_FOR));
-        let next = "SELECT tenant FROM token_totals WHERE tenant > $1 ORDER BY tenant LIMIT 1";
-        let mut tenant: Option<TenantId> = self.db.optional(next, &args![""]).await?;
-        while let Some(current) = tenant {
-            self.delete_totals(&current, before).await?;
-            tenant = self.db.optional(next, &args![current]).await?;
+        let mut last = None;
+        while let Some(tenant) = self.next_tenant_in("token_totals", last.as_ref()).await? {
+            self.delete_totals(&tenant, before).await?;
+            last = Some(tenant);
         }
         Ok(())
     }

@@ -15,12 +15,12 @@ use crate::{
 
 /// The secret is not stretched as a password would be, so it must be too long to guess.
 const MIN_SECRET_BYTES: usize = 32;
-/// Takes the place of a provider's name, which holds no slash, in the binding of a request.
+/// A text is sealed for a purpose: a provider's name for its key, or else a word after a slash, which no such name holds.
 const REQUEST: &str = "/request";
-/// Likewise for a session's secrets. They are not tied to one session, since a fork takes them along.
+/// A session's secrets are not tied to one session, since a fork takes them along.
 const SECRETS: &str = "/secrets";
 
-/// Encrypts and decrypts provider keys. Every node must make its vault from the same secret.
+/// Encrypts and decrypts what is stored in secret. Every node must make its vault from the same secret.
 #[derive(Clone)]
 pub struct Vault {
     cipher: LessSafeKey,
@@ -99,25 +99,25 @@ impl Vault {
     }
 
     /// In hex: a random nonce, the ciphertext and its tag.
-    fn seal(&self, tenant: &TenantId, provider: &str, key: &str) -> Option<String> {
-        let (nonce, mut bytes) = (random::<NONCE_LEN>(), key.as_bytes().to_vec());
+    fn seal(&self, tenant: &TenantId, purpose: &str, text: &str) -> Option<String> {
+        let (nonce, mut bytes) = (random::<NONCE_LEN>(), text.as_bytes().to_vec());
         let unique = Nonce::assume_unique_for_key(nonce);
-        self.cipher.seal_in_place_append_tag(unique, binding(tenant, provider), &mut bytes).ok()?;
+        self.cipher.seal_in_place_append_tag(unique, binding(tenant, purpose), &mut bytes).ok()?;
         Some(hex::encode(nonce) + &hex::encode(bytes))
     }
 
-    fn unseal(&self, tenant: &TenantId, provider: &str, sealed: &str) -> Option<String> {
+    fn unseal(&self, tenant: &TenantId, purpose: &str, sealed: &str) -> Option<String> {
         let mut bytes = hex::decode(sealed).ok()?;
         let (nonce, rest) = bytes.split_first_chunk_mut()?;
-        let key =
-            self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), binding(tenant, provider), rest).ok()?;
-        String::from_utf8(key.to_vec()).ok()
+        let text =
+            self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), binding(tenant, purpose), rest).ok()?;
+        String::from_utf8(text.to_vec()).ok()
     }
 }
 
 /// Ties a ciphertext to its row, so that it is useless if copied to another. A tenant's name holds no slash.
-fn binding(tenant: &TenantId, provider: &str) -> Aad<String> {
-    Aad::from(format!("{tenant}/{provider}"))
+fn binding(tenant: &TenantId, purpose: &str) -> Aad<String> {
+    Aad::from(format!("{tenant}/{purpose}"))
 }
 
 impl Store {

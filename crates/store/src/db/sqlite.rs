@@ -79,13 +79,13 @@ pub fn run(connection: &Connection, sql: &str, args: &[Arg<'_>]) -> Result<Vec<R
         return connection.execute_batch(sql).map(|()| Vec::new());
     }
     let mut statement = connection.prepare_cached(sql)?;
-    for place in 1..=statement.parameter_count() {
-        // To SQLite, `$2` is only a name, and takes its place by where it first appears.
-        let number = statement.parameter_name(place).and_then(|name| name[1..].parse().ok()).unwrap_or(place);
+    for index in 1..=statement.parameter_count() {
+        // To SQLite, `$2` is only a name, and gets its index from where it first appears.
+        let number = statement.parameter_name(index).and_then(|name| name[1..].parse().ok()).unwrap_or(index);
         match *args.get(number - 1).ok_or(rusqlite::Error::InvalidParameterCount(args.len(), number))? {
-            Arg::Int(value) => statement.raw_bind_parameter(place, value),
-            Arg::Bool(value) => statement.raw_bind_parameter(place, value),
-            Arg::Text(value) => statement.raw_bind_parameter(place, value.map(escape)),
+            Arg::Int(value) => statement.raw_bind_parameter(index, value),
+            Arg::Bool(value) => statement.raw_bind_parameter(index, value),
+            Arg::Text(value) => statement.raw_bind_parameter(index, value.map(escape)),
         }?;
     }
     let columns = statement.column_count();
