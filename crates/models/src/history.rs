@@ -1,7 +1,7 @@
-//! Mends any list of messages into a conversation that every API accepts.
+//! Turns any list of messages into a conversation that every API accepts.
 //!
 //! The result alternates strictly, and begins and ends with the user. Its text is never blank, its ids are legal and
-//! unique, and its arguments are objects. A turn depends only on the messages up to it, so a conversation that grows
+//! unique, and its arguments are objects. An item depends only on the messages up to it, so a conversation that grows
 //! keeps its prefix: prompt caches and Anthropic's signatures both rely on that.
 
 use std::{borrow::Cow, collections::HashSet, mem};
@@ -80,14 +80,14 @@ pub(crate) struct ToolCall<'a> {
 }
 
 /// `holds_images` says whether the API takes a result's images inside it. If not, they follow the results.
-pub(crate) fn mend<'a>(
+pub(crate) fn normalise<'a>(
     model: &Model,
     request: &'a Request,
     holds_images: fn(&Exchange) -> bool,
 ) -> Vec<HistoryItem<'a>> {
     let messages = &request.messages;
     let strict_roles = model.has_mistrals_rules() || model.mends.as_ref().is_some_and(|mends| mends.strict_roles);
-    let mut turns = Vec::with_capacity(2 * messages.len() + 1);
+    let mut items = Vec::with_capacity(2 * messages.len() + 1);
     let mut ids = CallIds { api: model.api(), for_mistral: model.has_mistrals_rules(), taken: HashSet::new() };
     let mut input = Input::default();
     for message in messages {
@@ -101,20 +101,20 @@ pub(crate) fn mend<'a>(
                     continue;
                 }
                 let native = native.filter(|native| native.model == model.name());
-                let named: Vec<_> = calls.iter().map(|call| (call, ids.assign(call, native.is_some()))).collect();
+                let sent: Vec<_> = calls.iter().map(|call| (call, ids.assign(call, native.is_some()))).collect();
                 let blocks = native
-                    .and_then(|native| recorded_blocks(&native.parts, text, thinking, &named))
-                    .unwrap_or_else(|| plain_blocks(text, &named));
-                mem::take(&mut input).join(&mut turns, strict_roles);
-                turns.push(HistoryItem::Assistant(Output { blocks, own: native.map(|native| (*thinking, native)) }));
-                for (call, id) in named {
+                    .and_then(|native| recorded_blocks(&native.parts, text, thinking, &sent))
+                    .unwrap_or_else(|| plain_blocks(text, &sent));
+                mem::take(&mut input).join(&mut items, strict_roles);
+                items.push(HistoryItem::Assistant(Output { blocks, own: native.map(|native| (*thinking, native)) }));
+                for (call, id) in sent {
                     input.answer(call, id, holds_images(call));
                 }
             }
         }
     }
-    input.join(&mut turns, strict_roles);
-    turns
+    input.join(&mut items, strict_roles);
+    items
 }
 
 impl<'a> Input<'a> {
@@ -129,22 +129,22 @@ impl<'a> Input<'a> {
     }
 
     /// With `strict_roles`, only the model may speak after a result.
-    fn join(mut self, turns: &mut Vec<HistoryItem<'a>>, strict_roles: bool) {
+    fn join(mut self, items: &mut Vec<HistoryItem<'a>>, strict_roles: bool) {
         if self.results.is_empty() && self.content.is_empty() {
             self.content.push(Content::Text(FILLER.into()));
         }
         if strict_roles && !self.results.is_empty() && !self.content.is_empty() {
-            turns.push(HistoryItem::User(Self { results: mem::take(&mut self.results), content: Vec::new() }));
-            turns.push(HistoryItem::Assistant(Output { blocks: plain_blocks(BRIDGE, &[]), own: None }));
+            items.push(HistoryItem::User(Self { results: mem::take(&mut self.results), content: Vec::new() }));
+            items.push(HistoryItem::Assistant(Output { blocks: plain_blocks(BRIDGE, &[]), own: None }));
         }
-        turns.push(HistoryItem::User(self));
+        items.push(HistoryItem::User(self));
     }
 }
 
 /// A call, and the id under which it is sent.
-type Named<'a> = (&'a Exchange<'a>, Cow<'a, str>);
+type SentCall<'a> = (&'a Exchange<'a>, Cow<'a, str>);
 
-fn plain_blocks<'a>(text: &'a str, calls: &[Named<'a>]) -> Vec<Block<'a>> {
+fn plain_blocks<'a>(text: &'a str, calls: &[SentCall<'a>]) -> Vec<Block<'a>> {
     let text = clean(text).map(|text| Block::Text { text, item_id: None, phase: None });
     text.into_iter().chain(calls.iter().map(|call| call_block(call, None, None))).collect()
 }
@@ -154,7 +154,7 @@ fn recorded_blocks<'a>(
     parts: &'a [Part],
     mut text: &'a str,
     mut thinking: &'a str,
-    calls: &[Named<'a>],
+    calls: &[SentCall<'a>],
 ) -> Option<Vec<Block<'a>>> {
     fn take<'a>(rest: &mut &'a str, bytes: usize) -> Option<&'a str> {
         let head;
@@ -181,7 +181,7 @@ fn recorded_blocks<'a>(
     (text.is_empty() && thinking.is_empty() && calls.next().is_none()).then_some(blocks)
 }
 
-fn call_block<'a>((call, id): &Named<'a>, item_id: Option<&'a str>, seal: Option<&'a str>) -> Block<'a> {
+fn call_block<'a>((call, id): &SentCall<'a>, item_id: Option<&'a str>, seal: Option<&'a str>) -> Block<'a> {
     let arguments = if json::is_object(call.arguments) { call.arguments } else { "{}" };
     Block::Call(ToolCall { id: id.clone(), name: tool_name(call.name), arguments, item_id, seal })
 }

@@ -24,10 +24,10 @@ pub struct LazyClient {
     is_unpooled: bool,
     /// A Unix socket that stands in for every host.
     socket: Option<String>,
-    made: OnceCell<Made>,
+    clients: OnceCell<Clients>,
 }
 
-struct Made {
+struct Clients {
     client: Client,
     /// Sends in place of `client` where there is neither TLS nor a proxy.
     cleartext: Option<Cleartext>,
@@ -46,35 +46,35 @@ impl LazyClient {
 
     /// For building a request, which [`Self::send`] takes.
     pub async fn get(&self, url: &Url) -> Result<&Client, FaultKind> {
-        Ok(&self.made(url).await?.client)
+        Ok(&self.clients(url).await?.client)
     }
 
     /// Nothing was sent if the fault is [`Transient::Connect`] or [`Rejection::Certificate`]. The caller limits the
     /// time: a timeout set on `request` is not always kept.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, FaultKind> {
         let request = request.build().map_err(|error| send_fault(&error))?;
-        let made = self.made(request.url()).await?;
-        match &made.cleartext {
+        let clients = self.clients(request.url()).await?;
+        match &clients.cleartext {
             Some(cleartext) => cleartext.send(request).await,
-            None => made.client.execute(request).await.map_err(|error| send_fault(&error)),
+            None => clients.client.execute(request).await.map_err(|error| send_fault(&error)),
         }
     }
 
-    async fn made(&self, url: &Url) -> Result<&Made, FaultKind> {
-        let make = || async {
+    async fn clients(&self, url: &Url) -> Result<&Clients, FaultKind> {
+        let init = || async {
             let (url, is_unpooled, socket) = (url.clone(), self.is_unpooled, self.socket.clone());
-            let made = move || socket.map_or_else(|| make(&url, is_unpooled), |socket| make_through(&url, &socket));
-            let made = tokio::task::spawn_blocking(made).await;
+            let build = move || socket.map_or_else(|| make(&url, is_unpooled), |socket| make_through(&url, &socket));
+            let made = tokio::task::spawn_blocking(build).await;
             made.ok().flatten().ok_or(FaultKind::Transient(Transient::Connect))
         };
-        self.made.get_or_try_init(make).await
+        self.clients.get_or_try_init(init).await
     }
 }
 
 /// Sends every request through a client that was set up elsewhere, with no bound on interim replies.
 impl From<Client> for LazyClient {
     fn from(client: Client) -> Self {
-        Self { made: Made { client, cleartext: None }.into(), ..Self::default() }
+        Self { clients: Clients { client, cleartext: None }.into(), ..Self::default() }
     }
 }
 
@@ -84,25 +84,25 @@ pub fn install_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-fn make(url: &Url, is_unpooled: bool) -> Option<Made> {
+fn make(url: &Url, is_unpooled: bool) -> Option<Clients> {
     install_tls();
     if url.scheme() != "http" || (!is_local(url) && has_proxy(url)) {
         // The way to a proxy may have TLS even where the way on from it has none.
-        return Some(Made { client: client_with_roots(|| builder(url, is_unpooled))?, cleartext: None });
+        return Some(Clients { client: client_with_roots(|| builder(url, is_unpooled))?, cleartext: None });
     }
     let cleartext = match is_unpooled {
         true => Cleartext::new(None, None),
         false => Cleartext::new(Some(CONNECT_TIMEOUT), Some(POOL_IDLE_TIMEOUT)),
     };
-    Some(Made { client: builder(url, is_unpooled).tls_certs_only([]).build().ok()?, cleartext: Some(cleartext) })
+    Some(Clients { client: builder(url, is_unpooled).tls_certs_only([]).build().ok()?, cleartext: Some(cleartext) })
 }
 
-fn make_through(url: &Url, socket: &str) -> Option<Made> {
+fn make_through(url: &Url, socket: &str) -> Option<Clients> {
     let builder = || {
         let builder = builder(url, true).no_proxy().unix_socket(socket);
         if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
     };
-    Some(Made { client: client_with_roots(builder)?, cleartext: None })
+    Some(Clients { client: client_with_roots(builder)?, cleartext: None })
 }
 
 /// A client that trusts the system's roots, which know a company's own authorities. Without any, as in a bare container,

@@ -80,14 +80,14 @@ pub(crate) enum KeyNeed {
     Required,
 }
 
-/// What all providers are built from.
-pub(crate) struct Surroundings<'a> {
+/// The settings and the environment that all providers have in common.
+pub(crate) struct Common<'a> {
     pub idle_timeout: Duration,
     pub log_bodies: bool,
     pub env: &'a dyn Fn(&str) -> Option<String>,
 }
 
-impl Surroundings<'_> {
+impl Common<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         (self.env)(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
@@ -99,7 +99,7 @@ impl Surroundings<'_> {
 }
 
 impl Provider {
-    pub fn new(name: &str, settings: ProviderSettings, around: &Surroundings) -> Result<Self, SettingsError> {
+    pub fn new(name: &str, settings: ProviderSettings, common: &Common) -> Result<Self, SettingsError> {
         let wrong = |field: &str, problem: &str| SettingsError::new(format!("providers.{name}.{field}"), problem);
         if name.is_empty() || name.contains('/') {
             return Err(SettingsError::new(format!("providers.{name}"), "needs a name that has no slash"));
@@ -110,7 +110,7 @@ impl Provider {
 
         let mut preset = preset_for(name, &settings);
         let is_openai = name == "openai" && settings.base_url.is_none();
-        let stand_in = around
+        let stand_in = common
             .variable("OPENAI_BASE_URL")
             .filter(|url| is_openai && Some(url.trim_end_matches('/')) != preset.base_url);
         if stand_in.is_some() {
@@ -119,7 +119,7 @@ impl Provider {
 
         let api = settings.api.unwrap_or(preset.api);
         let azure =
-            (preset.name == AZURE).then(|| settings.base_url.clone().or_else(|| around.variable(AZURE_ENDPOINT)));
+            (preset.name == AZURE).then(|| settings.base_url.clone().or_else(|| common.variable(AZURE_ENDPOINT)));
         let azure = azure.flatten().map(azure_base);
         let url = match (&stand_in, azure.as_deref().or(settings.base_url.as_deref()).or(preset.base_url)) {
             (Some(base), _) => endpoint(base, api).map_err(|problem| SettingsError::new("OPENAI_BASE_URL", problem))?,
@@ -141,7 +141,7 @@ impl Provider {
             None => catalogue::served_by(preset.name).map(str::to_owned).collect(),
         };
         let key_variable = settings.api_key_env.or(preset.key_variable.map(str::to_owned));
-        let key = key_variable.as_deref().and_then(|variable| around.variable(variable));
+        let key = key_variable.as_deref().and_then(|variable| common.variable(variable));
         let default_model = preset.default_model.filter(|_| key.is_some() || stand_in.is_some());
         let headers = header_map(settings.headers.unwrap_or_default());
 
@@ -162,8 +162,8 @@ impl Provider {
             reasoning_effort: settings.reasoning_effort.map(|effort| effort.to_ascii_lowercase()),
             headers: headers.ok_or_else(|| wrong("headers", "has a name or a value that HTTP does not allow"))?,
             extra_body: settings.extra_body.unwrap_or_default(),
-            idle_timeout: around.idle_timeout,
-            log_bodies: around.log_bodies,
+            idle_timeout: common.idle_timeout,
+            log_bodies: common.log_bodies,
             client: LazyClient::default(),
         })
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use crate::{
     Model, ProviderSettings, RetrySettings, SettingsError,
     presets::{AZURE, AZURE_ENDPOINT, PRESETS},
-    provider::{Provider, Surroundings},
+    provider::{Common, Provider},
 };
 
 const MAX_MODEL_NAME_BYTES: usize = 256;
@@ -46,13 +46,13 @@ impl Providers {
         env: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, SettingsError> {
         retry.check()?;
-        let around = Surroundings { idle_timeout: Duration::from_millis(retry.idle_timeout_ms), log_bodies, env };
-        for preset in PRESETS.iter().filter(|preset| preset.name != AZURE || around.has_azure()) {
+        let common = Common { idle_timeout: Duration::from_millis(retry.idle_timeout_ms), log_bodies, env };
+        for preset in PRESETS.iter().filter(|preset| preset.name != AZURE || common.has_azure()) {
             configured.entry(preset.name.to_owned()).or_default();
         }
         let mut by_name = BTreeMap::new();
         for (name, settings) in configured {
-            let provider = Provider::new(&name, settings, &around)?;
+            let provider = Provider::new(&name, settings, &common)?;
             by_name.insert(name, Arc::new(provider));
         }
         Ok(Self { by_name })
@@ -63,7 +63,7 @@ impl Providers {
         PRESETS.iter().find_map(|preset| self.by_name.get(preset.name)?.default_model.clone())
     }
 
-    /// The model called `PROVIDER/NAME`, less any blanks around either part. Only the provider can tell whether `NAME`
+    /// The model called `PROVIDER/NAME`, less any blanks common either part. Only the provider can tell whether `NAME`
     /// exists.
     pub fn model(&self, name: &str) -> Result<Model, UnknownModel> {
         let (provider, id) = name.split_once('/').ok_or(UnknownModel::Malformed)?;

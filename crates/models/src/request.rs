@@ -13,7 +13,7 @@ use crate::{Native, history};
 pub struct Request<'a> {
     /// The system prompt.
     pub system: &'a str,
-    /// Any sequence will do: rendering mends what an API would refuse.
+    /// Any sequence will do: rendering corrects what an API would refuse.
     pub messages: Vec<Message<'a>>,
     /// The tools on offer. Their order is part of the cached prefix.
     pub tools: &'a [ToolSpec],

@@ -104,11 +104,11 @@ pub(crate) fn with_headers(model: &Model, request: RequestBuilder) -> RequestBui
 pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     let max_tokens = model.output_cap(request).unwrap_or(DEFAULT_OUTPUT_CAP);
     // A failed result may hold text only.
-    let turns = history::mend(model, request, |call| !call.is_error);
-    let thinking = thinking(model, max_tokens, &turns);
-    let deferred = deferred(model, request, &turns);
+    let items = history::normalise(model, request, |call| !call.is_error);
+    let thinking = thinking(model, max_tokens, &items);
+    let deferred = deferred(model, request, &items);
 
-    let messages = turns.into_iter().map(|turn| match turn {
+    let messages = items.into_iter().map(|item| match item {
         HistoryItem::User(input) => Message::User(user(input, &deferred)),
         HistoryItem::Assistant(output) => Message::Assistant(assistant(output)),
     });
@@ -134,11 +134,11 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     })
 }
 
-/// The tools that a result in `turns` loads. A change to the others voids the whole cache; adding one of these does not.
-fn deferred<'a>(model: &Model, request: &'a Request, turns: &[HistoryItem]) -> Vec<&'a ToolSpec> {
+/// The tools that a result in `items` loads. A change to the others voids the whole cache; adding one of these does not.
+fn deferred<'a>(model: &Model, request: &'a Request, items: &[HistoryItem]) -> Vec<&'a ToolSpec> {
     let is_loaded = |tool: &&ToolSpec| {
         let Loading::FoundBy(call) = tool.loading else { return false };
-        turns.iter().any(|turn| match turn {
+        items.iter().any(|item| match item {
             HistoryItem::User(input) => input.results.iter().any(|result| result.call == call && !result.is_error),
             HistoryItem::Assistant(_) => false,
         })
@@ -178,7 +178,7 @@ fn tools<'a>(model: &Model, request: &'a Request, deferred: &[&ToolSpec]) -> Vec
     tools.chain(placeholder).collect()
 }
 
-fn thinking(model: &Model, max_tokens: u64, turns: &[HistoryItem]) -> Option<Value> {
+fn thinking(model: &Model, max_tokens: u64, items: &[HistoryItem]) -> Option<Value> {
     let provider = &model.provider;
     let is_anthropic = provider.vendor == Vendor::Anthropic;
     let budget = match model.facts.thinking {
@@ -193,7 +193,7 @@ fn thinking(model: &Model, max_tokens: u64, turns: &[HistoryItem]) -> Option<Val
         (_, Some(budget)) => {
             // The budget is part of the cap, and the answer needs some of that.
             let budget = budget.min(max_tokens - max_tokens / 4);
-            if budget < MIN_THINKING_BUDGET || is_in_unthinking_loop(turns) {
+            if budget < MIN_THINKING_BUDGET || is_in_unthinking_loop(items) {
                 return None;
             }
             json!({"type": "enabled", "budget_tokens": budget})
@@ -214,8 +214,8 @@ fn generation(id: &str) -> Option<u8> {
 }
 
 /// Whether the conversation ends in a run of calls that began without thinking. A budget cannot join one half-way.
-fn is_in_unthinking_loop(turns: &[HistoryItem]) -> bool {
-    let replies = turns.iter().rev().filter_map(|turn| match turn {
+fn is_in_unthinking_loop(items: &[HistoryItem]) -> bool {
+    let replies = items.iter().rev().filter_map(|item| match item {
         HistoryItem::Assistant(output) => Some(&output.blocks),
         HistoryItem::User(_) => None,
     });
@@ -248,7 +248,7 @@ fn assistant(output: Output) -> Vec<WireBlock> {
         Block::Thinking { text, seal, .. } => WireBlock::Thinking { thinking: text, signature: seal },
         Block::Redacted { seal } => WireBlock::RedactedThinking { data: seal },
         Block::Call(call) => {
-            let input = serde_json::from_str(call.arguments).expect("mended arguments are JSON");
+            let input = serde_json::from_str(call.arguments).expect("normalised arguments are JSON");
             WireBlock::ToolUse { id: call.id, name: call.name, input }
         }
     });

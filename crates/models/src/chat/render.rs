@@ -122,8 +122,8 @@ struct Function<'a> {
 
 pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     let mut messages = Vec::from_iter(history::clean(request.system).map(|content| Message::System { content }));
-    for turn in history::mend(model, request, |_| false) {
-        match turn {
+    for item in history::normalise(model, request, |_| false) {
+        match item {
             HistoryItem::User(input) => {
                 let results = input.results.into_iter();
                 messages.extend(results.map(|result| Message::Tool { tool_call_id: result.id, content: result.text }));

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     body::{Body, is_cap, leaf},
-    complaint::{Statement, statements},
+    statement::{Statement, statements},
 };
 use crate::{Fault, FaultKind, Model, Rejection, Request, Transient, anthropic::PLACEHOLDER_TOOL};
 

@@ -7,7 +7,7 @@
 
 mod blame;
 mod body;
-mod complaint;
+mod statement;
 #[cfg(test)]
 mod tests;
 

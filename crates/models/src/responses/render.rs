@@ -104,8 +104,8 @@ pub(crate) fn render(model: &Model, request: &Request) -> Vec<u8> {
     // llama.cpp refuses images inside a result.
     let holds_images: fn(&Exchange) -> bool = if provider.vendor == Vendor::Openai { |_| true } else { |_| false };
     let mut input = Vec::new();
-    for turn in history::mend(model, request, holds_images) {
-        match turn {
+    for entry in history::normalise(model, request, holds_images) {
+        match entry {
             HistoryItem::User(said) => input.extend(user(said).map(|item| Identified { item, id: None })),
             HistoryItem::Assistant(output) => input.extend(output.blocks.into_iter().filter_map(assistant)),
         }
