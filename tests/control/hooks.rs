@@ -37,6 +37,18 @@ fn a_prompt_is_refused_before_it_is_stored_or_gets_context_and_so_does_a_childs(
 }
 
 #[test]
+fn a_call_that_a_hook_has_heard_of_outlasts_a_crash() {
+    let rig = Setup::new().toml(hook("before_tool", "kill -9 $(cat server.pid)")).start();
+    fs::write(rig.folder().join("server.pid"), rig.server.pid().to_string()).unwrap();
+    let session = rig.session(script![bash("true")]);
+    let _stream = session.start("Go.");
+    wait_until("the hook has killed the server", || !rig.server.is_running());
+    rig.server.crash();
+    let call = json!({"type": "ToolCallDelta", "call_id": asked(&rig)[0]["call_id"]});
+    assert!(session.journal().iter().any(|event| event.fits(&call)));
+}
+
+#[test]
 fn ask_beats_yolo_and_its_words_outlast_a_crash() {
     let ask = answer_to("touch", json!({"decision": "ask", "context": "Mind the cat."}));
     let rig = Setup::new().runner("").toml("cluster.on_restart = 'continue'").toml(hook("before_tool", &ask)).start();

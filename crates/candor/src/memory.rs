@@ -18,10 +18,12 @@ unsafe extern "C" {
     safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
 }
 
-/// One heap for each core. glibc would allow eight, and each thread that ever blocked would leave one half empty. Call it
-/// before any thread starts.
+/// One heap for each core, unless the operator has chosen a number. glibc would allow eight, and each thread that ever
+/// blocked would leave one half empty. Call it before any thread starts.
 pub fn limit_arenas() {
-    mallopt(M_ARENA_MAX, std::thread::available_parallelism().map_or(1, |cores| cores.get() as c_int));
+    if std::env::var_os("MALLOC_ARENA_MAX").is_none() {
+        mallopt(M_ARENA_MAX, std::thread::available_parallelism().map_or(1, |cores| cores.get() as c_int));
+    }
 }
 
 pub fn keep_trimming() {

@@ -22,7 +22,8 @@ const WATCHDOG: &str = r#"read -r _; "$1/pg_ctl" -D "$2/data" -m immediate stop;
 pub struct Postgres {
     tools: Tools,
     port: u16,
-    fsync: &'static str,
+    /// `on` or `off`, for syncs and for the vacuum, which would visit each of a thousand tests' databases every minute.
+    upkeep: &'static str,
     databases: AtomicU32,
     watchdog: Child,
 }
@@ -52,7 +53,7 @@ impl Postgres {
         Self::launch_with("on")
     }
 
-    fn launch_with(fsync: &'static str) -> Self {
+    fn launch_with(upkeep: &'static str) -> Self {
         let bin = find_tools();
         let dir = tempfile::Builder::new().prefix("candor-postgres-").tempdir().expect("a temporary folder").keep();
         let as_postgres = fs::metadata(&dir).expect("the folder exists").uid() == 0;
@@ -65,7 +66,7 @@ impl Postgres {
         // A group of its own, so that Ctrl-C ends the tests and not their cleaner.
         watchdog.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let watchdog = watchdog.spawn().expect("the watchdog starts");
-        let mut server = Self { fsync, tools, port: 0, databases: AtomicU32::new(0), watchdog };
+        let mut server = Self { upkeep, tools, port: 0, databases: AtomicU32::new(0), watchdog };
 
         run(server.tool("initdb").args([
             "-D",
@@ -114,8 +115,9 @@ impl Postgres {
 
     fn try_start(&self) -> bool {
         let settings = format!(
-            "-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync={} -c max_connections=300",
-            self.port, self.fsync
+            "-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=300 \
+             -c fsync={1} -c autovacuum={1}",
+            self.port, self.upkeep
         );
         let output = self.tool("pg_ctl").args(["-D", "data", "-l", "log", "-o", &settings, "-w", "start"]).output();
         output.is_ok_and(|output| output.status.success())

@@ -11,9 +11,10 @@ use tokio::time::Instant;
 /// How long a delta may wait for company. Text should be shown within 50 ms, which leaves 15 for its commit.
 const LINGER: Duration = Duration::from_millis(35);
 
-/// After a commit that sessions shared, the next waits this long for company, since a sync costs the same for one
-/// session as for many. A session that is alone never waits, and neither does text that has lingered.
+/// A sync costs the same for one session as for many. So a commit of at least `CROWD` sessions is followed by a rest:
+/// the next begins `REST` after it began, or as soon as text has lingered enough. Fewer would gain too little by waiting.
 const REST: Duration = Duration::from_millis(8);
+const CROWD: usize = 4;
 
 /// Nothing in a commit is shown until all of it is written, so several short commits delay text less than one long one.
 pub const MAX_SESSIONS_PER_COMMIT: usize = 256;
@@ -60,7 +61,7 @@ impl<T> Schedule<T> {
 
     /// Notes that a commit of so many sessions begins.
     pub fn begin_commit(&mut self, sessions: usize, now: Instant) {
-        self.resting_until = (sessions > 1 && self.rotation.is_empty()).then(|| now + REST);
+        self.resting_until = (sessions >= CROWD && self.rotation.is_empty()).then(|| now + REST);
     }
 
     /// When the oldest of the lingering, or the urgent after a rest, have waited long enough.
@@ -132,20 +133,20 @@ mod tests {
     }
 
     #[test]
-    fn only_a_shared_commit_is_followed_by_a_rest_and_lingering_text_ends_it() {
+    fn only_a_crowded_commit_is_followed_by_a_rest_and_lingering_text_ends_it() {
         let (mut schedule, start) = (Schedule::default(), Instant::now());
-        schedule.begin_commit(1, start);
-        schedule.hurry(tenant("a"), "alone");
-        assert_eq!(next_commit(&mut schedule, start), ["alone"]);
+        schedule.begin_commit(CROWD - 1, start);
+        schedule.hurry(tenant("a"), "at once");
+        assert_eq!(next_commit(&mut schedule, start), ["at once"]);
 
-        schedule.begin_commit(2, start);
+        schedule.begin_commit(CROWD, start);
         schedule.hurry(tenant("a"), "first");
         schedule.hurry(tenant("b"), "second");
         assert_eq!((schedule.advance(start + REST / 2), schedule.due()), (false, Some(start + REST)));
         assert_eq!(next_commit(&mut schedule, start + REST), ["first", "second"]);
 
         schedule.linger(tenant("a"), "text", start);
-        schedule.begin_commit(2, start + LINGER - REST / 2);
+        schedule.begin_commit(CROWD, start + LINGER - REST / 2);
         schedule.hurry(tenant("b"), "urgent");
         assert_eq!(next_commit(&mut schedule, start + LINGER), ["urgent", "text"]);
     }

@@ -36,6 +36,8 @@ pub(super) async fn before_call(
     let prompt = tool.prompt().filter(|_| hooks.has(HookPoint::Prompt, None)).map(Topic::Prompt);
     for topic in [call, prompt] {
         let Some(topic) = topic else { continue };
+        // A hook must not hear of a call that a crash might yet erase.
+        run.commit(|_| ()).await?;
         let verdict = run.halt.unless_tripped(run.session.ask_hooks(run.by, topic)).await??;
         warn_of_failure(run, &verdict);
         match verdict.decision {
