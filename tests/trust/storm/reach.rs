@@ -138,7 +138,9 @@ fn audit(journal: &[Value], seen: &[String], stays: bool, tally: &mut BTreeMap<S
         let call = journal.iter().find(|event| event.fits(&made)).unwrap();
         let (command, reach) = (call["arguments"]["command"].str(), effect["reach"].str());
         if mark_of(call).is_some_and(|mark| seen.contains(&format!("/{mark}"))) {
-            assert!(reach == "outside" || (reach == "unknown" && command.contains(HASTY)), "{command} left: {effect}");
+            // A task that still ran at the turn's ending may have connected since.
+            let may_be_unknown = command.contains(HASTY) || effect["state"] == "started";
+            assert!(reach == "outside" || (reach == "unknown" && may_be_unknown), "{command} left: {effect}");
         }
         if stays {
             let was_cut_off = effect["state"] == "unknown";
