@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    io::Write as _,
     net::SocketAddr,
     sync::LazyLock,
     time::{Duration, Instant},
@@ -130,6 +131,9 @@ impl Model {
     pub fn start() -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let socket = TcpSocket::new_v4()?;
+        // Loopback has no congestion to control, and this is the kernel's cheapest way not to.
+        #[cfg(target_os = "linux")]
+        rustix::net::sockopt::set_tcp_congestion(&socket, "reno")?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let address = socket.local_addr()?;
         let listener = {
@@ -176,14 +180,14 @@ async fn converse(socket: TcpStream) -> Result<()> {
 
 /// Sends a frame again and again, each time in a write of its own, and with its stamp filled in if it has one.
 async fn pace(socket: &mut TcpStream, count: usize, gap_ms: usize, frame: &str) -> Result<()> {
-    let (stamp, mut frame) = (frame.find(BLANK_STAMP), frame.to_owned());
+    let (stamp, mut frame) = (frame.find(BLANK_STAMP), frame.as_bytes().to_vec());
     let mut due = tokio::time::Instant::now();
     for _ in 0..count {
         if let Some(at) = stamp {
-            let width = BLANK_STAMP.len();
-            frame.replace_range(at..at + width, &format!("{:0width$}", clock().as_micros()));
+            let (width, micros) = (BLANK_STAMP.len(), clock().as_micros() as u64);
+            write!(&mut frame[at..at + width], "{micros:0width$}")?;
         }
-        socket.write_all(frame.as_bytes()).await?;
+        socket.write_all(&frame).await?;
         if gap_ms > 0 {
             due += Duration::from_millis(gap_ms as u64);
             tokio::time::sleep_until(due).await;

@@ -56,7 +56,7 @@ pub async fn stream(mut session: Session, wait: Duration, count: usize) -> Resul
     let (mut sent, mut delays) = (Vec::with_capacity(count), Vec::with_capacity(count));
     let on_text = |text: &str| {
         let now = clock();
-        for stamp in text.split_whitespace().flat_map(str::parse).map(Duration::from_micros) {
+        for stamp in text.split_ascii_whitespace().flat_map(str::parse).map(Duration::from_micros) {
             sent.push(stamp);
             delays.push(now.saturating_sub(stamp));
         }

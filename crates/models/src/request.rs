@@ -147,7 +147,8 @@ impl Request<'_> {
         let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.get().len());
         let size: usize = messages.chain(tools).chain([self.system.len()]).map(|size| FRAMING + size).sum();
 
-        let mut bytes = Vec::with_capacity(size + size / 16);
+        // Each step's body is a little longer. In few sizes, it can reuse the memory of the last.
+        let mut bytes = Vec::with_capacity((size + size / 16).next_power_of_two());
         serde_json::to_writer(&mut bytes, body).expect("a body has string keys only, and memory takes every write");
         bytes
     }

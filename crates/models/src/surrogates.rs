@@ -16,7 +16,8 @@ pub(crate) struct Surrogates {
 impl Surrogates {
     /// Moves a half that ends a string to the one that begins a string of a later event. Any other becomes U+FFFD.
     pub fn mend<'a>(&mut self, json: &'a str) -> Cow<'a, str> {
-        if !json.contains(r"\ud") && !json.contains(r"\uD") {
+        let may_be_half = |at: usize| matches!(json.get(at..at + 3), Some(r"\ud" | r"\uD"));
+        if !memchr::memchr_iter(b'\\', json.as_bytes()).any(may_be_half) {
             return json.into();
         }
         // It serves the whole event, which may have the same text in two fields.

@@ -1,6 +1,6 @@
 //! A handler with the path and method from its `#[utoipa::path]`.
 //!
-//! utoipa's own router builds every schema of the API as it is made. That would be a third of the server's start, so a
+//! utoipa's own router builds every schema of the API as it is made. That would slow the server's start, so a
 //! route is described only when someone asks.
 
 use axum::{Router, handler::Handler, routing::MethodRouter};

@@ -87,11 +87,13 @@ impl StoreError {
     pub(crate) fn with_detail(class: Class, detail: &'static str) -> Self {
         Self { class, code: Some(Code::Detail(detail)) }
     }
+}
 
-    pub(crate) fn classify(error: impl Into<DriverError>) -> Self {
+impl From<DriverError> for StoreError {
+    fn from(error: DriverError) -> Self {
         use DriverError::{Postgres, Sqlite};
         use sqlx::Error::{Database, Io, Protocol, Tls};
-        match error.into() {
+        match error {
             Sqlite(rusqlite::Error::SqliteFailure(error, _) | rusqlite::Error::SqlInputError { error, .. }) => {
                 Self { class: sqlite_class(error.extended_code), code: Some(Code::Sqlite(error.extended_code)) }
             }

@@ -24,10 +24,9 @@ impl RenderedResults {
         let same =
             self.items.iter().zip(&conversation.items).take_while(|((old, _), new)| Arc::ptr_eq(old, new)).count();
         self.items.truncate(same);
-        // `message` adds words to the others.
-        let is_kept =
-            |call: &state::Exchange| call.result.len() >= LONG_RESULT_BYTES && !call.is_error && call.images.is_empty();
-        let render = |call| is_kept(call).then(|| RenderedResult::of(&call.result));
+        // One with images says whether they are lost, which may change from step to step.
+        let is_kept = |call: &state::Exchange| call.result.len() >= LONG_RESULT_BYTES && call.images.is_empty();
+        let render = |call| is_kept(call).then(|| RenderedResult::of(&result(call, |_| None).0));
         let new = conversation.items[same..].iter();
         self.items.extend(new.map(|item| (item.clone(), item.calls().iter().map(render).collect())));
     }
@@ -59,9 +58,7 @@ fn message<'a>(
         }
         Item::Assistant(Reply { text, thinking, native, calls, .. }) => {
             let calls = calls.iter().enumerate().map(|(place, call)| {
-                let (result, images) = illustrate(&call.result, &call.images, &load);
-                // Only one of the APIs has a flag for it, and a client's or an MCP server's text may not say so.
-                let result = if call.is_error { format!("Error: {result}").into() } else { result };
+                let (result, images) = result(call, &load);
                 let (name, arguments, native_id) = (&call.name, &call.arguments, call.native_id.as_deref());
                 let rendered = rendered.get(place).and_then(Option::as_ref);
                 Exchange { id: call.id, native_id, name, arguments, result, rendered, is_error: call.is_error, images }
@@ -69,6 +66,13 @@ fn message<'a>(
             Message::Assistant { text, thinking, calls: calls.collect(), native: native.as_ref() }
         }
     }
+}
+
+/// What the model reads and sees of a call's result.
+fn result(call: &state::Exchange, load: impl Fn(&str) -> Option<Image>) -> (Cow<'_, str>, Vec<Image>) {
+    let (text, images) = illustrate(&call.result, &call.images, load);
+    // Only one of the APIs has a flag for it, and a client's or an MCP server's text may not say so.
+    (if call.is_error { format!("Error: {text}").into() } else { text }, images)
 }
 
 fn illustrate<'a>(

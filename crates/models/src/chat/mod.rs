@@ -2,6 +2,7 @@
 
 mod parse;
 mod render;
+mod template;
 
 pub(crate) use parse::Parser;
 pub(crate) use render::render;

@@ -7,6 +7,7 @@ use candor_protocol::stored::native::ReasoningField;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
+use super::template::Template;
 use crate::{
     Call, FaultKind,
     arguments::is_placeholder,
@@ -50,6 +51,30 @@ struct Delta<'a> {
     extra_content: Option<&'a RawValue>,
 }
 
+impl<'a> Chunk<'a> {
+    /// Its `content`, if it says nothing else.
+    fn lone_content(&self) -> Option<&'a RawValue> {
+        let Self { choices: Some(choices), object: _, usage: None, error: None } = self else { return None };
+        let [Choice { index: None | Some(0), delta: Some(delta), finish_reason, error: None, .. }] = &choices[..]
+        else {
+            return None;
+        };
+        let Delta {
+            content,
+            refusal: None,
+            reasoning: None,
+            reasoning_content: None,
+            reasoning_details: None,
+            tool_calls: None,
+            extra_content: None,
+        } = delta
+        else {
+            return None;
+        };
+        content.filter(|_| filled(finish_reason).is_none())
+    }
+}
+
 /// Mistral's reasoning models send `content` as a list of these.
 #[derive(Deserialize)]
 struct ContentPart<'a> {
@@ -78,10 +103,15 @@ struct Function<'a> {
 pub(crate) struct Parser {
     /// The `index` under which each of the draft's calls arrives.
     indexes: Vec<Option<i64>>,
+    template: Template,
 }
 
 impl Parser {
     pub fn read(&mut self, data: &str, draft: &mut Draft) -> Step {
+        if let Some(text) = self.template.text_of(data) {
+            draft.text(&text);
+            return Ok(ControlFlow::Continue(()));
+        }
         let chunk: Chunk = json::read(data)?;
         if let Some(reported) = json::read_if_sound(chunk.usage) {
             draft.usage = usage(&reported);
@@ -94,6 +124,9 @@ impl Parser {
             } else {
                 Err(classify::under_success(data.as_bytes()))
             };
+        }
+        if let Some(content) = chunk.lone_content() {
+            self.template.learn(data, content.get());
         }
         if let Some(choice) = chunk.choices.into_iter().flatten().find(|choice| choice.index.unwrap_or(0) == 0) {
             if let Some(error) = choice.error {

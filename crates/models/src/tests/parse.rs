@@ -41,6 +41,27 @@ fn captured_text() {
 }
 
 #[test]
+fn a_chunk_that_resembles_the_last_is_still_read_whole() {
+    let text = |content: Value| json!({"choices": [{"delta": {"content": content}}]});
+    let with_thought = |content| json!({"choices": [{"delta": {"content": content, "reasoning": "hm "}}]});
+    // It begins and ends as the plain chunks do.
+    let with_refusal = json!({"choices": [{"delta": {"content": "c", "refusal": "d"}}]});
+    let heard = chat(&[
+        with_thought(""),
+        with_thought(""),
+        text(json!("a")),
+        text(json!("\"b\"\n")),
+        text(json!(null)),
+        text(json!([{"text": "é"}])),
+        with_refusal,
+        text(json!("e")),
+        json!({"choices": [{"delta": {"content": "f"}, "finish_reason": "stop"}]}),
+    ]);
+    assert_eq!((&*heard.thinking, &*heard.text), ("hm hm ", "a\"b\"\nécdef"));
+    assert_eq!(heard.reply().stop, Stop::Refusal);
+}
+
+#[test]
 fn captured_parallel_calls() {
     for (api, stream) in PARALLEL {
         let heard = hear_all(&compatible(api), stream);

@@ -2,8 +2,9 @@
 
 use std::{path::Path, time::Duration};
 
+use futures_util::future::BoxFuture;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, postgres::PgConnectOptions};
-use tokio::time::timeout;
+use tokio::time::{error::Elapsed, timeout};
 
 use super::{
     sqlite,
@@ -42,6 +43,19 @@ impl Target {
         match self {
             Self::Sqlite(options) => Some(&options.file),
             Self::Postgres(_) => None,
+        }
+    }
+
+    /// Runs a whole call to this database. SQLite's statements block and cannot be given up, so there the call gets a
+    /// thread, and a disk that hangs is noticed after `sqlite_limit`. PostgreSQL's statements have their own deadlines.
+    pub async fn drive<T: Send + 'static>(
+        &self,
+        call: BoxFuture<'static, T>,
+        sqlite_limit: Duration,
+    ) -> Result<T, Elapsed> {
+        match self {
+            Self::Sqlite(_) => timeout(sqlite_limit, sqlite::on_thread(call)).await,
+            Self::Postgres(_) => Ok(call.await),
         }
     }
 

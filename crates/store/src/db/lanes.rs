@@ -12,16 +12,15 @@ use std::{
 };
 
 use candor_share::{Limits, Permit};
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 
 use super::{
     connection::{Connection, STATEMENT_TIMEOUT, Target},
     pool::{ACQUIRE_TIMEOUT, Pool, acquire},
-    sqlite,
 };
 use crate::error::{Class, Result, StoreError};
 
@@ -35,9 +34,9 @@ const BULK_DEADLINE: Duration = Duration::from_secs(120);
 const SQLITE_CALL_TIMEOUT: Duration = ACQUIRE_TIMEOUT.saturating_add(STATEMENT_TIMEOUT);
 
 /// A turn makes several commits in quick succession. So after a bulk write, SQLite's one writer is left to the commit
-/// until there has been none for `QUIET`, but for no longer than `MAX_REST`.
+/// until there has been none for `QUIET`, but for no longer than `MAX_YIELD`.
 const QUIET: Duration = Duration::from_millis(8);
-const MAX_REST: Duration = Duration::from_millis(50);
+const MAX_YIELD: Duration = Duration::from_millis(50);
 
 /// The queue that a call waits in.
 #[derive(Clone)]
@@ -146,30 +145,21 @@ impl Lanes {
                 Ok(room) => room,
                 Err(busy) => return drop(caller.send(Err(busy))),
             };
-            let done = lanes.drive(work(lanes.connections(&lane, access).clone()).boxed()).await;
+            let work = work(lanes.connections(&lane, access).clone()).boxed();
+            let done = lanes.writer().drive(work, SQLITE_CALL_TIMEOUT).await;
             if matches!(lane, Lane::Commit) {
                 lanes.commits.running.fetch_sub(1, Relaxed);
                 lanes.commits.ended.fetch_add(1, Relaxed);
             }
-            let _ = caller.send(done);
+            let _ = caller.send(done.unwrap_or(Err(StoreError::new(Class::Timeout))));
             drop((share, health));
             if bulk.is_some() && lanes.writer().file().is_some() {
-                lanes.rest().await;
+                lanes.yield_to_commits().await;
             }
         };
         // Boxed, or the binary would hold a copy of tokio's code for a task for each kind of call.
         tokio::spawn(call.boxed());
         outcome.await.unwrap_or(Err(StoreError::new(Class::Closed)))
-    }
-
-    /// A statement on SQLite cannot be given up, so a disk that hangs is noticed by a deadline for the whole call.
-    async fn drive<T: Send + 'static>(&self, call: BoxFuture<'static, Result<T>>) -> Result<T> {
-        match self.writer() {
-            Target::Sqlite(_) => timeout(SQLITE_CALL_TIMEOUT, sqlite::on_thread(call))
-                .await
-                .unwrap_or(Err(StoreError::new(Class::Timeout))),
-            Target::Postgres(_) => call.await,
-        }
     }
 
     async fn wait_for_room(&self, lane: &Lane, access: Access) -> Result<Permits> {
@@ -205,10 +195,10 @@ impl Lanes {
         if access == Access::Read { &self.readers } else { &self.writers }
     }
 
-    async fn rest(&self) {
+    async fn yield_to_commits(&self) {
         let (began, Commits { running, ended }) = (Instant::now(), &self.commits);
         let mut seen = ended.load(Relaxed);
-        while (running.load(Relaxed) > 0 || ended.load(Relaxed) > seen) && began.elapsed() < MAX_REST {
+        while (running.load(Relaxed) > 0 || ended.load(Relaxed) > seen) && began.elapsed() < MAX_YIELD {
             seen = ended.load(Relaxed);
             sleep(QUIET).await;
         }
@@ -226,7 +216,7 @@ impl Lanes {
 mod tests {
     use tokio::sync::watch;
 
-    use super::*;
+    use super::{super::sqlite, *};
 
     #[test]
     fn health_checks_that_wait_leave_a_thread_for_the_commit() {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use ring::digest::{SHA384, digest};
 
 use super::{Columns, args, connection::Connection};
-use crate::error::{OpenError, Result, StoreError};
+use crate::error::{OpenError, Result};
 
 /// A migration's name, with its SQL for SQLite and for PostgreSQL.
 macro_rules! migration {
@@ -42,7 +42,7 @@ const BEGIN_ALONE_ON_POSTGRES: &str = "BEGIN; SET LOCAL lock_timeout = 0; SET LO
     SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL client_min_messages = warning;
     SELECT pg_advisory_xact_lock(109270115053426)";
 
-struct Migration {
+pub(super) struct Migration {
     version: i64,
     name: &'static str,
     sql: String,
@@ -50,12 +50,11 @@ struct Migration {
     checksum: String,
 }
 
-/// Brings the schema up to `version`. The inner error is for a schema that is not this Candor's to change.
+/// Applies those of `known` that are pending. The inner error is for a schema that is not this Candor's to change.
 ///
 /// It is one transaction under one lock, so that nodes which start together neither collide nor see half a schema.
-pub(super) async fn migrate(connection: &mut Connection, version: usize) -> Result<Result<(), OpenError>> {
-    let (is_shared, known) = (connection.is_shared(), known(connection.is_shared(), version));
-    let (begin, time, bytes, unhex) = match is_shared {
+pub(super) async fn migrate(connection: &mut Connection, known: &[Migration]) -> Result<Result<(), OpenError>> {
+    let (begin, time, bytes, unhex) = match connection.is_shared() {
         true => (BEGIN_ALONE_ON_POSTGRES, "TIMESTAMPTZ", "BYTEA", "decode($3, 'hex')"),
         false => ("BEGIN IMMEDIATE", "TIMESTAMP", "BLOB", "unhex($3)"),
     };
@@ -69,28 +68,28 @@ pub(super) async fn migrate(connection: &mut Connection, version: usize) -> Resu
         "INSERT INTO {MIGRATIONS_TABLE} (version, description, success, checksum, execution_time)
          VALUES ($1, $2, TRUE, {unhex}, $4)"
     );
-    connection.run(&create, &[]).await.map_err(StoreError::classify)?;
-    let pending = match pending(&known, &applied(connection).await?) {
+    connection.run(&create, &[]).await?;
+    let pending = match pending(known, &applied(connection).await?) {
         Ok(pending) => pending,
         Err(foreign) => return Ok(Err(foreign)),
     };
     for Migration { version, name, sql, checksum } in pending {
         let began = Instant::now();
-        connection.run(sql, &[]).await.map_err(StoreError::classify)?;
+        connection.run(sql, &[]).await?;
         let nanoseconds = began.elapsed().as_nanos() as u64;
-        connection.run(&insert, &args![version, name, checksum, nanoseconds]).await.map_err(StoreError::classify)?;
+        connection.run(&insert, &args![version, name, checksum, nanoseconds]).await?;
     }
-    connection.run("COMMIT", &[]).await.map_err(StoreError::classify)?;
+    connection.run("COMMIT", &[]).await?;
     Ok(Ok(()))
 }
 
-/// Whether the schema is at `version`. It takes no lock. If the list cannot be read, [`migrate`] will say why.
-pub(super) async fn is_at(connection: &mut Connection, version: usize) -> Result<bool, OpenError> {
-    let known = known(connection.is_shared(), version);
-    Ok(pending(&known, &applied(connection).await.unwrap_or_default())?.is_empty())
+/// It takes no lock. If the list cannot be read, [`migrate`] will say why.
+pub(super) async fn are_applied(connection: &mut Connection, known: &[Migration]) -> Result<bool, OpenError> {
+    Ok(pending(known, &applied(connection).await.unwrap_or_default())?.is_empty())
 }
 
-fn known(is_shared: bool, version: usize) -> Vec<Migration> {
+/// The migrations up to `version`.
+pub(super) fn known(is_shared: bool, version: usize) -> Vec<Migration> {
     let build = |(version, &(name, sqlite, postgres)): (i64, &(&'static str, &str, &str))| {
         // Only this spelling makes a column SQLite's rowid, and on PostgreSQL it would mean 32 bits.
         let sql = if is_shared { postgres.into() } else { sqlite.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY") };
@@ -103,7 +102,7 @@ fn known(is_shared: bool, version: usize) -> Vec<Migration> {
 async fn applied(connection: &mut Connection) -> Result<Vec<(i64, String)>> {
     let checksum = if connection.is_shared() { "encode(checksum, 'hex')" } else { "lower(hex(checksum))" };
     let sql = format!("SELECT version, {checksum} FROM {MIGRATIONS_TABLE} ORDER BY version");
-    let rows = connection.run(&sql, &[]).await.map_err(StoreError::classify)?;
+    let rows = connection.run(&sql, &[]).await?;
     rows.into_iter().map(|row| Columns::new(row).read()).collect()
 }
 

@@ -51,8 +51,7 @@ impl Db {
         if let Some(file) = writer.file().filter(|file| matches!(file.try_exists(), Ok(false))) {
             return Err(OpenError::Missing(file.into()));
         }
-        let connection = connect(&writer).await.map_err(|fault| explain(&writer, fault))?;
-        Ok(Self::new(writer, Some(connection)))
+        Self::reach(writer, |target| async move { connect(&target).await }).await
     }
 
     /// Brings the schema up to `version`, and no further.
@@ -62,23 +61,22 @@ impl Db {
         }
         let writer = target(data_dir, url)?;
         writer.file().map_or(Ok(()), create_private)?;
-        let open = prepare_patiently(writer.clone(), version).boxed();
-        let connection = match writer {
-            // SQLite's statements block, so only a deadline outside their thread notices a disk that hangs.
-            Target::Sqlite(_) => within(MIGRATION_TIMEOUT, sqlite::on_thread(open)).await.and_then(|opened| opened),
-            Target::Postgres(_) => open.await,
-        };
-        let connection = connection.map_err(|fault| explain(&writer, fault))?;
-        Ok(Self::new(writer, Some(connection)))
+        Self::reach(writer, |target| prepare_patiently(target, version)).await
     }
 
-    fn new(writer: Target, opened: Option<Connection>) -> Self {
-        Self {
+    /// `open` makes the first connection.
+    async fn reach<F>(writer: Target, open: impl FnOnce(Target) -> F) -> Result<Self, OpenError>
+    where
+        F: Future<Output = Result<Connection, Fault>> + Send + 'static,
+    {
+        let opened = writer.drive(open(writer.clone()).boxed(), MIGRATION_TIMEOUT).await;
+        let connection = opened.unwrap_or(Err(Fault::Silence)).map_err(|fault| explain(&writer, fault))?;
+        Ok(Self {
             place: place(&writer).into(),
-            lanes: Lanes::new(writer, opened).into(),
+            lanes: Lanes::new(writer, Some(connection)).into(),
             lane: Lane::Share(SERVER_SHARE.into()),
             stall_ms: Arc::new(MAX_STALL_MS.into()),
-        }
+        })
     }
 }
 
@@ -116,13 +114,14 @@ async fn prepare_patiently(target: Target, version: usize) -> Result<Connection,
 
 async fn prepare(target: &Target, version: usize) -> Result<Connection, Fault> {
     let mut connection = connect(target).await?;
-    if !within(STATEMENT_TIMEOUT, migrations::is_at(&mut connection, version)).await?.map_err(Fault::Schema)? {
+    let known = migrations::known(connection.is_shared(), version);
+    if !within(STATEMENT_TIMEOUT, migrations::are_applied(&mut connection, &known)).await?.map_err(Fault::Schema)? {
         if connection.is_shared()
             && !within(STATEMENT_TIMEOUT, holds_unicode(&mut connection)).await?.map_err(Fault::Statement)?
         {
             return Err(Fault::Encoding);
         }
-        let migrated = within(MIGRATION_TIMEOUT, migrations::migrate(&mut connection, version)).await?;
+        let migrated = within(MIGRATION_TIMEOUT, migrations::migrate(&mut connection, &known)).await?;
         migrated.map_err(Fault::Statement)?.map_err(Fault::Schema)?;
     }
     Ok(connection)
@@ -132,13 +131,13 @@ async fn connect(target: &Target) -> Result<Connection, Fault> {
     within(STATEMENT_TIMEOUT, target.connect()).await?.map_err(|error| match error {
         DriverError::Postgres(sqlx::Error::Io(error)) => Fault::Network(error),
         DriverError::Postgres(sqlx::Error::Tls(error)) => Fault::Tls(error),
-        error => Fault::Statement(StoreError::classify(error)),
+        error => Fault::Statement(error.into()),
     })
 }
 
 async fn holds_unicode(postgres: &mut Connection) -> Result<bool, StoreError> {
     let sql = "SELECT WHERE current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')";
-    Ok(!postgres.run(sql, &[]).await.map_err(StoreError::classify)?.is_empty())
+    Ok(!postgres.run(sql, &[]).await?.is_empty())
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Fault> {

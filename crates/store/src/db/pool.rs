@@ -80,10 +80,8 @@ pub async fn acquire(slots: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
 
 /// Gives a call to a driver a deadline, and classifies its error. The deadline cannot cut short a call to SQLite.
 pub async fn bounded<T>(call: impl Future<Output = Result<T, impl Into<DriverError>>>) -> Result<T> {
-    timeout(STATEMENT_TIMEOUT, call)
-        .await
-        .map_err(|_elapsed| StoreError::new(Class::Timeout))?
-        .map_err(StoreError::classify)
+    let answer = timeout(STATEMENT_TIMEOUT, call).await.map_err(|_elapsed| StoreError::new(Class::Timeout))?;
+    Ok(answer.map_err(Into::into)?)
 }
 
 /// A connection that goes back to its pool when dropped.

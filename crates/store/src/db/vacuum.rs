@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::{Access, Arg, Db, Target, args, connection::BUSY_TIMEOUT, sqlite, value::Statement};
-use crate::error::{Class, Result, StoreError};
+use crate::error::{Class, DriverError, Result, StoreError};
 
 const REBUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -73,7 +73,7 @@ impl Db {
         let statement = Statement::new(sql, args);
         let rebuild = move || sqlite::run(&file.connect()?, &statement.sql, &statement.args());
         let rebuilt = timeout(REBUILD_TIMEOUT, candor_share::blocking(rebuild)).await;
-        rebuilt.map_err(|_elapsed| StoreError::new(Class::Timeout))?.map_err(StoreError::classify)?;
+        rebuilt.map_err(|_elapsed| StoreError::new(Class::Timeout))?.map_err(DriverError::from)?;
         Ok(())
     }
 }
