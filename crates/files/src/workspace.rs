@@ -43,6 +43,11 @@ impl Workspace {
         })
     }
 
+    /// Whether the folder's file system is of a kind that is known to be local.
+    pub fn is_on_own_disk(&self) -> bool {
+        candor_os::has_reliable_times(&self.dir)
+    }
+
     /// Takes absolute paths under `alias` for paths under the root. It is only a name, and is never opened.
     pub fn also_named(self, alias: Option<PathBuf>) -> Self {
         Self { alias: alias.filter(|alias| alias.is_absolute()), ..self }

@@ -27,8 +27,8 @@ pub use system::{
     NAME,
     confinement::{SUPPORTS_CONFINEMENT, filter_system_calls, project_of, set_project, set_project_limit},
     files::{
-        FILE_CLOCK, NAMES_IGNORE_CASE, born_at, copy_attributes, has_reliable_times, locate_folder, open_folder,
-        reserve, sync_file_system, unlink,
+        FILE_CLOCK, NAMES_IGNORE_CASE, born_at, copy_attributes, has_reliable_times, is_cached_folder, locate_folder,
+        open_folder, reserve, sync_file_system, unlink,
     },
     pipes::{nonblocking_pipe, open_pty, terminal_path},
     processes::{

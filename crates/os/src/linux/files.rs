@@ -36,6 +36,13 @@ pub fn locate_folder(from: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
     Ok(fs::openat2(from, path, FOLDER | OFlags::PATH, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
+/// Whether [`locate_folder`] would succeed, as far as the kernel knows without reading a disk. Only a network mount can
+/// make it wait. Before Linux 5.12 the answer is always no.
+pub fn is_cached_folder(path: &Path) -> bool {
+    let from_memory = ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
+    fs::openat2(fs::CWD, path, FOLDER | OFlags::PATH, Mode::empty(), from_memory).is_ok()
+}
+
 /// Removes a name. For a folder, the error is `ISDIR`.
 pub fn unlink(folder: impl AsFd, name: impl Arg + Copy) -> Result<(), Errno> {
     fs::unlinkat(folder, name, AtFlags::empty())

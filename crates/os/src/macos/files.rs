@@ -33,6 +33,11 @@ pub fn locate_folder(from: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
     open_folder(from, path)
 }
 
+/// There is no way to ask.
+pub fn is_cached_folder(_path: &Path) -> bool {
+    false
+}
+
 /// The kernel's answer for a folder is `PERM`, as it is for a locked file.
 pub fn unlink(folder: impl AsFd, name: impl Arg + Copy) -> Result<(), Errno> {
     let kind = || fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).map(|it| FileType::from_raw_mode(it.st_mode));

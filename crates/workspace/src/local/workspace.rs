@@ -22,19 +22,26 @@ pub struct LocalWorkspace {
     /// Empty until the first command.
     pub(crate) shell: Arc<OnceLock<OpenShell>>,
     pub(crate) locks: Arc<Locks>,
+    /// An earlier check found the folder on a disk of this machine, and not on a mount that may hang.
+    is_on_own_disk: Arc<AtomicBool>,
 }
 
 impl LocalWorkspace {
     pub(crate) fn new(host: Arc<Host>, location: Location) -> Self {
-        Self { locks: host.locks.of(&location.session_id), host, location: location.into(), shell: Arc::default() }
+        let locks = host.locks.of(&location.session_id);
+        Self { locks, host, location: location.into(), shell: Arc::default(), is_on_own_disk: Arc::default() }
     }
 
     pub(crate) fn session_dir(&self) -> PathBuf {
         self.host.session_dir(&self.location.session_id)
     }
 
+    /// Most calls begin with this, so it changes threads only if the answer might have to wait.
     pub async fn check(&self) -> Result<(), WorkspaceError> {
-        self.with_local_files(|_| ()).await
+        if !(self.is_on_own_disk.load(Relaxed) && candor_os::is_cached_folder(&self.location.root)) {
+            self.is_on_own_disk.store(self.with_local_files(Files::is_on_own_disk).await?, Relaxed);
+        }
+        Ok(())
     }
 
     /// Runs `work` on a blocking thread, confined to the workspace.
