@@ -1,18 +1,30 @@
-//! Has the linker put the functions that every server runs side by side, as `layout.ld` lists them.
+//! Has the linker put the functions that a server commonly runs side by side, as `layout.ld` lists them.
 //!
-//! Linux maps a program 64 KiB at a time. Left where they fall, those few functions would bring most of the binary into
-//! memory. A name that is no longer in the binary is ignored, so a stale list costs only memory.
+//! Linux maps a program 64 KiB at a time. Scattered, they would bring most of the binary into memory. A name that is no
+//! longer in the binary is ignored, so a stale list costs only memory.
 
-use std::env;
+use std::{env, fs, io, path::Path, process::Command};
 
-fn main() {
-    let var = |name: &str| env::var(name).unwrap_or_default();
+fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=layout.ld");
-
-    // mold and gold cannot read the script.
-    let flags = var("CARGO_ENCODED_RUSTFLAGS");
-    let has_own_linker = !var("RUSTC_LINKER").is_empty() || flags.contains("link");
-    if var("PROFILE") == "release" && var("CARGO_CFG_TARGET_OS") == "linux" && !has_own_linker {
-        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", var("CARGO_MANIFEST_DIR"));
+    let script = format!("-T{}/layout.ld", var("CARGO_MANIFEST_DIR"));
+    if var("PROFILE") == "release" && var("CARGO_CFG_TARGET_OS") == "linux" && links_with(&script)? {
+        println!("cargo::rustc-link-arg-bins={script}");
     }
+    Ok(())
+}
+
+/// Tries an empty program, since some linkers, such as mold and gold, cannot read the script.
+fn links_with(argument: &str) -> io::Result<bool> {
+    let source = Path::new(&var("OUT_DIR")).join("empty.rs");
+    fs::write(&source, "fn main() {}")?;
+    let mut rustc = Command::new(var("RUSTC"));
+    rustc.arg(source).args(["--out-dir", &var("OUT_DIR"), "--target", &var("TARGET")]);
+    rustc.args(var("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    Ok(rustc.arg(format!("-Clink-arg={argument}")).output()?.status.success())
+}
+
+fn var(name: &str) -> String {
+    env::var(name).unwrap_or_default()
 }

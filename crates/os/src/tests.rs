@@ -60,6 +60,8 @@ fn a_folder_is_opened_only_by_a_path_with_no_symlink() {
             assert_eq!(open(from.as_fd(), path.as_ref()).unwrap_err().kind(), io::ErrorKind::NotFound, "{path}");
         }
     }
+    // Any mount on the machine, as a sandbox makes, can spoil one look.
+    assert_eq!((0..1000).any(|_| is_cached_folder(&root.join("a/b"))), cfg!(target_os = "linux"));
     fs::remove_dir(root.join("a/b")).unwrap();
     for path in ["link", "out/tmp", "file", "missing", "a/b"] {
         assert!(!is_cached_folder(&root.join(path)), "{path}");

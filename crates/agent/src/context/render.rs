@@ -24,7 +24,7 @@ impl RenderedResults {
         let same =
             self.items.iter().zip(&conversation.items).take_while(|((old, _), new)| Arc::ptr_eq(old, new)).count();
         self.items.truncate(same);
-        // One with images says whether they are lost, which may change from step to step.
+        // A result with images is not kept, since its text changes if an image is lost.
         let is_kept = |call: &state::Exchange| call.result.len() >= LONG_RESULT_BYTES && call.images.is_empty();
         let render = |call| is_kept(call).then(|| RenderedResult::of(&result(call, |_| None).0));
         let new = conversation.items[same..].iter();

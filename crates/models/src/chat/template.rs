@@ -1,4 +1,4 @@
-//! Most servers send each piece of text in a chunk that is otherwise the same as the last, byte for byte. Only the text
+//! Many servers send each piece of text in a chunk that is otherwise the same as the last, byte for byte. Only the text
 //! of such a chunk needs parsing.
 
 use crate::json::Str;

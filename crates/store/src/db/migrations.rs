@@ -83,7 +83,7 @@ pub(super) async fn migrate(connection: &mut Connection, known: &[Migration]) ->
     Ok(Ok(()))
 }
 
-/// It takes no lock. If the list cannot be read, [`migrate`] will say why.
+/// Whether none of `known` is pending. It takes no lock. If the list cannot be read, [`migrate`] will say why.
 pub(super) async fn are_applied(connection: &mut Connection, known: &[Migration]) -> Result<bool, OpenError> {
     Ok(pending(known, &applied(connection).await.unwrap_or_default())?.is_empty())
 }
