@@ -25,7 +25,7 @@ use tokio::{
 };
 
 use super::{
-    Journal, Journals, announcements, observe,
+    Journal, JournalWriter, Journals, announcements, observe,
     schedule::{MAX_SESSIONS_PER_COMMIT, Schedule},
     writer::CommitUrgency,
 };
@@ -78,6 +78,8 @@ impl Committer {
             let journal = lock(&self.schedule).take()?;
             let mut in_flight = lock(&self.in_flight);
             match in_flight.entry(journal.key) {
+                // It was listed twice. To hurry it after this commit would cost its next text the merging.
+                hash_map::Entry::Occupied(_) if !journal.read(JournalWriter::has_pending) => {}
                 hash_map::Entry::Occupied(mut waiting) => waiting.get_mut().push(journal),
                 hash_map::Entry::Vacant(free) => {
                     if let Some(prepared) = prepare(journal) {
@@ -236,4 +238,58 @@ fn conclude(journals: &Journals, part: Part, append: &Append, outcome: Result<Ap
         }
     }
     journals.committer.finish(journal.key);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use candor_session::record::Author;
+    use candor_store::{Created, NewSession, Store, TenantId};
+
+    use super::*;
+    use crate::node::Node;
+
+    /// Its committer has no thread.
+    async fn journal_in(folder: &std::path::Path) -> Arc<Journal> {
+        let store = Store::open(folder, None).await.unwrap();
+        let new = NewSession { id: "s".into(), format: 1, options: "{}".into(), ..NewSession::default() };
+        let Ok(Created::New(row)) = store.tenant(TenantId::local()).create_session(new).await else { panic!() };
+        let journals = Journals {
+            node: Node::join(&store, Duration::from_secs(60)).await.unwrap().into(),
+            store,
+            committer: Committer::default(),
+            feeds: Default::default(),
+            core_tasks: Default::default(),
+            abandoned: tokio::sync::mpsc::unbounded_channel().0,
+            storage_patience: Duration::ZERO,
+            receivers: Default::default(),
+        };
+        Journal::new(&Arc::new(journals), &row, Default::default(), || false)
+    }
+
+    #[tokio::test]
+    async fn a_session_in_flight_is_hurried_afterwards_only_if_it_has_more_to_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = journal_in(folder.path()).await;
+        let committer = &journal.journals.committer;
+        let say = |text: &str| journal.write(|writer| writer.append(Author::SESSION, Record::Text(text.into())));
+        let take_once_lingered = || {
+            lock(&committer.schedule).advance(Instant::now() + Duration::from_secs(1));
+            std::iter::from_fn(|| committer.take()).count()
+        };
+
+        say("This lingers, and is then hurried too.");
+        journal.write(JournalWriter::hurry);
+        assert_eq!(take_once_lingered(), 1);
+        committer.finish(journal.key);
+        say("So this must linger.");
+        assert!(committer.take().is_none());
+
+        assert_eq!(take_once_lingered(), 1);
+        say("This one's time comes while the last is in flight.");
+        assert_eq!(take_once_lingered(), 0);
+        committer.finish(journal.key);
+        assert!(committer.take().is_some());
+    }
 }
