@@ -7,9 +7,12 @@ use std::{env, fs, io, path::Path, process::Command};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=layout.ld");
-    let script = format!("-T{}/layout.ld", var("CARGO_MANIFEST_DIR"));
-    if var("PROFILE") == "release" && var("CARGO_CFG_TARGET_OS") == "linux" && links_with(&script)? {
-        println!("cargo::rustc-link-arg-bins={script}");
+    // A copy, because Cargo keeps this output for a checkout that has moved, and corrects only paths in `OUT_DIR`.
+    let script = format!("{}/layout.ld", var("OUT_DIR"));
+    fs::write(&script, include_str!("layout.ld"))?;
+    let argument = format!("-T{script}");
+    if var("PROFILE") == "release" && var("CARGO_CFG_TARGET_OS") == "linux" && links_with(&argument)? {
+        println!("cargo::rustc-link-arg-bins={argument}");
     }
     Ok(())
 }
