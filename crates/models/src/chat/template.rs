@@ -25,7 +25,9 @@ impl Template {
 
     /// The text of `chunk`, if that is the template with one JSON string in the gap.
     pub fn text_of<'a>(&self, chunk: &'a str) -> Option<Str<'a>> {
-        let gap = chunk.strip_prefix(&self.before)?.strip_suffix(&self.after)?;
-        serde_json::from_str(gap).ok().filter(|_| !self.before.is_empty())
+        if self.before.is_empty() {
+            return None;
+        }
+        serde_json::from_str(chunk.strip_prefix(&self.before)?.strip_suffix(&self.after)?).ok()
     }
 }
