@@ -6,6 +6,7 @@ mod disk;
 mod health;
 mod idle;
 mod images;
+mod late_requests;
 mod log;
 mod pages;
 mod readers;
@@ -34,9 +35,14 @@ fn managed(client: &Client) -> Session {
 
 /// Sends the head of a request, and leaves its body and its reply to the test.
 fn begin(server: &Server, key: &str, method: &str, path: &str, body_length: usize) -> TcpStream {
+    begin_with(server, &format!("x-api-key: {key}"), method, path, body_length)
+}
+
+/// The same with header lines of the test's own.
+fn begin_with(server: &Server, headers: &str, method: &str, path: &str, body_length: usize) -> TcpStream {
     let mut socket = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let headers = format!("host: localhost\r\nx-api-key: {key}\r\ncontent-length: {body_length}\r\nconnection: close");
+    let headers = format!("host: localhost\r\n{headers}\r\ncontent-length: {body_length}\r\nconnection: close");
     write!(socket, "{method} {path} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
     socket
 }

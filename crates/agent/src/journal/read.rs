@@ -43,14 +43,18 @@ fn decode(rows: &[(EventId, String)], after: EventId) -> Result<Vec<Entry>, Refu
             Ok(_) => "it is missing".to_owned(),
             Err(error) => format!("{:?} error at byte {}", error.classify(), error.column()),
         };
-        let detail =
-            format!("Event {expected} of this session is damaged, or was written by a newer version ({cause}).");
-        Err(Refusal::new(RefusalKind::Internal, "unreadable_journal", detail))
+        Err(unreadable(expected, &cause))
     };
     rows.iter().zip(after + 1..).map(decode).collect()
 }
 
-/// Hands `visit` each committed entry in a range, a page at a time.
+fn unreadable(id: EventId, cause: &str) -> Refusal {
+    let detail = format!("Event {id} of this session is damaged, or was written by a newer version ({cause}).");
+    Refusal::new(RefusalKind::Internal, "unreadable_journal", detail)
+}
+
+/// Hands `visit` each committed entry in a range, a page at a time. It fails if the journal ends early, as one
+/// does that is erased meanwhile, so a part never passes for the whole.
 pub async fn scan(
     store: &Store,
     session: SessionKey,
@@ -58,15 +62,43 @@ pub async fn scan(
     through: EventId,
     mut visit: impl FnMut(Entry),
 ) -> Result<(), Refusal> {
-    loop {
+    while after < through {
         let page = read(store, session, after, through).await?;
-        let Some(last) = page.last() else { return Ok(()) };
+        let Some(last) = page.last() else {
+            let is_erased = store.row(session).await.map_err(Refusal::storage)?.is_none();
+            return Err(if is_erased { Refusal::not_found("session") } else { unreadable(after + 1, "it is missing") });
+        };
         after = last.id;
         page.into_iter().for_each(&mut visit);
     }
+    Ok(())
 }
 
 /// The committed entry with this id.
 pub async fn entry(store: &Store, session: SessionKey, id: EventId) -> Result<Entry, Refusal> {
     read(store, session, id.saturating_sub(1), id).await?.pop().ok_or_else(|| Refusal::not_found("event"))
+}
+
+#[cfg(test)]
+mod tests {
+    use candor_protocol::Timestamp;
+    use candor_session::record::{Author, Record};
+    use candor_store::{Created, NewSession, TenantId};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_scan_that_ends_early_says_why() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), None).await.unwrap();
+        let entry = Entry { id: 1, at: Timestamp::now(), by: Author::SESSION, record: Record::Text("Hello.".into()) };
+        let new = NewSession { id: "s".into(), records: vec![entry.encode().unwrap()], ..NewSession::default() };
+        let Ok(Created::New(row)) = store.tenant(TenantId::local()).create_session(new).await else { panic!() };
+        let scan_through = async |through| scan(&store, row.key, 0, through, drop).await;
+
+        assert_eq!(scan_through(1).await, Ok(()));
+        assert_eq!(scan_through(2).await, Err(unreadable(2, "it is missing")));
+        store.erase(row.key).await.unwrap();
+        assert_eq!(scan_through(1).await, Err(Refusal::not_found("session")));
+    }
 }

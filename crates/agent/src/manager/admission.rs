@@ -280,7 +280,7 @@ pub fn busy() -> Refusal {
 
 impl JournalWriter {
     pub fn check_open(&self) -> Result<(), Refusal> {
-        if self.deleting { Err(Refusal::not_found("session")) } else { Ok(()) }
+        if self.deleting || self.closed { Err(Refusal::not_found("session")) } else { Ok(()) }
     }
 
     pub fn check_idle(&self) -> Result<(), Refusal> {

@@ -83,6 +83,10 @@ impl SessionManager {
     pub(super) async fn execute(&self, mut row: SessionRow, command: Command) -> Result<Value, Refusal> {
         let deadline =
             Instant::now() + Duration::from_millis(self.settings().cluster.lease_ms) + Duration::from_secs(5);
+        // Another node may have deleted it while the request came in, and some commands write files before any record.
+        if row.owner.is_none() && self.store().has_peers() {
+            row = self.reread(&row).await?;
+        }
         loop {
             let outcome = match row.owner.filter(|owner| *owner != self.services.node.id()) {
                 _ if row.status.closed => Err(Refusal::not_found("session")),

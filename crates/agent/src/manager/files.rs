@@ -38,7 +38,9 @@ impl SessionHandle {
         bytes: impl AsRef<[u8]> + Send + 'static,
         condition: Condition,
     ) -> Result<Result<String, FileError>, Refusal> {
-        let written = self.workspace().put(path.clone(), Bytes::from_owner(bytes), condition).await?;
+        // The session may have been deleted while the bytes came in.
+        let workspace = self.refreshed().await?.workspace();
+        let written = workspace.put(path.clone(), Bytes::from_owner(bytes), condition).await?;
         Ok(self.note_change(path, written).await)
     }
 

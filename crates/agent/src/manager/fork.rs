@@ -49,7 +49,7 @@ impl SessionHandle {
         let room = || self.manager.pools.forks.acquire(self.row.tenant.as_str());
         // Opening a long session is part of the work. No fork keeps its place while it waits for the session's lock.
         let place = room().await?;
-        let source = self.open().await?;
+        let source = self.refreshed().await?.open().await?;
         let (exclusive, _place) = match source.exclusive.try_lock() {
             Ok(exclusive) => (exclusive, place),
             Err(_) => {

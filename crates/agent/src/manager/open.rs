@@ -27,12 +27,7 @@ impl SessionManager {
     }
 
     async fn try_to_open(&self, row: &SessionRow) -> Result<Arc<LiveSession>, Refusal> {
-        if row.format > FORMAT {
-            return Err(Refusal::conflict(
-                "newer_format",
-                "A newer version of Candor wrote this session. Upgrade this node.",
-            ));
-        }
+        check_format(row)?;
         let loading = self.cache.with_slot(row.key, |slot| slot.loading.clone());
         let mut cause = loading.lock().await;
         let mut cached = self.cache.with_slot(row.key, |slot| slot.session.clone());
@@ -40,11 +35,15 @@ impl SessionManager {
             *cause = old.journal.read(|journal| journal.abandoned.clone());
             old.wind_down().await;
         }
-        let session = match cached {
-            Some(session) => session,
+        let current;
+        let (session, row) = match cached {
+            Some(session) => (session, row),
             None => {
-                let session = LiveSession::new(&self.services, row, options::stored(row)?);
-                self.cache.with_slot(row.key, |slot| slot.session.insert(session).clone())
+                // It may be absent because it was erased since `row` was read. A new copy would not know that.
+                current = self.reread(row).await?;
+                check_format(&current)?;
+                let session = LiveSession::new(&self.services, &current, options::stored(&current)?);
+                (self.cache.with_slot(row.key, |slot| slot.session.insert(session).clone()), &current)
             }
         };
         self.catch_up(&session, row).await?;
@@ -103,6 +102,11 @@ impl SessionManager {
             None => journal.is_busy(),
         })
     }
+}
+
+fn check_format(row: &SessionRow) -> Result<(), Refusal> {
+    let detail = "A newer version of Candor wrote this session. Upgrade this node.";
+    if row.format > FORMAT { Err(Refusal::conflict("newer_format", detail)) } else { Ok(()) }
 }
 
 /// Whether the session's turn was left to wait, as against handed over or lost with its server.
