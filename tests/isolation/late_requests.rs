@@ -18,9 +18,9 @@ impl Stalled {
         Self { what: format!("{method} {path}"), socket, body }
     }
 
-    fn finish(mut self) -> (String, u16) {
+    fn assert_finds_no_session(mut self) {
         self.socket.write_all(self.body.as_bytes()).unwrap();
-        (self.what, status(&mut self.socket))
+        assert_eq!(status(&mut self.socket), 404, "{}", self.what);
     }
 }
 
@@ -30,13 +30,14 @@ fn stall_changes(node: &Server, session: &Session, turn: &str, checkpoint: &str)
     node.attach(&session.id).get("/messages").ok();
     let stall = |method, route: &str, body| Stalled::begin(node, method, &session.path(route), body);
     vec![
+        // First, since it may append nothing. A refused append would tell the node that its copy is old.
+        stall("POST", "/compact", json!({})),
         stall("POST", "/checkpoints", json!({"files": true})),
         stall("POST", "/fork", json!({})),
         stall("POST", "/tasks", json!({"command": "touch late"})),
         stall("PUT", "/files/content?path=late", json!("late")),
         stall("POST", &format!("/checkpoints/{checkpoint}/restore"), json!({"files": true})),
         stall("POST", &format!("/turns/{turn}/revert"), json!({})),
-        stall("POST", "/compact", json!({})),
         stall("POST", "/prompt", json!({"prompt": "Look.", "images": [image(&png(8, 8, 1))]})),
         stall("POST", "/prompt", json!({"prompt": "Go on."})),
         stall("PATCH", "", json!({"title": "Late"})),
@@ -61,10 +62,7 @@ fn assert_none_is_carried_out(rig: &Rig, node: &Server) {
         session.delete("").ok();
     }
 
-    for request in stalled {
-        let (what, status) = request.finish();
-        assert_eq!(status, 404, "{what}");
-    }
+    stalled.into_iter().for_each(Stalled::assert_finds_no_session);
     let listing = rig.sh(&format!("find {}", rig.data_dir.display()));
     sessions.iter().for_each(|session| assert_lacks(&listing, &session.id));
     assert_eq!((rig.model.count(), rig.sh("ls").trim(), rig.read("a").as_str()), (asked, "a", "x\n"));
@@ -77,7 +75,48 @@ fn a_change_that_outlasts_its_session_is_refused_and_leaves_nothing() {
 }
 
 #[test]
-fn a_node_with_an_old_copy_of_a_deleted_session_changes_nothing() {
+fn a_change_on_another_node_is_refused_too() {
     let rig = Setup::new().database(Database::Postgres).start();
     assert_none_is_carried_out(&rig, &rig.node());
+}
+
+/// Only a finished erasure is announced to other nodes, so here one keeps its old copy of the session.
+#[test]
+fn a_node_that_has_not_heard_of_the_deletion_changes_nothing() {
+    let mut rig = Setup::new().database(Database::Postgres).start();
+    let session = managed(&rig.server);
+    let mount = session.workspace().join("a");
+    // Nobody can remove a mount point. This one exists only for the server.
+    let script = format!("mkdir {0} && mount -t tmpfs none {0} && exec \"$@\"", mount.display());
+    rig.server.wrapper = ["unshare", "-Urm", "sh", "-c", &script, "sh"].map(String::from).into();
+    assert!(rig.server.stop().success());
+    rig.server.start();
+    let other = rig.node();
+    let stalled = stall_changes(&other, &session, "turn_1", "checkpoint_1");
+
+    assert_eq!(session.delete("").expect(500)["code"], "erasure_incomplete");
+    stalled.into_iter().for_each(Stalled::assert_finds_no_session);
+    assert!(!rig.data_dir.join("sessions").join(&session.id).exists());
+    assert_eq!(rig.model.count(), 0);
+}
+
+#[test]
+fn a_change_never_reaches_a_later_chat_of_the_same_name() {
+    let rig = Rig::start();
+    let chat = || {
+        rig.model.script(script!["Hello."]);
+        let message = json!({"id": "first", "role": "user", "parts": [{"type": "text", "text": "Hi."}]});
+        rig.server.post("/ai-sdk/chat", json!({"id": "room", "messages": [message]})).stream().drain();
+        rig.server.attach(rig.server.get("/sessions").ok()["sessions"][0]["session_id"].str())
+    };
+    let first = chat();
+    let stalled = stall_changes(&rig.server, &first, "turn_1", "checkpoint_1");
+    first.delete("").ok();
+    let second = chat();
+    assert_eq!(second.id, first.id);
+    let before = second.get("").ok();
+
+    stalled.into_iter().for_each(Stalled::assert_finds_no_session);
+    assert_eq!((second.get("").ok(), rig.model.count()), (before, 2));
+    assert!(!second.workspace().join("late").exists());
 }

@@ -288,3 +288,19 @@ impl JournalWriter {
         if self.turns.in_progress() { Err(busy()) } else { Ok(()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use candor_protocol::Timestamp;
+    use candor_session::record::Entry;
+
+    use super::*;
+
+    #[test]
+    fn a_session_that_another_node_has_closed_admits_nothing() {
+        let mut journal = JournalWriter::new(Default::default());
+        assert_eq!(journal.check_idle(), Ok(()));
+        journal.catch_up(&Entry { id: 1, at: Timestamp::now(), by: Author::SESSION, record: Record::Closed });
+        assert_eq!(journal.check_idle(), Err(Refusal::not_found("session")));
+    }
+}

@@ -60,7 +60,9 @@ impl SessionHandle {
 
     /// The same session, as it stands now.
     pub async fn refreshed(&self) -> Result<Self, Refusal> {
-        self.manager.session(&self.tenant, &self.row.id).await
+        let now = self.manager.session(&self.tenant, &self.row.id).await?;
+        // A chat's id comes back with its name, for a session that this caller was never let into.
+        if now.row.key == self.row.key { Ok(now) } else { Err(Refusal::not_found("session")) }
     }
 
     pub fn describe(&self) -> Result<candor_protocol::Session, Refusal> {
