@@ -78,7 +78,7 @@ pub(super) fn make_room(store: &mut Store, new: &[Hash], settings: &SnapshotSett
     expired.into_iter().try_for_each(expire).map_err(SnapshotError::store)?;
     sync(&store.dir.join(roots::FOLDER)).map_err(SnapshotError::store)?;
     let wasteful = most_wasteful(&store.packs, &live, limit.three_quarters()).map_err(SnapshotError::store)?;
-    replace(store, &wasteful, Some(&live)).map_err(SnapshotError::store)
+    replace(store, &wasteful, Some(&live))
 }
 
 /// Removes the pack of a snapshot that turned out not to fit.
@@ -87,7 +87,7 @@ pub(super) fn take_back_newest(store: &mut Store) -> Result<(), SnapshotError> {
     for root in roots::list(&store.dir).map_err(SnapshotError::store)? {
         live.admit(store, &root.hash, Usage { bytes: u64::MAX, objects: u64::MAX })?;
     }
-    replace(store, &Vec::from_iter(store.packs.last()), Some(&live)).map_err(SnapshotError::store)
+    replace(store, &Vec::from_iter(store.packs.last()), Some(&live))
 }
 
 /// The snapshots that stay, and all that they need.
@@ -155,7 +155,7 @@ fn most_wasteful<'a>(packs: &'a [Pack], live: &Live, goal: Usage) -> io::Result<
 }
 
 /// A pack joins only if it is no larger than the smaller ones together, so each byte is copied a few times at most.
-fn merge_small_packs(store: &Store) -> io::Result<()> {
+fn merge_small_packs(store: &Store) -> Result<(), SnapshotError> {
     let mut small: Vec<_> = store.packs.iter().filter(|pack| pack.length < SMALL_PACK_BYTES).collect();
     if small.len() <= MAX_SMALL_PACKS {
         return Ok(());
@@ -172,11 +172,13 @@ fn merge_small_packs(store: &Store) -> io::Result<()> {
 }
 
 /// Replaces `packs` by one that has their `live` objects, or all of them.
-///
-/// A writer on another node may be counting on an object that is dead here. It writes its root and then checks that
-/// each pack still has its name; this renames the packs and then checks for new roots. So either the writer starts
-/// again, or the retired packs stay, where readers still find them.
-fn replace(store: &Store, packs: &[&Pack], live: Option<&Live>) -> io::Result<()> {
+fn replace(store: &Store, packs: &[&Pack], live: Option<&Live>) -> Result<(), SnapshotError> {
+    copy(store, packs, live).map_err(SnapshotError::store)?.map(NewPack::finish).transpose()?;
+    sync(&store.dir).and_then(|()| retire(store, packs, live)).map_err(SnapshotError::store)
+}
+
+/// `None` if there is nothing to keep.
+fn copy(store: &Store, packs: &[&Pack], live: Option<&Live>) -> io::Result<Option<NewPack>> {
     let mut copy = None;
     for pack in packs {
         for row in pack.rows()?.iter().filter(|row| live.is_none_or(|live| live.objects.contains(&row.hash))) {
@@ -187,8 +189,15 @@ fn replace(store: &Store, packs: &[&Pack], live: Option<&Live>) -> io::Result<()
             .copy(pack, row)?;
         }
     }
-    copy.map(NewPack::finish).transpose()?;
-    sync(&store.dir)?;
+    Ok(copy)
+}
+
+/// Removes packs that have been copied.
+///
+/// A writer on another node may be counting on an object that is dead here. It writes its root and then checks that
+/// each pack still has its name; this renames the packs and then checks for new roots. So either the writer starts
+/// again, or the retired packs stay, where readers still find them.
+fn retire(store: &Store, packs: &[&Pack], live: Option<&Live>) -> io::Result<()> {
     let mut retired = Vec::new();
     for pack in packs {
         let name = fresh_name(&store.dir, RETIRED);

@@ -14,6 +14,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{Hash, hash, take, take_number};
+use crate::SnapshotError;
 
 /// The endings of a pack's name: while it is written, in use, and on its way out.
 pub(super) const PARTIAL: &str = "partial";
@@ -206,7 +207,15 @@ impl NewPack {
     }
 
     /// Gives the pack its name. Its content is durable by then, and its name once the folder is synced.
-    pub fn finish(mut self) -> io::Result<Pack> {
+    pub fn finish(self) -> Result<Pack, SnapshotError> {
+        self.seal().map_err(|error| match error.kind() {
+            // Another node came before the lock, and took it for a crash's.
+            ErrorKind::NotFound => SnapshotError::Contended,
+            _ => SnapshotError::store(error),
+        })
+    }
+
+    fn seal(mut self) -> io::Result<Pack> {
         for (hash, numbers) in &self.rows {
             self.file.write_all(hash)?;
             self.file.write_all(numbers.map(u64::to_le_bytes).as_flattened())?;
@@ -235,4 +244,20 @@ pub(super) fn fresh_name(dir: &Path, extension: &str) -> PathBuf {
 /// Another node may have removed it first.
 pub(super) fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pack_that_another_writer_clears_away_is_worth_another_try() {
+        let dir = tempfile::tempdir().unwrap();
+        let first = NewPack::begin(dir.path()).unwrap();
+        // As it is between its creation and its lock.
+        first.file.get_ref().unlock().unwrap();
+        let second = NewPack::begin(dir.path()).unwrap();
+        assert_eq!(first.finish().err(), Some(SnapshotError::Contended));
+        assert!(second.finish().unwrap().path.exists());
+    }
 }

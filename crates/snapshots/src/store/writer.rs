@@ -1,7 +1,6 @@
 //! Adds snapshots to a store.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
 use std::time::SystemTime;
 
 use super::pack::{NewPack, remove};
@@ -65,7 +64,7 @@ impl<'a> Writer<'a> {
     /// Makes snapshots of these listings, durably. Older ones expire if the store is full.
     pub fn commit(self, hashes: &[Hash], rank: Rank) -> Result<(), SnapshotError> {
         let Self { store, settings, pack, .. } = self;
-        let pack = pack.map(NewPack::finish).transpose().map_err(raced)?;
+        let pack = pack.map(NewPack::finish).transpose()?;
         let has_grown = pack.is_some();
         store.packs.extend(pack);
         let has_first = store.dir.join(roots::HAS_FIRST);
@@ -78,7 +77,7 @@ impl<'a> Writer<'a> {
         if has_grown || !added.is_empty() {
             sync(&store.dir).and_then(|()| sync(&store.dir.join(roots::FOLDER))).map_err(SnapshotError::store)?;
         }
-        // This look comes after the roots are written. `expiry::replace` says why that makes a lock needless.
+        // This look comes after the roots are written. `expiry::retire` says why that makes a lock needless.
         if !store.packs.iter().all(|pack| pack.path.exists()) {
             return Err(SnapshotError::Contended);
         }
@@ -94,9 +93,4 @@ impl<'a> Writer<'a> {
         }
         Ok(())
     }
-}
-
-/// A pack that is gone before it has its name was taken for a crash's by another node.
-fn raced(error: io::Error) -> SnapshotError {
-    if error.kind() == ErrorKind::NotFound { SnapshotError::Contended } else { SnapshotError::store(error) }
 }
