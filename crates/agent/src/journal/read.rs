@@ -53,8 +53,8 @@ fn unreadable(id: EventId, cause: &str) -> Refusal {
     Refusal::new(RefusalKind::Internal, "unreadable_journal", detail)
 }
 
-/// Hands `visit` each committed entry in a range, a page at a time. It fails if the journal ends early, as one
-/// does that is erased meanwhile, so a part never passes for the whole.
+/// Hands `visit` each committed entry in a range, a page at a time. It fails if the journal ends early, for example
+/// because the session is being erased, so that a part never passes for the whole.
 pub async fn scan(
     store: &Store,
     session: SessionKey,
