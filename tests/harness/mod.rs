@@ -15,6 +15,7 @@
 //! `CANDOR_TEST_WORKSPACES=runner`, each session of a [`Rig`] has its workspace on a runner, unless the test says
 //! [`Setup::on_server`].
 
+mod bare;
 mod client;
 mod encode;
 mod model;
@@ -34,6 +35,7 @@ mod support;
 mod tls;
 mod turn;
 
+pub use bare::{send_head, stall_before_body, status};
 pub use candor_models::Api;
 pub use client::{Client, Response, block_on};
 pub use encode::{DONE, chunk, frame};

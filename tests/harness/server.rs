@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     ops::Deref,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{
         Arc, Mutex,
@@ -131,6 +131,15 @@ impl Server {
     pub fn stop(&self) -> ExitStatus {
         self.signal(Signal::TERM);
         self.wait()
+    }
+
+    /// Restarts with a mount on `folder`, since nobody can remove a mount point. It exists only for this server.
+    #[track_caller]
+    pub fn restart_unable_to_remove(&mut self, folder: &Path) {
+        let script = format!("mount -t tmpfs none {} && exec \"$@\"", folder.display());
+        self.wrapper = ["unshare", "-Urm", "sh", "-c", &script, "sh"].map(String::from).into();
+        assert!(self.stop().success());
+        self.start();
     }
 
     #[track_caller]

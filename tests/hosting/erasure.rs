@@ -116,12 +116,8 @@ fn an_erasure_fails_for_as_long_as_a_file_stays_and_holds_up_no_other() {
     let (client, admin) = (rig.server.tenant("one"), admin(&rig.server));
     let (stuck, old) = (leave_traces(&rig, &client, "STUCK"), managed(&rig.server.tenant("two")));
     let (mount, old_workspace) = (stuck.workspace().join("a"), old.workspace());
-    // Nobody can remove a mount point. This one exists only for the server.
-    let script = format!("mount -t tmpfs none {} && exec \"$@\"", mount.display());
-    rig.server.wrapper = ["unshare", "-Urm", "sh", "-c", &script, "sh"].map(String::from).into();
     rig.server.env.insert("CANDOR_RETENTION_SESSION_DAYS".into(), "0.000001".into());
-    assert!(rig.server.stop().success());
-    rig.server.start();
+    rig.server.restart_unable_to_remove(&mount);
     wait_until("retention gets past the stuck session", || !old_workspace.exists());
     assert_contains(rig.server.log(), "files cannot be removed");
 

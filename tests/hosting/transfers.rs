@@ -7,28 +7,9 @@ use std::{
 
 use super::*;
 
-/// A request for a session's workspace, of which only the head is sent.
-fn begin(server: &Server, key: &str, method: &str, session: &Session, length: usize) -> TcpStream {
-    let mut socket = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let headers = format!("host: localhost\r\nx-api-key: {key}\r\ncontent-length: {length}\r\nconnection: close");
-    let headers = if length > 0 { headers + "\r\nexpect: 100-continue" } else { headers };
-    write!(socket, "{method} {} HTTP/1.1\r\n{headers}\r\n\r\n", session.path("/workspace")).unwrap();
-    socket
-}
-
 /// Returns once the server asks for the body.
 fn stalled_upload(rig: &Rig, key: &str, session: &Session, length: usize) -> TcpStream {
-    let mut socket = begin(&rig.server, key, "PUT", session, length);
-    assert_eq!(status(&mut socket), "100");
-    socket.read_exact(&mut [0; " Continue\r\n\r\n".len()]).unwrap();
-    socket
-}
-
-fn status(socket: &mut TcpStream) -> String {
-    let mut start = [0; 12];
-    socket.read_exact(&mut start).unwrap();
-    String::from_utf8_lossy(&start[9..]).into_owned()
+    stall_before_body(&rig.server, &format!("x-api-key: {key}"), "PUT", &session.path("/workspace"), length)
 }
 
 #[test]
@@ -44,7 +25,7 @@ fn an_upload_that_a_turn_has_overtaken_changes_nothing() {
         let mut running = session.start("Go.");
         running.until("StreamDelta");
         upload.write_all(&tar).unwrap();
-        assert_eq!(status(&mut upload), "409");
+        assert_eq!(status(&mut upload), 409);
         assert!(!session.workspace().join("a").exists());
         gate.open();
         running.turn().ok();
@@ -60,8 +41,8 @@ fn a_tenant_has_only_its_share_of_transfers_and_they_end_with_its_key() {
     let (big, session) = (managed(&client), managed(&client));
     let size = 128 << 20;
     fs::File::create(big.workspace().join("big")).unwrap().set_len(size).unwrap();
-    let mut download = begin(&rig.server, key, "GET", &big, 0);
-    assert_eq!(status(&mut download), "200");
+    let mut download = send_head(&rig.server, &format!("x-api-key: {key}"), "GET", &big.path("/workspace"), 0);
+    assert_eq!(status(&mut download), 200);
     let uploads = [(); 7].map(|()| stalled_upload(&rig, key, &managed(&client), 1024));
 
     assert_contains(session.get("/workspace").refused(429), "`transfers`");
@@ -70,7 +51,7 @@ fn a_tenant_has_only_its_share_of_transfers_and_they_end_with_its_key() {
 
     admin.delete(&format!("/admin/keys/{}", made["id"].str())).ok();
     for mut upload in uploads {
-        assert_eq!(status(&mut upload), "401");
+        assert_eq!(status(&mut upload), 401);
     }
     let mut received = Vec::new();
     let _ = download.read_to_end(&mut received);

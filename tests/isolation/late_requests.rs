@@ -11,10 +11,8 @@ struct Stalled {
 
 impl Stalled {
     fn begin(server: &Server, method: &str, path: &str, body: Value) -> Self {
-        let (headers, body) = ("content-type: application/json\r\nexpect: 100-continue", body.to_string());
-        let mut socket = begin_with(server, headers, method, path, body.len());
-        assert_eq!(status(&mut socket), 100, "{method} {path}");
-        socket.read_exact(&mut [0; " Continue\r\n\r\n".len()]).unwrap();
+        let body = body.to_string();
+        let socket = stall_before_body(server, "content-type: application/json", method, path, body.len());
         Self { what: format!("{method} {path}"), socket, body }
     }
 
@@ -86,11 +84,8 @@ fn a_node_that_has_not_heard_of_the_deletion_changes_nothing() {
     let mut rig = Setup::new().database(Database::Postgres).start();
     let session = managed(&rig.server);
     let mount = session.workspace().join("a");
-    // Nobody can remove a mount point. This one exists only for the server.
-    let script = format!("mkdir {0} && mount -t tmpfs none {0} && exec \"$@\"", mount.display());
-    rig.server.wrapper = ["unshare", "-Urm", "sh", "-c", &script, "sh"].map(String::from).into();
-    assert!(rig.server.stop().success());
-    rig.server.start();
+    std::fs::create_dir(&mount).unwrap();
+    rig.server.restart_unable_to_remove(&mount);
     let other = rig.node();
     let stalled = stall_changes(&other, &session, "turn_1", "checkpoint_1");
 
