@@ -24,6 +24,14 @@ pub fn stall_before_body(server: &Server, header: &str, method: &str, path: &str
     socket
 }
 
+/// Sends a body that is larger than the sockets' buffers before it reads anything, as Python's clients do.
+pub fn status_after_large_body(server: &Server, header: &str, method: &str, path: &str) -> u16 {
+    let body = vec![b' '; 8 << 20];
+    let mut socket = send_head(server, header, method, path, body.len());
+    socket.write_all(&body).unwrap();
+    status(&mut socket)
+}
+
 /// Reads a reply's status, and no further.
 pub fn status(socket: &mut TcpStream) -> u16 {
     let mut start = [0; "HTTP/1.1 200".len()];

@@ -35,7 +35,7 @@ mod support;
 mod tls;
 mod turn;
 
-pub use bare::{send_head, stall_before_body, status};
+pub use bare::{send_head, stall_before_body, status, status_after_large_body};
 pub use candor_models::Api;
 pub use client::{Client, Response, block_on};
 pub use encode::{DONE, chunk, frame};

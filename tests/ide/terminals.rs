@@ -213,10 +213,13 @@ fn input_is_bounded_until_the_program_reads_it() {
 fn a_frame_that_is_too_large_closes_only_its_socket() {
     let rig = Rig::start();
     let terminal = Terminal::start(&rig.session(script![]), "read word; echo got-$word");
-    let mut socket = terminal.attach();
-    socket.frame();
-    socket.type_keys(vec![b'x'; (256 << 10) + 1]);
-    assert_eq!(socket.cut_off(), ("broken_frame".into(), 1008));
+    // The second is refused long before all of it is sent.
+    for bytes in [(256 << 10) + 1, 8 << 20] {
+        let mut socket = terminal.attach();
+        socket.frame();
+        socket.type_keys(vec![b'x'; bytes]);
+        assert_eq!(socket.cut_off(), ("broken_frame".into(), 1008));
+    }
     terminal.input("plum\n").ok();
     assert_contains(terminal.ended()["stdout"].str(), "got-plum");
 }

@@ -29,3 +29,26 @@ fn connections_that_never_show_a_key_make_way_for_a_tenant() {
     session.prompt("Go.").ok();
     watcher.until("TurnEnd");
 }
+
+#[test]
+fn a_client_that_is_still_sending_gets_its_refusal() {
+    let rig = hosted().start();
+    let key = format!("x-api-key: {}", rig.server.new_key("large"));
+    let (upgrade, too_long) = (format!("{key}\r\nupgrade: h2c"), format!("filler: {}", "x".repeat(MIB)));
+    for (header, refusal) in [("x-api-key: wrong", 401), (&key, 404), (&upgrade, 404), (&too_long, 431)] {
+        assert_eq!(status_after_large_body(&rig.server, header, "PUT", "/sessions/gone/workspace"), refusal);
+    }
+}
+
+#[test]
+fn answered_connections_that_their_client_leaves_open_use_up_no_share() {
+    let rig = hosted().toml("http.max_connections = 16").start();
+    let key = rig.server.new_key("untidy");
+    let ask = |_| {
+        let mut socket = begin(&rig.server, &key, "GET", "/sessions", 0);
+        assert_eq!(status(&mut socket), 200);
+        socket.read_to_end(&mut Vec::new()).unwrap();
+        socket
+    };
+    let _open: Vec<_> = (0..48).map(ask).collect();
+}

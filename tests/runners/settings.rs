@@ -88,6 +88,7 @@ fn a_wrong_token_gets_nothing_and_the_doctor_says_so() {
             401
         );
     }
+    assert_eq!(status_after_large_body(rig.runner(), "authorization: none", "POST", "/v1/sessions/a"), 401);
     let climb = rig.runner().with_key(RUNNER_TOKEN).try_send(
         "POST",
         "/v1/sessions/..%2F..",

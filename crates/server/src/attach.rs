@@ -154,7 +154,7 @@ async fn close(
             sink.send(last).await?;
         }
     }
-    // To close with frames unread would reset the connection, and the client could lose what it has yet to read.
+    // The protocol has a server wait for the client's own close frame.
     while frames.next().await.transpose()?.is_some() {}
     Ok(())
 }

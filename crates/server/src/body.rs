@@ -9,6 +9,7 @@ use axum::{
 };
 use bytes::Bytes;
 use candor_agent::Refusal;
+use candor_share::linger::LINGER;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -25,8 +26,6 @@ const MAX_DEPTH: usize = 64;
 /// A parsed value takes far more memory than the two bytes that can spell it.
 const MAX_VALUES: usize = 200_000;
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long the rest of a refused body is read and thrown away.
-const LINGER: Duration = Duration::from_secs(5);
 
 /// A JSON object of the shape `T`. An empty body is `{}`.
 pub struct Body<T>(pub T);
@@ -110,7 +109,7 @@ fn too_large() -> Problem {
     Refusal::too_large("body", MAX_BYTES, "bytes").into()
 }
 
-/// A client that is still sending would otherwise get a reset in place of the refusal.
+/// Throws away the rest of a refused body, so that the connection stays open for the client's next request.
 pub fn discard(mut chunks: BodyDataStream) {
     tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = chunks.next().await {} }));
 }

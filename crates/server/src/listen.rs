@@ -8,7 +8,10 @@ use std::{
 
 use axum::Router;
 use candor_agent::{Refusal, Tenant, TenantId};
-use candor_share::{Limits, Permit, Pool};
+use candor_share::{
+    Limits, Permit, Pool,
+    linger::{Lingering, Owner},
+};
 use hyper::{
     Request,
     server::conn::http1,
@@ -56,6 +59,8 @@ pub struct Connection {
     listener: Arc<Listener>,
     /// Who sent the latest request that had a key. A proxy's connection passes from tenant to tenant.
     tenant: Mutex<Option<(TenantId, Option<Permit>)>>,
+    /// The same tenant, for the socket, which outlives this.
+    owner: Owner,
     _room: OwnedSemaphorePermit,
     /// A server that stops waits a moment for these.
     _open: TaskTrackerToken,
@@ -67,6 +72,7 @@ impl Connection {
         let mut current = lock(&self.tenant);
         if current.as_ref().is_none_or(|(id, _)| id != tenant.id()) {
             *current = None;
+            self.owner.set(tenant.id().as_str());
             let permit = tenant.policy().map(|_| self.listener.shares.try_acquire(tenant.id().as_str(), 1));
             *current =
                 Some((tenant.id().clone(), permit.transpose().map_err(|busy| Refusal::over_limit(busy.pool, 5))?));
@@ -138,7 +144,9 @@ async fn serve_connection(
 ) {
     let _ = socket.set_nodelay(true);
     let _ = candor_os::set_write_timeout(&socket, WRITE_TIMEOUT);
-    let connection = Arc::new(Connection { listener: listener.clone(), tenant: Mutex::default(), _room, _open });
+    let (tenant, owner) = (Mutex::default(), Owner::default());
+    let socket = Lingering::new(socket, owner.clone());
+    let connection = Arc::new(Connection { listener: listener.clone(), tenant, owner, _room, _open });
     let routes = TowerToHyperService::new(listener.router.clone());
     let service = service_fn(|mut request: Request<_>| {
         request.extensions_mut().insert(connection.clone());

@@ -14,8 +14,7 @@ use tokio::{
     time::timeout,
 };
 
-/// How long one direction of a [`relay`] may go on after the other has ended.
-const LINGER: Duration = Duration::from_secs(5);
+use crate::linger::LINGER;
 
 /// A stream that [`watch`] has an eye on.
 pub struct Watched<S> {

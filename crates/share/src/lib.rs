@@ -7,6 +7,7 @@
 mod chunks;
 mod core_tasks;
 pub mod idle;
+pub mod linger;
 pub mod overhead;
 
 use std::{

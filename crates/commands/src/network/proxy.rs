@@ -7,7 +7,10 @@ use std::{
 };
 
 use candor_protocol::{HostContact, hosts::Destination};
-use candor_share::{Limits, Pool, idle};
+use candor_share::{
+    Limits, Pool, idle,
+    linger::{Lingering, Owner},
+};
 use hyper::StatusCode;
 use tokio::{net::TcpStream, task::JoinSet, time::sleep};
 
@@ -42,14 +45,15 @@ pub async fn serve(ledger: Arc<Ledger>, options: Arc<ShellOptions>) {
                 continue;
             }
         };
+        let _ = stream.set_nodelay(true);
+        let mut stream = Lingering::new(stream, Owner::new(&options.tenant));
         let Ok(permit) = CONNECTIONS.acquire(&options.tenant).await else {
-            relay::refuse_unread(&stream);
+            relay::refuse_unread(&mut stream).await;
             continue;
         };
         let options = options.clone();
         connections.spawn(async move {
             let _permit = permit;
-            let _ = stream.set_nodelay(true);
             let (stream, idle) = idle::watch(stream, IDLE_LIMIT);
             tokio::select! {
                 biased;

@@ -21,7 +21,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, copy_bidirectional},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional},
     net::TcpStream,
     task::JoinSet,
 };
@@ -103,10 +103,10 @@ pub async fn serve<F: Future<Output = Result<TcpStream, Refusal>>>(
     }
 }
 
-/// Answers a connection that there is no room to serve.
-pub fn refuse_unread(stream: &TcpStream) {
+/// Answers a connection that there is no room to serve. Nothing was sent on it before, so this waits for nobody.
+pub async fn refuse_unread(stream: &mut (impl AsyncWrite + Unpin)) {
     let reply = b"HTTP/1.1 503 Too Many Connections\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
-    let _ = stream.try_write(reply);
+    let _ = stream.write_all(reply).await;
 }
 
 /// Only the request line counts. A `Host` header is never believed.

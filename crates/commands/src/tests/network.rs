@@ -109,6 +109,30 @@ async fn a_request_goes_where_its_line_says_and_a_second_one_goes_nowhere() {
 }
 
 #[tokio::test]
+async fn a_command_that_is_still_sending_gets_its_reply() {
+    let site = Site::new().await;
+    let (session, host) = (listing(&[&site.host]), &site.host);
+    // More than the sockets' buffers hold, so the proxy has answered long before the end.
+    let overrun = |head: &str| raw(head).replace("cat <&3", "head -c 8M /dev/zero >&3 && cat <&3");
+    for (head, status) in [("PUT http://b.test/ HTTP/1.1\nContent-Length: 8388608\n\n", 403), ("\\x16\\x03\n", 400)] {
+        let task = session.run(&overrun(head)).await;
+        assert!(task.stdout.starts_with(&format!("HTTP/1.1 {status}")) && task.reach == Reach::Workspace, "{task:?}");
+    }
+    let script = overrun(&format!("GET http://{host}/ HTTP/1.1\n\n"));
+    let (task, _) = tokio::join!(session.run(&script), site.answer("\r\n\r\n"));
+    assert!(task.stdout.ends_with("ok\n"), "{task:?}");
+}
+
+#[tokio::test]
+async fn an_answered_connection_counts_for_no_later_command() {
+    let site = Site::new().await;
+    let session = listing(&[&site.host]);
+    let held = format!("{}; sleep 600 &", raw(&format!("GET http://{}/ HTTP/1.1\n\n", site.host)));
+    let (task, _) = tokio::join!(session.run(&held), site.answer("\r\n\r\n"));
+    assert_eq!((task.reach, session.run("true").await.reach), (Reach::Outside, Reach::Workspace));
+}
+
+#[tokio::test]
 async fn no_spelling_leads_to_an_address_that_is_not_listed() {
     let site = Site::new().await;
     let port = site.listener.local_addr().unwrap().port();

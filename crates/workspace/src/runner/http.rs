@@ -10,6 +10,7 @@ use std::{
 
 use axum::body::Body;
 use bytes::Bytes;
+use candor_share::linger::{Lingering, Owner};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::{Method, Request, Response, StatusCode, body::Incoming, header, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -64,6 +65,7 @@ async fn serve_connection(runner: Arc<Runner>, socket: TcpStream, tls: Option<Tl
     let _ = socket.set_nodelay(true);
     // A node that stops reading must not keep a download's thread for ever.
     let _ = candor_os::set_write_timeout(&socket, HEADER_TIMEOUT);
+    let socket = Lingering::new(socket, Owner::default());
     let socket: Box<dyn Socket> = match tls {
         None => Box::new(socket),
         Some(tls) => match timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await {
