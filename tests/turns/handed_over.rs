@@ -54,22 +54,25 @@ fn a_prompt_with_no_key_gets_a_status_that_nothing_repeats_and_the_way_to_its_tu
 fn a_wait_is_told_to_repeat_itself() {
     for route in ["/turns/turn_1?wait_seconds=600", "/turns?wait_seconds=600"] {
         let (rig, gate) = (Rig::start(), Gate::new());
-        // Another turn keeps the stopping server up until the wait has surely reached it.
+        // Another turn keeps the stopping server up.
         let (session, other) = (continuing(&rig), rig.session(script![reply!["Slow", &gate]]));
         other.start("Go.").until("StreamDelta");
         let held = Gate::new();
         rig.model.script(script![reply!["Lost", &held], "Kept."]);
         session.start("Go.").until("StreamDelta");
         let mut socket = std::net::TcpStream::connect(("127.0.0.1", rig.server.port)).unwrap();
-        let head = format!("GET {} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n", session.path(route));
-        std::io::Write::write_all(&mut socket, head.as_bytes()).unwrap();
+        // The wait goes in one write with another request, whose reply shows that the server has read both.
+        let heads =
+            ["/healthz", &session.path(route)].map(|path| format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n"));
+        std::io::Write::write_all(&mut socket, heads.concat().as_bytes()).unwrap();
+        assert_eq!(status(&mut socket), 200);
         rig.server.signal(Signal::TERM);
         wait_until("it is stopping", || rig.server.get("/readyz").status == 503);
         assert_eq!(session.get("/turns/turn_1").ok()["status"], "running", "a request that does not wait is answered");
         gate.open();
 
         let reply = std::io::read_to_string(socket).unwrap();
-        assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("handed_over"), "{reply}");
+        assert!(reply.contains("HTTP/1.1 503") && reply.contains("handed_over"), "{reply}");
         rig.server.wait();
         rig.server.start();
         assert_contains(session.get(route).ok().to_string(), "Kept.");
