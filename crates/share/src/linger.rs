@@ -13,7 +13,7 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, copy, sink},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf, copy, sink},
     net::TcpStream,
     runtime::Handle,
     time::timeout,
@@ -23,25 +23,33 @@ use crate::{Limits, Pool, lock};
 
 /// How long one direction of a connection may go on after the other has ended.
 pub const LINGER: Duration = Duration::from_secs(5);
+const MAX_DROPPED_BYTES: u64 = 64 << 20;
 
 static CLOSING: LazyLock<Pool> =
     LazyLock::new(|| Pool::new("closing connections", Limits { total: 512, share: 64, deadline: Duration::ZERO }));
+
+/// Lets `stream` linger in the background. If the tenant's share is full, it just closes.
+pub fn close(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, tenant: &str) {
+    let (Ok(runtime), Ok(permit)) = (Handle::try_current(), CLOSING.try_acquire(tenant, 1)) else { return };
+    // A fault means that the peer has gone, so there is nobody to wait for.
+    runtime.spawn(timeout(LINGER, async move {
+        let _permit = permit;
+        stream.shutdown().await?;
+        copy(&mut stream.take(MAX_DROPPED_BYTES), &mut sink()).await
+    }));
+}
 
 /// Whose share a socket lingers in. A listener may learn that only from a request, so clones see a change.
 #[derive(Clone, Default)]
 pub struct Owner(Arc<Mutex<String>>);
 
 impl Owner {
-    pub fn new(tenant: &str) -> Self {
-        Self(Arc::new(Mutex::new(tenant.into())))
-    }
-
     pub fn set(&self, tenant: &str) {
         tenant.clone_into(&mut lock(&self.0));
     }
 }
 
-/// A socket that lingers once it is dropped, whoever holds it by then. If its owner's share is full, it just closes.
+/// A socket that goes to [`close`] when it is dropped, whoever holds it by then, as after an upgrade.
 pub struct Lingering {
     /// `None` only while it is dropped.
     socket: Option<TcpStream>,
@@ -61,16 +69,8 @@ impl Lingering {
 
 impl Drop for Lingering {
     fn drop(&mut self) {
-        if !self.peer_has_ended
-            && let (Some(mut socket), Ok(runtime)) = (self.socket.take(), Handle::try_current())
-            && let Ok(permit) = CLOSING.try_acquire(&lock(&self.owner.0), 1)
-        {
-            // A fault means that the peer has gone, so there is nobody to wait for.
-            runtime.spawn(timeout(LINGER, async move {
-                let _permit = permit;
-                socket.shutdown().await?;
-                copy(&mut socket, &mut sink()).await
-            }));
+        if let Some(socket) = self.socket.take().filter(|_| !self.peer_has_ended) {
+            close(socket, &lock(&self.owner.0));
         }
     }
 }
@@ -108,7 +108,7 @@ impl AsyncWrite for Lingering {
 
 #[cfg(test)]
 mod tests {
-    use tokio::{io::AsyncReadExt, net::TcpListener, time::sleep};
+    use tokio::{io::repeat, net::TcpListener, time::sleep};
 
     use super::*;
 
@@ -116,7 +116,10 @@ mod tests {
     async fn dropped(tenant: &str) -> TcpStream {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut peer = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        drop(Lingering::new(listener.accept().await.unwrap().0, Owner::new(tenant)));
+        let owner = Owner::default();
+        let socket = Lingering::new(listener.accept().await.unwrap().0, owner.clone());
+        owner.set(tenant);
+        drop(socket);
         assert_eq!(peer.read(&mut [0]).await.unwrap(), 0);
         peer
     }
@@ -135,6 +138,12 @@ mod tests {
             }
         };
         timeout(LINGER * 12, trickle).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_flood_is_cut_off() {
+        let mut flood = repeat(0).take(2 * MAX_DROPPED_BYTES);
+        assert!(copy(&mut flood, &mut dropped("fast").await).await.is_err());
     }
 
     #[tokio::test]

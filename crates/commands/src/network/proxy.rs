@@ -7,10 +7,7 @@ use std::{
 };
 
 use candor_protocol::{HostContact, hosts::Destination};
-use candor_share::{
-    Limits, Pool, idle,
-    linger::{Lingering, Owner},
-};
+use candor_share::{Limits, Pool, idle, linger};
 use hyper::StatusCode;
 use tokio::{net::TcpStream, task::JoinSet, time::sleep};
 
@@ -45,20 +42,24 @@ pub async fn serve(ledger: Arc<Ledger>, options: Arc<ShellOptions>) {
                 continue;
             }
         };
-        let _ = stream.set_nodelay(true);
-        let mut stream = Lingering::new(stream, Owner::new(&options.tenant));
         let Ok(permit) = CONNECTIONS.acquire(&options.tenant).await else {
-            relay::refuse_unread(&mut stream).await;
+            relay::refuse_unread(&stream);
+            linger::close(stream, &options.tenant);
             continue;
         };
         let options = options.clone();
         connections.spawn(async move {
             let _permit = permit;
+            let _ = stream.set_nodelay(true);
             let (stream, idle) = idle::watch(stream, IDLE_LIMIT);
             tokio::select! {
                 biased;
                 _ = cut => {}
-                () = relay::serve(stream, |asked| connect(&client, &options, asked)) => {}
+                answered = relay::serve(stream, |asked| connect(&client, &options, asked)) => {
+                    if let Some(stream) = answered {
+                        linger::close(stream, &options.tenant);
+                    }
+                }
                 () = idle => {}
             }
         });

@@ -21,7 +21,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional},
+    io::{AsyncRead, AsyncWrite, copy_bidirectional},
     net::TcpStream,
     task::JoinSet,
 };
@@ -71,10 +71,14 @@ struct Upstream {
 }
 
 /// Serves one connection to its end. `connect` opens the way to a host, or refuses it.
-pub async fn serve<F: Future<Output = Result<TcpStream, Refusal>>>(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    connect: impl Fn(Asked) -> F,
-) {
+///
+/// After a reply the command may still be sending, so the stream comes back to be closed gently. A tunnel's does not:
+/// if the host resets it, the command must see that.
+pub async fn serve<S, F>(stream: S, connect: impl Fn(Asked) -> F) -> Option<S>
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    F: Future<Output = Result<TcpStream, Refusal>>,
+{
     let upstream = &Mutex::new(Upstream::default());
     let service = service_fn(|request: Request<Incoming>| {
         let connecting = connect(destination(&request));
@@ -93,20 +97,25 @@ pub async fn serve<F: Future<Output = Result<TcpStream, Refusal>>>(
     let mut builder = server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_WAIT).max_buf_size(MAX_BUFFER_BYTES);
     builder.half_close(true).preserve_header_case(true).title_case_headers(true);
+    let mut http = builder.serve_connection(TokioIo::new(stream), service).with_upgrades();
     // A failure here is the command's or the host's, and the command sees it.
-    let _ = builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+    let _ = (&mut http).await;
+    if let Some(parts) = http.into_parts() {
+        return Some(parts.io.into_inner());
+    }
     let tunnel = lock(upstream).tunnel.take();
     if let Some((upgrade, mut host)) = tunnel
         && let Ok(command) = upgrade.await
     {
         let _ = copy_bidirectional(&mut TokioIo::new(command), &mut host).await;
     }
+    None
 }
 
-/// Answers a connection that there is no room to serve. Nothing was sent on it before, so this waits for nobody.
-pub async fn refuse_unread(stream: &mut (impl AsyncWrite + Unpin)) {
+/// Answers a connection that there is no room to serve.
+pub fn refuse_unread(stream: &TcpStream) {
     let reply = b"HTTP/1.1 503 Too Many Connections\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
-    let _ = stream.write_all(reply).await;
+    let _ = stream.try_write(reply);
 }
 
 /// Only the request line counts. A `Host` header is never believed.

@@ -214,6 +214,28 @@ async fn a_daemons_open_tunnel_counts_until_its_host_is_taken_off_the_list() {
 }
 
 #[tokio::test]
+async fn a_command_learns_that_its_tunnel_broke_or_was_cut() {
+    let site = Site::new().await;
+    let session = listing(&[&site.host]);
+    let open = format!("{DIAL}; echo -ne 'CONNECT {} HTTP/1.1\\r\\n\\r\\n' >&3; read <&3", site.host);
+    let upload = format!("{open}; head -c 48M /dev/zero >&3");
+    let begun = async || {
+        let mut tunnel = site.accept().await;
+        tunnel.read_u8().await.unwrap();
+        tunnel
+    };
+    let (broken, ()) = tokio::join!(session.run(&upload), async { drop(begun().await) });
+    assert!(!broken.succeeded(), "{broken:?}");
+
+    let ((_, running), _unread) = tokio::join!(session.start(&upload), begun());
+    // Time to fill the buffers: a sender that is blocked is the hardest to tell.
+    session.run("sleep 0.2").await;
+    session.shell.set_sandbox(Some(SandboxSettings { allowed_hosts: list(&["a.test"]), ..SandboxSettings::default() }));
+    session.run("true").await;
+    assert!(!finish(running).await.succeeded());
+}
+
+#[tokio::test]
 async fn a_tunnel_that_only_the_host_keeps_open_does_not_count() {
     let site = Site::new().await;
     let session = listing(&[&site.host]);
