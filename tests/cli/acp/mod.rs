@@ -109,8 +109,9 @@ impl Editor {
 
     /// Each call as the editor ends up showing it.
     fn calls(&self) -> Vec<Value> {
-        let mut calls = self.updates("tool_call");
-        for update in self.updates("tool_call_update") {
+        // More may arrive between the two reads. In this order, each update has its call.
+        let (updates, mut calls) = (self.updates("tool_call_update"), self.updates("tool_call"));
+        for update in updates {
             let call = calls.iter_mut().find(|call| call["toolCallId"] == update["toolCallId"]).unwrap();
             call.as_object_mut().unwrap().extend(update.as_object().unwrap().clone());
         }
