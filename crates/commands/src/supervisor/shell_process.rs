@@ -132,7 +132,7 @@ async fn outcome(
 /// whatever its dying descendants leave.
 pub async fn kill_tree(shell: Pid, exited: &mut oneshot::Receiver<WaitStatus>) -> Option<WaitStatus> {
     let began = Instant::now();
-    let (mut warned, mut was_empty) = (false, false);
+    let (mut warned, mut was_empty) = (None::<Instant>, false);
     loop {
         // Nothing is awaited between this check and the signals, so the number is still the shell's.
         if let Ok(status) = exited.try_recv() {
@@ -147,11 +147,12 @@ pub async fn kill_tree(shell: Pid, exited: &mut oneshot::Receiver<WaitStatus>) -
             break;
         }
         was_empty = empty;
-        if began.elapsed() > GRACE {
+        // The grace counts from the warning, so that a slow reading of the table does not use it up.
+        if warned.is_some_and(|at| at.elapsed() > GRACE) {
             processes::signal_all(&descendants, Signal::KILL);
-        } else if held && !warned {
+        } else if warned.is_none() && (held || began.elapsed() > GRACE) {
             processes::signal_all(&descendants, Signal::TERM);
-            warned = true;
+            warned = Some(Instant::now());
         }
         sleep(KILL_POLL).await;
     }
