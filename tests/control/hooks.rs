@@ -41,7 +41,8 @@ fn a_call_that_a_hook_has_heard_of_outlasts_a_crash() {
     let rig = Setup::new().toml(hook("before_tool", "kill -9 $(cat server.pid)")).start();
     fs::write(rig.folder().join("server.pid"), rig.server.pid().to_string()).unwrap();
     let session = rig.session(script![bash("true")]);
-    let _stream = session.start("Go.");
+    // The server may die before it has answered.
+    let _reply = rig.server.try_send("POST", &session.path("/prompt"), r#"{"prompt": "Go."}"#);
     wait_until("the hook has killed the server", || !rig.server.is_running());
     rig.server.crash();
     let call = json!({"type": "ToolCallDelta", "call_id": asked(&rig)[0]["call_id"]});

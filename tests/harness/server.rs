@@ -13,7 +13,7 @@ use std::{
     thread,
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 use super::{Client, Port, eventually, wait_until};
@@ -147,7 +147,12 @@ impl Server {
         // Until it has been waited for, the id cannot belong to another process.
         assert!(self.is_running(), "the server is not running");
         self.is_frozen.store(signal == Signal::STOP, Relaxed);
-        kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
+        let pid = Pid::from_raw(self.pid() as i32).unwrap();
+        kill_process(pid, signal).unwrap();
+        if signal == Signal::STOP {
+            // Its other threads run on until one of them has taken the signal.
+            waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        }
     }
 
     #[track_caller]

@@ -61,7 +61,7 @@ fn a_backup_of_either_database_opens_in_another_folder_on_either() {
             session.prompt("Again.").ok();
             assert_eq!(rig.model.last().headers["authorization"], "Bearer sk-own");
             managed(&client).prompt("New.").ok();
-            assert_eq!(server.get("/healthz").ok()["sessions"], 2);
+            wait_until("both sessions are counted", || server.get("/healthz").ok()["sessions"] == 2);
         }
     }
 }

@@ -92,10 +92,15 @@ fn retention_erases_only_what_is_older_than_it_allows() {
     session.prompt("Again.").ok();
 
     restart_keeping("0.000001", "1");
-    wait_until("the old session is erased", || client.get("/healthz").ok()["sessions"] == 0);
-    session.get("").expect(404);
+    wait_until("the old session is erased", || {
+        session.get("").status == 404 && client.get("/healthz").ok()["sessions"] == 0
+    });
     assert_eq!(usage(), 1);
-    rig.server.cli(&["vacuum"]).ok();
+    // Its records go only after it has stopped counting.
+    wait_until("a vacuum leaves nothing of it", || {
+        rig.server.cli(&["vacuum"]).ok();
+        !is_stored(&rig, "DOOMED")
+    });
     assert_erased(&rig, &session, "DOOMED");
 }
 

@@ -1,6 +1,10 @@
 //! Sessions that start from a repository.
 
-use std::{fs, thread};
+use std::{
+    fs,
+    io::{self, Write},
+    thread,
+};
 
 use super::{
     git_host::GitHost,
@@ -163,18 +167,23 @@ fn clones_that_hang_hold_up_neither_another_tenant_nor_a_stop() {
     let admin = rig.server.with_key(&rig.server.cli(&["keys", "create", "--admin"]).ok());
     let [acme, other] = ["acme", "other"].map(|name| {
         admin.put(&format!("/admin/tenants/{name}"), json!({"allowed_hosts": [host.host, stuck.host]})).ok();
-        rig.server.tenant(name)
+        rig.server.new_key(name)
     });
-    thread::scope(|scope| {
-        let hang = || acme.post("/sessions", from(&stuck, json!({"url": stuck.url("slow")}))).expect(503);
-        let requests: Vec<_> = (0..6).map(|_| scope.spawn(hang)).collect();
-        wait_until("the tenant's share is in use", || stuck.asked() >= 4);
-        other.create(from(&host, json!({}))).delete("").ok();
-        assert_eq!(stuck.asked(), 4);
+    let body = from(&stuck, json!({"url": stuck.url("slow")})).to_string();
+    // The server has each request in hand before the next is sent, those that wait for a share too.
+    let requests = [(); 6].map(|()| {
+        let mut socket = stall_before_body(&rig.server, &format!("x-api-key: {acme}"), "POST", "/sessions", body.len());
+        socket.write_all(body.as_bytes()).unwrap();
+        socket
+    });
+    wait_until("the tenant's share is in use", || stuck.asked() >= 4);
+    rig.server.with_key(&other).create(from(&host, json!({}))).delete("").ok();
+    assert_eq!(stuck.asked(), 4);
 
-        assert!(rig.server.stop().success());
-        requests.into_iter().for_each(|request| assert_eq!(request.join().unwrap()["code"], "draining"));
-    });
+    assert!(rig.server.stop().success());
+    for reply in requests.map(|socket| io::read_to_string(socket).unwrap()) {
+        assert!(reply.starts_with("HTTP/1.1 503") && reply.contains(r#""code":"draining""#), "{reply}");
+    }
     assert_no_folder_is_left(&rig);
 }
 

@@ -63,6 +63,10 @@ fn drive_a_shell(setup: Setup) {
     socket.until("ready> ");
     socket.type_keys("echo $TERM $(stty size </dev/tty) ${NO_COLOR-colour} $(tty | cut -c-8) >&2\r");
     socket.until("xterm-256color 24 80 colour /dev/pts");
+    // Before a prompt, readline reads the size and sets it again, which would undo a resize in between.
+    while socket.text().matches("ready> ").count() < 2 {
+        socket.frame();
+    }
 
     socket.send_text(json!({"type": "resize", "cols": 132, "rows": 43}));
     socket.type_keys("stty size\r");
@@ -72,7 +76,9 @@ fn drive_a_shell(setup: Setup) {
     socket.until("job-2");
     socket.type_keys("\x1a");
     socket.until("Stopped");
-    socket.type_keys("kill -KILL %1; sh -c 'echo job-$((1+2)); exec sleep 600'\r");
+    // A shell does not exit while it knows of a stopped job.
+    socket.type_keys("kill -KILL %1; while kill -0 %1 2>/dev/null; do sleep 0.01; done; ");
+    socket.type_keys("sh -c 'echo job-$((1+2)); exec sleep 600'\r");
     socket.until("job-3");
     socket.type_keys("\x03");
     socket.until("ready> ");
@@ -187,7 +193,8 @@ fn a_flood_passes_a_stalled_client_and_the_logs_cap_but_not_the_journal() {
 #[test]
 fn the_last_output_comes_whole_though_a_daemon_holds_the_terminal() {
     let rig = Rig::start();
-    let terminal = Terminal::start(&rig.session(script![]), "trap '' HUP; sleep 600 & seq 100000");
+    let script = "trap '' HUP; sleep 600 & until grep -q ^sleep /proc/$!/cmdline; do sleep 0.01; done; seq 100000";
+    let terminal = Terminal::start(&rig.session(script![]), script);
     let mut socket = terminal.attach();
     socket.ended().assert_fits(json!({"exit_code": 0, "processes": [{"command": "sleep 600"}]}));
     assert_eq!(socket.text(), String::from_iter((1..=100_000).map(|line| format!("{line}\r\n"))));

@@ -73,8 +73,8 @@ fn deleting_the_session_or_the_tenant_that_filled_the_disk_frees_it() {
 fn a_full_disk_is_freed_even_when_the_spare_room_is_gone() {
     let disk = SmallDisk::start(Database::Sqlite);
     // An empty folder in its place keeps it from coming back.
-    fs::remove_file(disk.path("candor.spare")).unwrap();
-    fs::create_dir(disk.path("candor.spare")).unwrap();
+    let spare = disk.path("candor.spare");
+    wait_until("the folder is there first", || fs::remove_file(&spare).and_then(|()| fs::create_dir(&spare)).is_ok());
     disk.fill();
     disk.hog.delete("").ok();
     disk.check_freed();

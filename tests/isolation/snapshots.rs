@@ -98,7 +98,8 @@ fn an_archive_that_is_refused_or_races_a_delete_leaves_nothing() {
         let rig = hosted().database(database).start();
         let (key, tar) = (rig.server.new_key("one"), tar(&rig));
         let session = managed(&rig.server.with_key(&key));
-        let listing = || rig.sh(&format!("find {} -not -name '*.db*' | sort", rig.data_dir.display()));
+        let listing =
+            || rig.sh(&format!("find {} -not -name '*.db*' -not -name '*.spare' | sort", rig.data_dir.display()));
         let before = listing();
         session.send("PUT", "/workspace", tar[..600].to_vec()).refused(422);
         assert_eq!(listing(), before);

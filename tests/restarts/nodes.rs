@@ -110,6 +110,10 @@ fn a_command_that_a_short_freeze_killed_is_never_built_upon() {
     let pid = rig.written("pid");
     rig.server.signal(Signal::STOP);
     wait_until("the supervisor has killed the command", || !is_alive(&pid));
+    // The freeze may have kept the last renewal from the supervisor. A node gives up with a tenth of its lease left.
+    let has_time = "SELECT CAST(node AS TEXT) FROM nodes JOIN heads ON node = owner
+                    WHERE expires_at - EXTRACT(EPOCH FROM clock_timestamp()) * 1000 > 500";
+    wait_until("the node's own deadline has passed", || query(&rig, has_time).is_empty());
     rig.server.signal(Signal::CONT);
     turn_of(&session, &started).failed("interrupted");
     assert!(!rig.exists("after"));

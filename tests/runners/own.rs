@@ -61,7 +61,7 @@ fn a_clone_that_fails_leaves_no_runner() {
     let url = format!("file://{}", rig.repo.display());
     assert_eq!(rig.server.post("/sessions", json!({"git": {"url": url}})).expect(422)["code"], "git_url");
     wait_until("the runner is stopped and erased", || {
-        rig.sh("cd ../pods; cat *.calls; find . -mindepth 1 -type d") == "start _local\nstop1"
+        rig.sh("cd ../pods; cat *.calls; find . -mindepth 1 -type d || echo changing") == "start _local\nstop1"
     });
 }
 

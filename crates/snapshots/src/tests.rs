@@ -79,7 +79,10 @@ impl Fixture {
     /// As [`Self::turn`], with its times.
     fn span(&self, script: &str) -> Span {
         let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
-        let (began_ms, (from, to)) = (now(), self.turn(script));
+        let began_ms = now();
+        // A real turn asks its model first. On a busy host, the clock that stamps files lags by several ticks.
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        let (from, to) = self.turn(script);
         Span { from, to, turn: Some(TurnTimes { began_ms, ended_ms: now() }) }
     }
 

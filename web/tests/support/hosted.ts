@@ -4,7 +4,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type AddressInfo, connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import type { TestContext } from "node:test";
@@ -30,6 +30,9 @@ export async function freePort(): Promise<number> {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;
+  // The side that closes first keeps the port in TIME_WAIT: a server can ask for it, but nobody is handed it by chance.
+  server.on("connection", (socket) => socket.destroy());
+  await once(connect(port, "127.0.0.1").resume(), "close");
   await once(server.close(), "close");
   return port;
 }

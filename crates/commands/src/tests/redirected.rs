@@ -142,7 +142,7 @@ async fn a_log_that_is_written_again_with_the_same_text_is_shown_again() {
 async fn an_old_file_with_a_computed_name_is_shown_from_when_it_was_first_seen() {
     let session = Session::new();
     fs::write(session.path(".env"), "KEY=CANARY\n").unwrap();
-    let script = "exec >> $(echo .env); echo > $(echo ready); until [ -e go ]; do sleep 0.01; done; echo A=1";
+    let script = "exec >> $(echo .env); touch ready; until [ -e go ]; do sleep 0.01; done; echo A=1";
     let (id, running) = session.start(script).await;
     eventually("it has opened the file", || session.path("ready").exists()).await;
     assert!(!format!("{:?}", session.shell.inspect(id).await.unwrap()).contains("CANARY"));

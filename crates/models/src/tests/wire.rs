@@ -128,10 +128,12 @@ async fn a_connection_is_used_again() {
     let client = async {
         attempt(&model).await.unwrap();
         done.send(()).unwrap();
-        // Nothing accepts another connection, so an attempt that opens one is given up.
+        // An attempt that is sent on another connection is given up.
         loop {
-            if let Ok(second) = tokio::time::timeout(Duration::from_millis(200), attempt(&model)).await {
-                break second.unwrap_err();
+            tokio::select! {
+                biased;
+                second = attempt(&model) => break second.unwrap_err(),
+                _ = async { Peer::accept(&listener).await.request().await } => {}
             }
         }
     };

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinHandle;
 
 use super::*;
@@ -24,10 +24,15 @@ struct Server {
     memory: Arc<Mutex<Memory>>,
     task: JoinHandle<()>,
     settings: ServerSettings,
+    /// Keeps the port from other tests once the listener has gone.
+    _port: TcpSocket,
 }
 
 async fn start() -> (Server, Connection) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let _port = TcpSocket::new_v4().unwrap();
+    _port.set_reuseaddr(true).unwrap();
+    _port.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = TcpListener::bind(_port.local_addr().unwrap()).await.unwrap();
     let settings = ServerSettings {
         url: Some(format!("http://{}/SECRET", listener.local_addr().unwrap())),
         bearer_token_env: Some("CARGO_PKG_NAME".to_owned()),
@@ -37,7 +42,7 @@ async fn start() -> (Server, Connection) {
     let routes = Router::new().route("/SECRET", post(answer)).with_state(Arc::clone(&memory));
     let task = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
     let connection = connection(settings.clone());
-    (Server { memory, task, settings }, connection)
+    (Server { memory, task, settings, _port }, connection)
 }
 
 async fn answer(State(memory): State<Arc<Mutex<Memory>>>, headers: HeaderMap, Json(request): Json<Value>) -> Response {
