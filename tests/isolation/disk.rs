@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::PathBuf, thread};
 
-use super::{database::Outsider, *};
+use super::*;
 
 /// A server whose data folder is a disk of 16 MiB, with a session of each of two tenants.
 struct SmallDisk {

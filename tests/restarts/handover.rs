@@ -90,3 +90,26 @@ fn what_an_earlier_turn_left_running_holds_up_nothing() {
     assert_eq!((turn.text().as_str(), continuations(&turn)), ("Kept.", vec!["handover"]));
     assert_contains(rig.model.last().text(), "has ended");
 }
+
+#[test]
+fn a_stop_waits_for_a_slow_database_to_take_its_sessions_back() {
+    let rig = patient().database(Database::Postgres).start();
+    // The daemon keeps the waiting turn on this server, whose last commit then has no record.
+    let script = script![bash("sleep 600 >/dev/null 2>&1 & echo $! > pid"), call("open_tab", json!({}))];
+    let session = rig.session_with(with_client_tool(), script);
+    let mut stream = session.start("Go.");
+    stream.until("ToolStarted");
+    let (started, pid) = (stream.until("ToolStarted"), rig.written("pid"));
+    let mut outsider = Outsider::of(&rig);
+    outsider.run("BEGIN; SELECT FROM heads FOR UPDATE");
+    rig.server.signal(Signal::TERM);
+    wait_until("the stop has ended the daemon", || !is_alive(&pid));
+    // Time for a server that would not wait to exit.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    outsider.run("COMMIT");
+    assert!(rig.server.wait().success());
+
+    rig.server.start();
+    session.post("/tool-results", json!({"call_id": started["call_id"], "content": "Open."})).ok();
+    assert_eq!(continuations(&turn_of(&session, &started).ok()), ["handover"]);
+}

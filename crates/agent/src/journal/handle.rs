@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use candor_protocol::{EventId, SessionOptions, TurnId};
-use candor_session::{State, ending::Cause};
+use candor_session::ending::Cause;
 use candor_store::{SessionKey, SessionRow, TenantId};
 use tokio::sync::watch;
 
@@ -80,16 +80,21 @@ impl Journal {
     }
 
     /// Waits until `check` finds what it looks for. It is tried again after each commit.
-    pub async fn until<T>(&self, check: impl Fn(&State) -> Option<T>) -> Result<T, Abandoned> {
+    pub async fn until<T>(&self, check: impl Fn(&JournalWriter) -> Option<T>) -> Result<T, Abandoned> {
         let mut committed = self.committed.subscribe();
         while committed.borrow_and_update().is_some() {
-            if let Some(found) = self.read(|writer| check(writer)) {
+            if let Some(found) = self.read(&check) {
                 return Ok(found);
             }
             // The sender is `self`'s, so it outlives this wait.
             let _ = committed.changed().await;
         }
         Err(self.why_abandoned())
+    }
+
+    /// Waits for every commit that is wanted or under way. Unlike [`Self::commit`], that covers one with no records.
+    pub async fn until_flushed(&self) -> Result<(), Abandoned> {
+        self.until(|writer| (!writer.has_pending() && !writer.is_committing).then_some(())).await
     }
 
     /// A receiver that changes with each commit from now on.
@@ -119,6 +124,7 @@ impl Journal {
     /// The committer's word that the store holds all up to `head`, and whether this node still has the session.
     pub(super) fn mark_committed(&self, head: EventId, held: bool, running: Option<TurnId>) {
         let mut writer = lock(&self.writer);
+        writer.is_committing = false;
         (writer.held, writer.committed_turn) = (held || writer.has_pending(), running.filter(|_| held));
         self.committed.send_modify(|committed| *committed = committed.map(|_| head));
     }

@@ -37,6 +37,8 @@ pub struct JournalWriter {
     pub committed_turn: Option<TurnId>,
     /// No turn is started for a task's end before this, since a try is under way or was refused.
     pub next_wake: Option<Instant>,
+    /// The committer has taken what was pending, and the store has yet to confirm it.
+    pub(super) is_committing: bool,
     pending: Pending,
 }
 
@@ -80,6 +82,7 @@ impl JournalWriter {
             handed_over: false,
             committed_turn: None,
             next_wake: None,
+            is_committing: false,
             pending: Pending::default(),
         }
     }
@@ -216,7 +219,9 @@ impl JournalWriter {
     }
 
     pub fn take_pending(&mut self) -> Option<Pending> {
-        (self.has_pending() && self.abandoned.is_none()).then(|| mem::take(&mut self.pending))
+        let pending = (self.has_pending() && self.abandoned.is_none()).then(|| mem::take(&mut self.pending))?;
+        self.is_committing = true;
+        Some(pending)
     }
 }
 

@@ -31,6 +31,8 @@ impl SessionManager {
         let release = async |session: &Arc<LiveSession>| {
             session.wind_down().await;
             let _ = session.journal.commit(|journal| journal.held.then(|| journal.hurry())).await;
+            // Unless the lease is given back too, the next owner takes this stop for a crash.
+            let _ = timeout(WIND_DOWN, session.journal.until_flushed()).await;
         };
         join_all(sessions.iter().map(release)).await;
         self.webhooks.flush().await;

@@ -99,7 +99,7 @@ impl RunHandle {
 
     /// Waits until `check` finds what it looks for, or the run is stopped.
     pub async fn until<T>(&self, check: impl Fn(&State) -> Option<T>) -> Result<T, Halted> {
-        Ok(self.halt.unless_tripped(self.session.journal.until(check)).await??)
+        Ok(self.halt.unless_tripped(self.session.journal.until(|journal| check(journal))).await??)
     }
 
     pub fn origin(&self) -> Origin {
