@@ -93,7 +93,7 @@ fn what_an_earlier_turn_left_running_holds_up_nothing() {
 
 #[test]
 fn a_stop_waits_for_a_slow_database_to_take_its_sessions_back() {
-    let rig = patient().database(Database::Postgres).start();
+    let rig = patient().database(Database::Postgres).toml("cluster.storage_patience_ms = 120000").start();
     // The daemon keeps the waiting turn on this server, whose last commit then has no record.
     let script = script![bash("sleep 600 >/dev/null 2>&1 & echo $! > pid"), call("open_tab", json!({}))];
     let session = rig.session_with(with_client_tool(), script);

@@ -31,8 +31,9 @@ impl SessionManager {
         let release = async |session: &Arc<LiveSession>| {
             session.wind_down().await;
             let _ = session.journal.commit(|journal| journal.held.then(|| journal.hurry())).await;
-            // Unless the lease is given back too, the next owner takes this stop for a crash.
-            let _ = timeout(WIND_DOWN, session.journal.until_flushed()).await;
+            if timeout(WIND_DOWN, session.journal.until_flushed()).await.is_err() {
+                tracing::warn!(session_id = %session.id, "a lease was not given back, so its next owner will see a crash");
+            }
         };
         join_all(sessions.iter().map(release)).await;
         self.webhooks.flush().await;

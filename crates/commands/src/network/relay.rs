@@ -73,7 +73,7 @@ struct Upstream {
 /// Serves one connection to its end. `connect` opens the way to a host, or refuses it.
 ///
 /// After a reply the command may still be sending, so the stream comes back to be closed gently. A tunnel's does not:
-/// if the host resets it, the command must see that.
+/// if the host resets it, the command's writes must fail.
 pub async fn serve<S, F>(stream: S, connect: impl Fn(Asked) -> F) -> Option<S>
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,

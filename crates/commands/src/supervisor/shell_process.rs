@@ -143,7 +143,11 @@ pub async fn kill_tree(shell: Pid, exited: &mut oneshot::Receiver<WaitStatus>) -
         let (descendants, held) = (table.descendants(shell), table.is_held(shell));
         // The table is not read in one instant, so it takes two readings to show that nothing is left.
         let empty = held && descendants.is_empty();
-        if (empty && was_empty) || began.elapsed() > KILL_WAIT {
+        if empty && was_empty {
+            break;
+        }
+        if began.elapsed() > KILL_WAIT {
+            processes::signal_all(&descendants, Signal::KILL);
             break;
         }
         was_empty = empty;
