@@ -144,6 +144,9 @@ async fn past_its_lease_a_frozen_server_runs_nothing() {
     assert!(!may_have_survivors(&session.options.log_dir, PATIENCE).await && !session.path("late").exists());
 
     lease.send(far()).unwrap();
+    // A node closes its shells before it rejoins. Here one start can still meet the old supervisor's farewell.
+    let first = session.shell.start(command("true")).await;
+    assert!(matches!(first, Ok(_) | Err(StartError::Supervisor)));
     assert!(session.run("true").await.succeeded());
 }
 
